@@ -1,0 +1,34 @@
+"""Find the few directions that an output depends on, and a predictor on them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fewdim._math.angles import principal_angles, subspace_distance
+    from fewdim._math.network import Network
+    from fewdim._math.subspace import ActiveSubspace
+
+__all__ = [
+    "ActiveSubspace",
+    "Network",
+    "principal_angles",
+    "subspace_distance",
+]
+
+# Names load on first use, so that `fewdim --help` and worker processes start without scikit-learn.
+_HOMES = {
+    "ActiveSubspace": "_math.subspace",
+    "Network": "_math.network",
+    "principal_angles": "_math.angles",
+    "subspace_distance": "_math.angles",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fewdim' has no attribute {name!r}")
+    return getattr(import_module(f"fewdim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Networks, subspaces and costs. Imports only numpy and scipy."""

@@ -1,0 +1,29 @@
+"""The array type, input checks and row blocks that the other modules share."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# Entries in one block of rows: half a megabyte of float64, which stays in the processor's cache.
+BLOCK_ENTRIES = 2**16
+
+
+def finite_array(values: ArrayLike, name: str, *ndims: int) -> Array:
+    """`values` as float64, refused unless finite and with one of `ndims` dimensions."""
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim not in ndims:
+        allowed = " or ".join(map(str, ndims))
+        raise ValueError(f"{name} must have {allowed} dimensions, but has shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def row_blocks(n_rows: int, row_size: int) -> Iterator[slice]:
+    """Slices that cover `n_rows` rows of `row_size` entries, a cache-sized block at a time."""
+    step = max(BLOCK_ENTRIES // max(row_size, 1), 16)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
