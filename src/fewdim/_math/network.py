@@ -100,6 +100,8 @@ class Network:
         """``z = W x + b`` and ``sqrt(z**2 + softness**2)``, each of shape (n, K)."""
         z = finite_array(X, "X", 2) @ self.W.T
         z += self.b
+        if not self.softness.any():  # quicker, and right where z**2 would leave the floats
+            return z, np.abs(z)
         root = z * z
         root += self.softness**2
         return z, np.sqrt(root, out=root)
