@@ -1,9 +1,13 @@
 """Angles and distances between subspaces."""
 
+from typing import Literal, TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array, finite_array
+
+Metric: TypeAlias = Literal["operator", "frobenius", "containment", "grassmann", "chordal"]
 
 
 def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
@@ -24,18 +28,37 @@ def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
     return _angles(*_bases(A, B))
 
 
-def subspace_distance(A: ArrayLike, B: ArrayLike) -> float:
-    """The operator norm of the difference between the projectors on two subspaces.
-
-    It is the sine of the largest principal angle, or 1 if the dimensions differ.
+def subspace_distance(A: ArrayLike, B: ArrayLike, *, metric: Metric = "operator") -> float:
+    """A distance between two subspaces, whose dimensions m <= n may differ.
 
     Parameters
     ----------
     A, B : arrays of shape (d, m) and (d, n)
         Independent columns that span each subspace. A vector counts as one column.
+    metric : str, default="operator"
+        In terms of the m principal angles t:
+
+        - ``"operator"``: the operator norm of the difference between the projectors, as on the
+          poster. It is ``sin(max t)``, or 1 whenever the dimensions differ.
+        - ``"frobenius"``: the Frobenius norm of that difference, ``sqrt(n - m + 2 sum sin^2 t)``.
+        - ``"containment"``: Ye and Lim's ``sqrt(sum t^2)``. It is zero when one space holds the
+          other, so it is not a true metric.
+        - ``"grassmann"``: their ``sqrt((n - m) pi^2 / 4 + sum t^2)``.
+        - ``"chordal"``: their ``sqrt(n - m + sum sin^2 t)``.
     """
     E, H = _bases(A, B)
-    return 1.0 if E.shape != H.shape else float(np.sin(_angles(E, H).max(initial=0)))
+    t, extra = _angles(E, H), H.shape[1] - E.shape[1]
+    sines = np.sin(t)
+    distances = {
+        "operator": 1.0 if extra else sines.max(initial=0),
+        "frobenius": np.sqrt(extra + 2 * sines @ sines),
+        "containment": np.sqrt(t @ t),
+        "grassmann": np.sqrt(extra * np.pi**2 / 4 + t @ t),
+        "chordal": np.sqrt(extra + sines @ sines),
+    }
+    if metric not in distances:
+        raise ValueError(f"metric must be one of {', '.join(distances)}, but is {metric!r}.")
+    return float(distances[metric])
 
 
 def _angles(E: Array, H: Array) -> Array:
