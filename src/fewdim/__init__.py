@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fewdim._math.angles import principal_angles, subspace_distance
+    from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
 
@@ -12,6 +13,7 @@ __all__ = [
     "ActiveSubspace",
     "Network",
     "principal_angles",
+    "representation_cost",
     "subspace_distance",
 ]
 
@@ -20,6 +22,7 @@ _HOMES = {
     "ActiveSubspace": "_math.subspace",
     "Network": "_math.network",
     "principal_angles": "_math.angles",
+    "representation_cost": "_math.cost",
     "subspace_distance": "_math.angles",
 }
 

@@ -48,6 +48,28 @@ class ActiveSubspace:
         """From a network's gradients at the rows of X."""
         return cls.from_gradients(network.gradient(X))
 
+    @classmethod
+    def from_gaussian(cls, network: Network, mean: ArrayLike, cov: ArrayLike) -> Self:
+        """Exactly, for a ReLU network whose inputs are Gaussian. It needs memory for K^2 numbers.
+
+        Parameters
+        ----------
+        network : Network
+            With no softness.
+        mean, cov : arrays of shape (d,) and (d, d)
+            The covariance may be singular.
+        """
+        from fewdim._math.gaussian import covariance_root  # loads scipy, which predicting does not
+
+        B = covariance_root(network, mean, cov)
+        return cls.from_gradients(B * np.sqrt(len(B)))
+
+    @property
+    def covariance(self) -> Array:
+        """C itself, of shape (d, d): the poster's equation (5)."""
+        root = self.basis * self.singular_values
+        return np.asarray(root @ root.T)
+
     def rank(self, tol: float = 1e-6) -> int:
         """The number of singular values above `tol` times the largest."""
         if not tol >= 0:
@@ -59,7 +81,10 @@ class ActiveSubspace:
         if not q > 0:
             raise ValueError(f"The order q must be positive, but is {q!r}.")
         sigma = self.singular_values[: self.rank(ROUND_OFF)]
-        return float(sigma[0] * ((sigma / sigma[0]) ** q).sum() ** (1 / q)) if sigma.size else 0.0
+        if not sigma.size:
+            return 0.0
+        with np.errstate(over="ignore"):  # at a tiny order the value may be past any float
+            return float(sigma[0] * ((sigma / sigma[0]) ** q).sum() ** (1 / q))
 
 
 def with_fixed_signs(basis: Array) -> Array:
