@@ -1,0 +1,1 @@
+"""The experiments of Parkinson, Ongie and Willett's poster: samples, training, table, figures."""
