@@ -1,0 +1,46 @@
+"""A fingerprint of the training rows, which tells whether a table is new to a model."""
+
+import numpy as np
+
+from fewdim._math.arrays import Array, row_blocks
+
+# Hashes kept. The smallest are a uniform sample of the rows, good to a few percent at this size.
+SAMPLE_SIZE = 512
+
+# Low bits of each number that are ignored, as logarithms differ in them between machines.
+_ROUNDED_BITS = 16
+
+# An odd constant whose multiples scatter well: 2**64 over the golden ratio.
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def fingerprint(X: Array) -> Array:
+    """The smallest hashes among the distinct rows of X, whatever their order."""
+    return np.unique(_row_hashes(X))[:SAMPLE_SIZE]
+
+
+def share_seen(known: Array, X: Array) -> float:
+    """About what share of the distinct rows of X were behind the fingerprint `known`.
+
+    It is exact up to `SAMPLE_SIZE` training rows. Beyond, it rests on the rows of X that fall in
+    the sample, and is NaN if none does.
+    """
+    hashes = np.unique(_row_hashes(X))
+    if len(known) == SAMPLE_SIZE:
+        hashes = hashes[hashes <= known[-1]]
+    return float(np.isin(hashes, known).mean()) if len(hashes) else np.nan
+
+
+def _row_hashes(X: Array) -> Array:
+    hashes = np.empty(len(X), dtype=np.uint64)
+    salts = np.arange(1, X.shape[1] + 1, dtype=np.uint64) * _SCATTER
+    for rows in row_blocks(*X.shape):
+        bits = (X[rows].astype(np.float64) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+        bits += np.uint64(1 << (_ROUNDED_BITS - 1))
+        bits >>= np.uint64(_ROUNDED_BITS)
+        bits += salts
+        for _ in range(2):
+            bits *= _SCATTER
+            bits ^= bits >> np.uint64(32)
+        hashes[rows] = bits.sum(axis=1)
+    return hashes

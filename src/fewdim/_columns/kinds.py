@@ -1,0 +1,123 @@
+"""What a column is: numbers, a category, or something that is no input at all."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from fewdim._columns.column import spelling_key
+from fewdim._math.arrays import Array
+from fewdim._tables.cells import is_number, is_word, label
+from fewdim._tables.layout import UNNAMED
+from fewdim._tables.wording import named, quoted, where
+
+# Text with more values than this, or with fewer rows than this for each, is free text.
+MAX_CATEGORIES = 50
+ROWS_PER_CATEGORY = 2
+
+# The most values that a category may have when the user asks for it by name.
+MAX_CHOSEN_CATEGORIES = 1_000
+
+# Fewer rows than this count upwards by chance too often to be taken for a run number.
+LEAST_INDEX_ROWS = 5
+
+# Distinct values of a column of text that its kind is judged on.
+JUDGED_VALUES = 1_000
+
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\w+,? )?(\d{{1,4}}([-/.])\d\d?\3\d{{1,4}}|\d{{4}}-\d\d\b|\d\d?:\d\d"
+    rf"|\d\d?[-. ]+{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d\d)",
+    re.IGNORECASE,
+)
+_DATE_NAME = re.compile(r"(.*[ _])?(date|datum|datetime|timestamp)", re.IGNORECASE)
+_INDEX_NAME = re.compile(
+    rf"{UNNAMED[:-1]}:? \d+|(.*[ _])?(id|#)"
+    r"|(run|case|sample|trial|row|job|design|test|index|idx|no|nr)[ _.]*(id|no|nr|num(ber)?|#)?\.?",
+    re.IGNORECASE,
+)
+# A number with a unit, a currency or an accountant's sign.
+_DRESSED = re.compile(r"[-+−(]?([$€£¥] ?)?[-+−]?\d[\d.,' ]*(e[-+]?\d+)? ?(\D\S{0,11})?")
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Whether any words in a column are strays among numbers, rather than the other way round."""
+    if cells.dtype.kind == "f":
+        return True
+    counts = cells.value_counts()
+    numbers = counts[[is_number(cell) for cell in counts.index]]
+    words = counts[[is_word(cell) for cell in counts.index]]
+    return bool(numbers.sum() >= words.sum() or len(numbers) > len(words))
+
+
+def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
+    """Why a column that the user has not named is no input, if it is not."""
+    present = cells.dropna()
+    if holds_numbers(cells):
+        if not any(map(is_number, present)):
+            return "empty"
+        if _DATE_NAME.fullmatch(name):
+            return "dates"
+        counts = cells.dtype.kind == "f" and _is_run_number(present.to_numpy(), name)
+        return "a run number" if counts else None
+    distinct = [label(cell) for cell in present.unique()]
+    if _mostly(_DATE, distinct):
+        return "dates"
+    values = len(set(map(spelling_key, distinct)))
+    if values > min(MAX_CATEGORIES, max(len(present) // ROWS_PER_CATEGORY, 2)):
+        if not _INDEX_NAME.fullmatch(name):
+            refuse_dressed_numbers(cells, name, unit)
+        return "free text"
+    if 2 * len(present) < len(cells):
+        return "text, mostly empty"
+    return "one value throughout" if values == 1 else None
+
+
+def refuse_dressed_numbers(cells: pd.Series, name: str, unit: str) -> None:
+    """Stop at a column such as "12.5 mm", which would be lost if it were taken for text."""
+    words = [cell for cell in cells.dropna().unique() if is_word(cell)]
+    if not _mostly(_DATE, words) and _mostly(_DRESSED, words):
+        raise ValueError(
+            f"{quoted(name)} seems to hold numbers with a unit or sign, such as "
+            f"{quoted(words[0])} on {where(cells.index[cells == words[0]][:1], unit)}. "
+            "Write plain numbers, or leave the column out with --drop."
+        )
+
+
+def _mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:
+    texts = texts[:JUDGED_VALUES]
+    matches = pattern.match if pattern is _DATE else pattern.fullmatch
+    return 2 * sum(bool(matches(text)) for text in texts) > len(texts)
+
+
+def _is_run_number(values: Array, name: str) -> bool:
+    """Whole numbers that count the rows, perhaps with gaps; or, under such a name, never repeat."""
+    if len(values) < LEAST_INDEX_ROWS or (values % 1).any():
+        return False
+    steps = np.diff(values)
+    if steps.min() > 0 and np.median(steps) == 1:
+        return True
+    if not _INDEX_NAME.fullmatch(name):
+        return False
+    # Files that were joined start their count again.
+    return bool(np.median(steps) == 1 or len(np.unique(values)) == len(values))
+
+
+def find_categories(cells: pd.Series, name: str) -> tuple[tuple[str, ...], list[str]]:
+    """A column's values, each in its commonest spelling, and notes on spellings taken as one."""
+    spellings = defaultdict(list)
+    counts = sorted((-count, label(cell)) for cell, count in cells.value_counts().items())
+    for _, text in counts:
+        spellings[spelling_key(text)].append(text)
+    if len(spellings) > MAX_CHOSEN_CATEGORIES:
+        raise ValueError(
+            f"{quoted(name)} has {len(spellings):,} different values; the limit for a category "
+            f"is {MAX_CHOSEN_CATEGORIES:,}."
+        )
+    notes = [
+        f"In {quoted(name)}, took {named(texts[1:])} for {quoted(texts[0])}."
+        for texts in spellings.values()
+        if len(texts) > 1
+    ]
+    return tuple(sorted(texts[0] for texts in spellings.values())), notes

@@ -1,0 +1,145 @@
+"""What one cell holds: a number, a word or nothing."""
+
+import math
+import re
+import unicodedata
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Cell: TypeAlias = float | str
+
+# What solvers, spreadsheets and people write for a value that they do not have.
+MISSING = re.compile(
+    r"|\?|n/?a|n\.a\.|<na>|nat|null|\\n|\*{3,}|[+-]?(nan[qs]?(\(\w*\))?|inf(inity)?|∞|1\.#\w+)"
+    r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|#{2,})",
+    re.IGNORECASE,
+)
+
+# These also stand for no value among numbers, but among words they can be a category.
+BLANK_WORDS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
+
+TRUTH = {"true": "True", "false": "False"}
+
+# Fortran writes D for the exponent, and drops the letter when the exponent has three digits.
+_FORTRAN_BARE = re.compile(r"([+-]?\d?\.\d{4,})([+-]\d{3})")
+
+
+def _number_pattern(decimal: str | None) -> re.Pattern[str]:
+    mark = re.escape(decimal or ".")
+    group = {".": "[ '’,]", ",": "[ '’.]", None: "['’]"}[decimal]
+    whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d*"
+    return re.compile(rf"([+-]?)({whole})(?:{mark}(\d*))?(?:[eEdD]([+-]?\d+))?", re.ASCII)
+
+
+_NUMBERS = {decimal: _number_pattern(decimal) for decimal in (".", ",", None)}
+
+# Such as 1,234: over a thousand with one decimal mark, and just over one with the other.
+TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+# The typographic minus and full-width forms. NFKC would do more, and turn 10² into 102.
+_PLAIN_FORMS = {ord("−"): ord("-"), **{0xFEE0 + code: code for code in range(0x21, 0x7F)}}
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f]")
+
+
+def tidy(text: str) -> str:
+    """`text` without differences that the eye cannot see: spacing, colour codes, split accents."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def folded(text: str) -> str:
+    """A key under which spellings that differ only in case or width are equal."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
+
+
+def parse_cell(text: str, decimal: str | None) -> Cell:
+    """The number that `text` spells, NaN if it marks a missing one, or else the tidied text.
+
+    `decimal` is None where the table has not shown its mark. A point is assumed then, and no
+    comma is taken for a thousands mark.
+    """
+    text = digits = text.strip()
+    if not text.isascii() or not text.isprintable():
+        text = tidy(text)
+        digits = text.translate(_PLAIN_FORMS)
+    if (match := _NUMBERS[decimal].fullmatch(digits)) and (match[2] or match[3]):
+        sign, whole, fraction, power = match.groups("0")
+        whole = whole if whole.isdigit() else re.sub(r"\D", "", whole)
+        number = float(f"{sign}{whole}.{fraction}e{power}")
+    elif match := _FORTRAN_BARE.fullmatch(digits):
+        number = float(f"{match[1]}e{match[2]}")
+    elif MISSING.fullmatch(digits):
+        return math.nan
+    else:
+        return TRUTH.get(text.lower(), tidy(text))
+    return number if math.isfinite(number) else math.nan
+
+
+def is_number(cell: Cell) -> bool:
+    return isinstance(cell, float) and not math.isnan(cell)
+
+
+def is_word(cell: Cell) -> bool:
+    """Whether `cell` is text that cannot stand for a missing number."""
+    return isinstance(cell, str) and cell.lower() not in BLANK_WORDS
+
+
+def label(cell: Cell) -> str:
+    """A cell as text, with whole numbers written without a point."""
+    return cell if isinstance(cell, str) else repr(float(cell)).removesuffix(".0")
+
+
+def as_cells(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
+    """Any data frame as cells, in columns numbered from 0."""
+    if all(dtype.kind in "fiu" for dtype in frame.dtypes):
+        return pd.DataFrame(_finite(frame), index=frame.index, copy=False)
+    columns = [_parse_column(column, decimal) for _, column in frame.items()]
+    return pd.concat(columns, axis=1, ignore_index=True)
+
+
+def _finite(numbers: pd.DataFrame | pd.Series) -> NDArray[np.float64]:
+    values = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def _parse_column(column: pd.Series, decimal: str | None) -> pd.Series:
+    """Any column as cells: float64 if it has no word, and otherwise floats and strings."""
+    if column.dtype.kind in "fiu":
+        return pd.Series(_finite(column), index=column.index)
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:  # lists and the like, which Parquet can hold
+        codes, distinct = pd.factorize(column.map(str))
+    values = list(distinct)
+    cells = [_parse_value(value, decimal) for value in values]
+    _doubt_thousands(values, cells, decimal)
+    # Code -1 stands for a missing value, and picks the NaN at the end.
+    dtype = object if any(isinstance(cell, str) for cell in cells) else np.float64
+    parsed = np.array([*cells, math.nan], dtype=dtype)[codes]
+    return pd.Series(parsed, index=column.index, dtype=dtype)
+
+
+def _parse_value(value: object, decimal: str | None) -> Cell:
+    if isinstance(value, str):
+        return parse_cell(value, decimal)
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value) if math.isfinite(value) else math.nan
+    return parse_cell(str(value), None)
+
+
+def _doubt_thousands(values: list[object], cells: list[Cell], decimal: str | None) -> None:
+    """Turn 1,234 back into a word among numbers such as 1.233, where it is likelier a slip."""
+    if decimal is None:
+        return
+    other = "," if decimal == "." else "."
+    texts = [value.strip() if isinstance(value, str) else "" for value in values]
+    grouped = [i for i, text in enumerate(texts) if other in text and is_number(cells[i])]
+    if not grouped or not all(TWO_WAYS.fullmatch(texts[i]) for i in grouped):
+        return
+    if any(isinstance(cell, float) and cell % 1 > 0 for cell in cells):
+        for i in grouped:
+            cells[i] = texts[i]

@@ -1,0 +1,59 @@
+"""The settings that settle how an ambiguous table is read."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal, Self
+
+# The separator of columns that are aligned with any run of spaces and tabs.
+SPACES = " "
+
+# Words for the separators that are awkward to type in a shell.
+SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to read a table. What is None is worked out from the file.
+
+    `header` is the line that holds the names, counted from 1 as an editor does.
+    """
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | Literal["none"] | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        sep: str | None,
+        decimal: str | None,
+        encoding: str | None,
+        header: str | None,
+        sheet: str | None,
+    ) -> Self:
+        """From the command line's flags, refusing values that cannot be meant."""
+        if sep is not None:
+            sep = SEPARATOR_WORDS.get(sep.lower(), sep)
+            if len(sep) != 1 or not sep.isascii() or sep.isalnum() or sep in '"\r\n':
+                raise ValueError(f"--sep must be one sign, 'tab' or 'space', but is {sep!r}.")
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', but is {decimal!r}.")
+        if encoding is not None:
+            try:
+                codecs.lookup(encoding)
+                "".encode(encoding)  # refuses codecs that are not for text, such as base64
+            except LookupError:
+                raise ValueError(
+                    f"--encoding {encoding!r} is unknown. Try utf-8, utf-16 or cp1252."
+                ) from None
+        if header is None:
+            return cls(sep, decimal, encoding, None, sheet)
+        if header.lower() == "none":
+            return cls(sep, decimal, encoding, "none", sheet)
+        if not header.isdecimal() or int(header) < 1:
+            raise ValueError(
+                f"--header must be a line number, counted from 1, or 'none', but is {header!r}."
+            )
+        return cls(sep, decimal, encoding, int(header), sheet)

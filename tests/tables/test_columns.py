@@ -1,0 +1,210 @@
+"""What becomes of each kind of column, and of rows that lack a value."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fewdim._columns.fingerprint import SAMPLE_SIZE, fingerprint, share_seen
+from fewdim._columns.gradients import read_gradients
+from fewdim._tables.names import Names
+from fewdim._tables.opening import open_table
+from fewdim._tables.options import TableOptions
+
+X = [0.5, 2.5, 1.5, 4.0, 3.5, 0.25, 2.0, 1.0]
+Y = [3.0, 1.5, 4.0, 1.25, 5.5, 9.0, 2.5, 6.0]
+ALLOYS = ["steel", "brass", "tin", "steel", "brass", "tin", "steel", "steel"]
+
+
+def table(**columns):
+    return pd.DataFrame({"x": X, "y": Y} | columns).to_csv(index=False)
+
+
+def changed(values, *cells):
+    """`values` with other cells from the third on, which is on line 4."""
+    return [*values[:2], *cells, *values[2 + len(cells) :]]
+
+
+@pytest.mark.parametrize("mark", ["", "NaN", "NA", "?", "#N/A", "inf", "-Infinity", "None", "****"])
+def test_failed_runs_are_an_error_or_dropped(train, mark):
+    content = table(y=changed(Y, mark, mark))
+    with pytest.raises(ValueError, match=r"2 rows .* 'y' \(lines 4 and 5\).*--drop-missing"):
+        train(content)
+    training, notes = train(content, drop_missing=True)
+    assert list(training.y) == Y[:2] + Y[4:]
+    assert "Dropped 2 rows" in notes
+
+
+def test_a_gap_in_an_unused_column_costs_no_row(train):
+    assert len(train(table(z=changed(X, "")), drop=["z"])[0].X) == 8
+
+
+def test_a_cut_row_is_named_as_such(train):
+    with pytest.raises(ValueError, match="too few cells on line 10"):
+        train(table() + "1.5\n")
+
+
+@pytest.mark.parametrize("values", [X, [0, 1] * 4])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_a_stray_word_is_an_error_and_never_a_category(train, column, values):
+    with pytest.raises(ValueError, match=f"'{column}' must hold numbers.*'oops' on line 4"):
+        train(table(**{column: changed(values, "oops")}), drop_missing=True)
+
+
+def test_numbers_among_many_failures_are_still_numbers(train):
+    with pytest.raises(ValueError, match="'failed' on line 4"):
+        train(table(x=changed(X, *["failed"] * 5)))
+
+
+@pytest.mark.parametrize("form", ["{} mm", "{}%", "${}"])
+def test_numbers_with_units_are_not_lost_as_text(train, form):
+    with pytest.raises(ValueError, match=r"'z' seems to hold numbers.*line 2.*--drop"):
+        train(table(z=[form.format(x) for x in X]))
+
+
+def test_categories_are_encoded_and_decoded(train):
+    training, _ = train(table(alloy=ALLOYS, coated=["yes", "no"] * 4))
+    encoding = training.encoding
+    names = ["x", "alloy=brass", "alloy=steel", "alloy=tin", "coated=yes"]
+    assert encoding.encoded_names == names
+    assert training.X[:2].tolist() == [[0.5, 0, 1, 0, 1], [2.5, 1, 0, 0, 0]]
+    assert encoding.by_input(np.arange(5)) == {"x": 0, "alloy": 6, "coated": 4}
+    decoded = encoding.decode(training.X)
+    assert decoded.to_dict("list") == {"x": X, "alloy": ALLOYS, "coated": ["yes", "no"] * 4}
+    np.testing.assert_array_equal(encoding.encode_frame(decoded.iloc[:, ::-1]), training.X)
+
+
+def test_spellings_of_one_value_are_joined_unless_case_is_its_meaning(train):
+    training, notes = train(table(alloy=[*ALLOYS[:-1], "Steel."], gene=["Aa", "aa"] * 4))
+    assert [c.categories for c in training.encoding.inputs[1:]] == [
+        ("brass", "steel", "tin"),
+        ("Aa", "aa"),
+    ]
+    assert "took 'Steel.' for 'steel'" in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("z", [f"wing {letter}" for letter in "abcdefgh"], "free text"),
+        ("z", ["2024-03-01", "2024-03-02"] * 4, "dates"),
+        ("z", ["1/31/2024 10:00", "2/1/2024 9:30"] * 4, "dates"),
+        ("z", ["31 Jan 2024", "1 Feb 2024"] * 4, "dates"),
+        ("date", [45352, 45360] * 4, "dates"),
+        ("z", range(8), "a run number"),
+        ("z", [101, 102, 103, 105, 106, 107, 110, 111], "a run number"),
+        ("Run No.", [7, 3, 12, 5, 1, 9, 4, 2], "a run number"),
+        ("z", ["", "", "rerun", "", "", "check", "", ""], "text, mostly empty"),
+        ("z", ["steel"] * 8, "one value throughout"),
+        ("z", [""] * 8, "empty"),
+    ],
+)
+def test_what_is_no_input_is_left_out_with_a_note(train, name, values, reason):
+    training, notes = train(table(**{name: values}))
+    assert training.X.tolist() == [[x] for x in X]
+    assert f"Left out '{name}': {reason}." in notes
+
+
+def test_whole_numbers_are_inputs_unless_they_count_the_rows(train):
+    assert train(table(blades=[7, 3, 8, 5, 1, 6, 4, 2]))[0].X.shape == (8, 2)
+    assert train(table(z=range(8)), inputs=["z"])[0].X[:, 0].tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("first", [list("abcdefgh"), range(8)])
+def test_a_total_is_not_a_run(train, first):
+    content = pd.DataFrame({"case": first, "x": X, "y": Y}).to_csv(index=False)
+    training, notes = train(f"{content}Total,{sum(X)},{sum(Y)}\n")
+    assert (list(training.y), training.X.shape) == (Y, (8, 1))
+    assert "line 10: a total" in notes
+
+
+def test_logarithms(train):
+    training, _ = train(table(), log=["x,y"])
+    assert training.encoding.encoded_names == ["log(x)"]
+    np.testing.assert_allclose(np.c_[training.X, training.y], np.log([X, Y]).T)
+    np.testing.assert_allclose(training.encoding.decode_targets(training.y), Y)
+    with pytest.raises(ValueError, match=r"positive.*'x' is 0 on line 4"):
+        train(table(x=changed(X, 0)), log=["x"])
+
+
+def test_a_column_that_spans_decades_gets_a_hint(train):
+    content = table(z=10.0 ** np.array(X))
+    assert "'z' span several decades; --log" in train(content)[1]
+    assert train(content, log=["z"])[1] == ""
+
+
+def test_a_copy_of_the_target_gets_a_warning(train):
+    assert "'z' is a copy of the target 'y'" in train(table(z=np.array(Y) * 9.81 - 3))[1]
+    assert "'z' is a copy" in train(table(y=ALLOYS, z=[1, 2, 3, 1, 2, 3, 1, 1]))[1]
+
+
+def test_classes_weights_and_groups(train):
+    training, _ = train(table(y=ALLOYS, w=Y, g=["a", "b"] * 4), weights="w", groups="g")
+    assert (training.classify, list(training.y), list(training.weights)) == (True, ALLOYS, Y)
+    assert (list(training.groups), training.X.shape) == ([0, 1] * 4, (8, 1))
+    assert train(table(y=[10, -2] * 4), classify=True)[0].y.tolist() == [10, -2] * 4
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"targets": ["aloy"]}, "no column 'aloy'. The nearest: 'alloy'"),
+        ({"targets": ["9"]}, "no column '9'. It has 'x', 'y', 'alloy' and 'w'"),
+        ({"inputs": ["x,y"]}, "'y' cannot be in both --target and --inputs"),
+        ({"drop": ["x,alloy,w"]}, "left as an input"),
+        ({"log": ["alloy"]}, "--log takes numeric inputs and targets, not 'alloy'"),
+        ({"weights": "w"}, "not be negative.*line 4"),
+        ({"targets": ["alloy", "y"]}, "one target of classes"),
+    ],
+)
+def test_a_wrong_request_is_named(train, request_, message):
+    with pytest.raises(ValueError, match=message):
+        train(table(alloy=ALLOYS, w=changed(X, -1)), **request_)
+
+
+def test_columns_of_one_name_are_refused(train):
+    with pytest.raises(ValueError, match="Several columns are called 'x'"):
+        train(table(z=X[::-1]).replace("z", "x"))
+
+
+def test_a_column_is_a_name_or_failing_that_a_number():
+    names = Names(["T", "t", "0", "Load, kN", "Span"], "runs.csv")
+    assert names.find_all(["t, span ,0,3", "T"]) == [1, 4, 2, 3, 0]
+    assert names.find_all(["load, kn,t"]) == [3, 1]
+    with pytest.raises(ValueError, match="could be any of the columns 0 and 1"):
+        Names(["ab", "AB"], "runs.csv").find("Ab")
+
+
+def test_the_target_never_stands_in_for_an_input_of_like_name(train):
+    encoding = train(table(Y=X[::-1]))[0].encoding
+    with pytest.raises(ValueError, match="no column 'Y'"):
+        encoding.locate(Names(["x", "y"], "new.csv"))
+
+
+@pytest.fixture
+def slopes(saved):
+    def read(training, content):
+        with open_table(saved(content, "slopes.csv"), TableOptions()) as opened:
+            return read_gradients(opened, training)
+
+    return read
+
+
+def test_gradients_follow_the_rows_and_the_chain_rule(train, slopes):
+    x, z = np.array(X), np.array(Y)
+    y = x**3 * np.exp(2 * z)  # log y = 3 log x + 2 z
+    training, _ = train(table(y=changed(list(y), ""), z=z), log=["x,y"], drop_missing=True)
+    given = pd.DataFrame({"Z": 2 * y, "x": 3 * y / x})
+    given.iloc[0], given.iloc[7, 0] = np.nan, np.nan
+    expected = [[np.nan] * 2, *[[3, 2]] * 5, [np.nan] * 2]
+    np.testing.assert_allclose(slopes(training, given.to_csv(index=False)), expected)
+    with pytest.raises(ValueError, match="5 rows of gradients, but the table has 8"):
+        slopes(training, given[1:6].to_csv(index=False))
+
+
+def test_the_fingerprint_tells_training_rows_from_new_ones():
+    rows = np.random.default_rng(0).normal(size=(40 * SAMPLE_SIZE, 3))
+    known = fingerprint(rows[:100])
+    assert share_seen(known, np.nextafter(rows[99::-1], 9)) == 1
+    assert share_seen(known, rows[50:250]) == 0.25
+    assert share_seen(known, rows[:100, ::-1]) == 0
+    assert share_seen(fingerprint(rows[::2]), rows) == pytest.approx(0.5, abs=0.06)
