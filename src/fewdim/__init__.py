@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewdim._estimators.classifier import MultiIndexClassifier
+    from fewdim._estimators.regressor import MultiIndexRegressor
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ActiveSubspace",
+    "MultiIndexClassifier",
+    "MultiIndexRegressor",
     "Network",
     "principal_angles",
     "representation_cost",
@@ -20,6 +24,8 @@ __all__ = [
 # Names load on first use, so that `fewdim --help` and worker processes start without scikit-learn.
 _HOMES = {
     "ActiveSubspace": "_math.subspace",
+    "MultiIndexClassifier": "_estimators.classifier",
+    "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
     "principal_angles": "_math.angles",
     "representation_cost": "_math.cost",

@@ -1,0 +1,83 @@
+"""The estimator for numeric outputs."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import validate_data
+
+from fewdim._estimators.arguments import checked_gradients, checked_weights
+from fewdim._estimators.base import DTYPES, MultiIndexModel, whole_or_nothing
+from fewdim._math.arrays import Array, finite_array
+from fewdim._solvers.losses import Squared
+
+
+class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc]
+    """Learn ``y = g(V^T x)``: the few directions V that y depends on, and a predictor g on them.
+
+    It trains shallow networks through extra linear layers with weight decay, which pushes them
+    toward low rank, and chooses their settings and the rank by cross-validation. Several outputs
+    share one subspace.
+    """
+
+    __doc__ = (__doc__ or "") + (MultiIndexModel.__doc__ or "").partition("\n")[2]
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        gradients: ArrayLike | None = None,
+    ) -> Self:
+        """Find the directions and the predictor.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, d)
+        y : array of shape (n,) or (n, outputs)
+            Outputs count equally, whatever their units.
+        sample_weight : array of shape (n,), optional
+            A weight of 2 is the same as the row given twice.
+        groups : array of shape (n,), optional
+            Rows of one group are held out together.
+        gradients : array of shape (n, d) or (n, outputs, d), optional
+            dy/dx at each row, in the units of X and y, with NaN where it is not known. How far
+            to trust them is chosen by cross-validation.
+        """
+        with whole_or_nothing(self):
+            X, y = validate_data(self, X, y, dtype=DTYPES, multi_output=True, y_numeric=True)
+            Y, G = finite_array(y, "y", 1, 2), None
+            if gradients is not None:
+                names = getattr(self, "feature_names_in_", None)
+                G = checked_gradients(gradients, Y.shape, X.shape[1], names)
+            self._learn(X, Y, Y, Squared(), checked_weights(sample_weight, len(X)), groups, G)
+        return self
+
+    def link(self, Z: ArrayLike) -> Array:
+        """The prediction from indices Z (n, rank_): ``predict(X)`` is ``link(transform(X))``."""
+        return self._fitted.link.predict(Z)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The predictions, of shape (n,) or (n, outputs) as y was."""
+        return self.link(self._indices(X))
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper ends, each shaped like ``predict(X)``, by cross-conformal prediction.
+
+        They hold about the share `coverage` of new outputs, on average over rows drawn like the
+        training rows. They are infinite if the training rows are too few for that coverage.
+        """
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
+        fitted = self._fitted
+        middle = fitted.link.predict(self._indices(X))
+        half = fitted.error_bound(coverage).reshape(fitted.link.c.shape)
+        return np.asarray(middle - half), np.asarray(middle + half)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

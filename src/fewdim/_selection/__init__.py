@@ -1,0 +1,1 @@
+"""Scaling, folds, the search over settings, averaging and the choice of rank."""

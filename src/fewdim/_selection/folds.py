@@ -1,0 +1,96 @@
+"""Split the distinct rows into folds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from fewdim._math.arrays import Array
+from fewdim._selection.rows import Distinct
+from fewdim._solvers.problem import Sample, Table
+
+# This many held-out rows score a setting well enough; further folds are not trained.
+ENOUGH_HELD_OUT = 1000
+# The search sees at most this many rows on each side of a fold. The last fit sees them all.
+MOST_TRAINING, MOST_HELD_OUT = 100_000, 10_000
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Sample
+    test: Sample
+
+
+def dealt_folds(
+    table: Table,
+    distinct: Distinct,
+    count: int,
+    groups: Array | None,
+    classes: Array | None,
+    rng: np.random.Generator,
+) -> list[Fold]:
+    """Up to `count` folds, in which a group, and rows with equal inputs, stay together.
+
+    Such bundles are shuffled and dealt out in turn, the largest first, and class by class if
+    `classes` gives each distinct row's.
+    """
+    bundle = _bundles(distinct, groups)
+    sizes = np.bincount(bundle)
+    if (used := np.count_nonzero(distinct.weights)) < count:
+        raise ValueError(
+            f"Too few rows: {count}-fold cross-validation needs at least {count}, but the data "
+            f"hold {used} sample{'s' * (used > 1)}."
+        )
+    if len(sizes) == 1:
+        cause = "have equal inputs" if groups is None else "share one group, or equal inputs"
+        raise ValueError(f"No row can be held out, because all the rows {cause}.")
+    count = min(count, len(sizes))
+    bundle_class = np.zeros(len(sizes), dtype=np.intp)
+    if classes is not None:
+        bundle_class[bundle] = classes
+    turn = np.empty(len(sizes), dtype=np.intp)
+    turn[np.lexsort((rng.permutation(len(sizes)), -sizes, bundle_class))] = np.arange(len(sizes))
+    fold_of, weights = turn[bundle] % count, distinct.merged()
+    held_out = np.bincount(fold_of).cumsum()
+    return [
+        _fold(table, distinct, weights * (fold_of != k), weights * (fold_of == k), rng)
+        for k in range(min(count, int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1))
+    ]
+
+
+def given_folds(
+    table: Table,
+    distinct: Distinct,
+    splits: Iterable[tuple[Array, Array]],
+    rng: np.random.Generator,
+) -> list[Fold]:
+    """The caller's own splits, with equal rows merged within each side."""
+    sides = [(distinct.merged(train), distinct.merged(test)) for train, test in splits]
+    folds = [_fold(table, distinct, *pair, rng) for pair in sides if all(w.any() for w in pair)]
+    if not folds:
+        raise ValueError("No split in cv has rows of positive weight on both of its sides.")
+    return folds
+
+
+def _fold(
+    table: Table, distinct: Distinct, train: Array, test: Array, rng: np.random.Generator
+) -> Fold:
+    def side(weights: Array, most: int) -> Sample:
+        kept = rng.permutation(np.flatnonzero(weights))[:most]
+        return Sample(table, distinct.rows[kept], weights[kept])
+
+    return Fold(side(train, MOST_TRAINING), side(test, MOST_HELD_OUT))
+
+
+def _bundles(distinct: Distinct, groups: Array | None) -> Array:
+    """Number the sets of distinct rows that equal inputs or a common group tie together."""
+    if groups is None:
+        return distinct.same_inputs
+    used = distinct.weights > 0
+    inputs, first_group = distinct.same_inputs[distinct.number[used]], len(distinct.rows)
+    size = first_group + int(groups.max()) + 1
+    ties = coo_array((np.ones(len(inputs)), (inputs, first_group + groups[used])), (size, size))
+    label = connected_components(ties, directed=False)[1][distinct.same_inputs]
+    return np.asarray(np.unique(label, return_inverse=True)[1])

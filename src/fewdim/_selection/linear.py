@@ -1,0 +1,37 @@
+"""The linear fit that a model's held-out score is shown beside."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+
+from fewdim._math.arrays import Array
+from fewdim._selection.folds import Fold
+from fewdim._solvers.losses import Deviance, class_of
+
+# Entries of X, in 80 MB, that are plenty for a linear fit.
+ENTRIES = 10**7
+PENALTIES = np.logspace(-8, 5, 27)
+# Choosing the penalty takes an SVD. Past this many rows and inputs a fixed one does, by LSQR.
+LARGEST_SVD = 1000
+# Far under any logit that a class seen in training gets.
+UNSEEN_CLASS = -1e6
+
+
+def linear_outputs(fold: Fold) -> Array:
+    """Ridge or logistic regression on a fold's training rows, at its held-out rows."""
+    table = fold.train.table
+    train = fold.train.thinned(max(ENTRIES // len(table.gain), LARGEST_SVD))
+    X, Y, weights = table.inputs(train.rows), train.Y, train.shares * len(train)
+    labels = class_of(Y - 0.5)
+    if len(X) == 1 or (isinstance(table.loss, Deviance) and (labels == labels[0]).all()):
+        return np.tile(table.loss.best_constant(Y[0]), (len(fold.test), 1))
+    if not isinstance(table.loss, Deviance):
+        ridge = RidgeCV(PENALTIES) if min(X.shape) <= LARGEST_SVD else Ridge(solver="lsqr")
+        return np.reshape(ridge.fit(X, Y, weights).predict(fold.test.X), fold.test.Y.shape)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        logistic = LogisticRegression().fit(X, labels, weights)
+    F = np.full((len(fold.test), max(Y.shape[1], 2)), UNSEEN_CLASS)
+    F[:, logistic.classes_] = logistic.predict_proba(fold.test.X)
+    return F if Y.shape[1] > 1 else F[:, 1:] - F[:, :1]

@@ -1,0 +1,37 @@
+"""Whether the given gradients agree with the values."""
+
+import numpy as np
+
+from fewdim._selection.validation import Candidate, HeldOut
+
+# A fit to the values alone must explain this much before it can judge the gradients.
+LEAST_SCORE = 0.2
+# A perfect fit may differ from right gradients by this factor, since adjoints are inexact.
+# A poorer fit has flatter slopes, and the factor is divided by its R².
+LEEWAY = 1.6
+ROWS = 200
+
+
+def disagreements(candidates: list[Candidate], held_out: HeldOut) -> dict[int, float]:
+    """The outputs whose gradients G plainly disagree, each with G's size relative to the values'.
+
+    With A the gradients of the best fit to the values alone, that is ``<A, G> / <A, A>``. The inner
+    product is that of the inputs' covariance, as the values say nothing where inputs do not vary.
+    """
+    best = min((c for c in candidates if not c.setting.slope_weight), key=lambda c: c.loss)
+    sample = held_out.folds[0].train
+    assert sample.table.G is not None
+    X = sample.thinned(ROWS).X
+    ratios = {}
+    for output, score in enumerate(held_out.output_scores(best.F)):
+        rows = sample.rows[np.isfinite(sample.table.G[sample.rows, output]).any(axis=1)][:ROWS]
+        if score < LEAST_SCORE or not len(rows):
+            continue
+        G = sample.table.G[rows, output]
+        A = best.layers[0].network().gradient(sample.table.inputs(rows))[:, output]
+        A, G = np.where(np.isfinite(G), A, 0) @ X.T, np.nan_to_num(G) @ X.T
+        if A.any():
+            ratio = float(np.vdot(A, G) / np.vdot(A, A))
+            if not score / LEEWAY <= ratio <= LEEWAY / score:
+                ratios[output] = ratio
+    return ratios

@@ -1,0 +1,118 @@
+"""Train a setting on every fold, and judge it by the held-out rows."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._math.network import Network
+from fewdim._selection.folds import Fold
+from fewdim._selection.workers import Job, Workers
+from fewdim._solvers.layers import Layers
+from fewdim._solvers.losses import Deviance, class_of
+from fewdim._solvers.problem import Setting
+from fewdim._solvers.train import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A network for each fold, their held-out outputs (rows, outputs), and the mean loss."""
+
+    stage: Stage
+    layers: list[Layers]
+    F: Array
+    loss: float
+
+    @property
+    def setting(self) -> Setting:
+        return self.stage.setting
+
+
+#: A line of search. It asks for a stage from a parent, or from scratch, and is sent the result.
+Chain: TypeAlias = Generator[tuple[Stage, Candidate | None], Candidate, None]
+
+
+class HeldOut:
+    """The held-out rows of all the folds, one fold after another."""
+
+    def __init__(self, folds: list[Fold]) -> None:
+        self.folds = folds
+        self.loss = folds[0].test.table.loss
+        self.Y = np.concatenate([fold.test.Y for fold in folds])
+        weights = np.concatenate([fold.test.weights for fold in folds])
+        self.shares = weights / weights.sum()
+        self.variance = self.shares @ np.square(self.Y - self.shares @ self.Y)
+        self.varies = np.ptp(self.Y, axis=0) > 0
+
+    def outputs(self, networks: list[Network]) -> Array:
+        """Each fold's network at that fold's held-out rows."""
+        pairs = zip(networks, self.folds, strict=True)
+        return np.concatenate([network.predict(fold.test.X) for network, fold in pairs])
+
+    def losses(self, F: Array) -> Array:
+        return self.loss.value(F, self.Y)
+
+    def mean_loss(self, F: Array) -> float:
+        return float(self.shares @ self.losses(F))
+
+    def output_scores(self, F: Array) -> Array:
+        """R² for each output; 0 for one that is constant."""
+        error = self.shares @ np.square(F - self.Y)
+        return np.asarray(1 - np.divide(error, self.variance, out=error * 0 + 1, where=self.varies))
+
+    def misses(self, F: Array) -> Array:
+        """Each row's share of ``1 - score``, where the score is the accuracy or the mean R²."""
+        if isinstance(self.loss, Deviance):
+            return np.asarray(class_of(F) != class_of(self.Y - 0.5), dtype=np.float64)
+        if not self.varies.any():
+            return np.ones(len(F))
+        return np.asarray(
+            (np.square(F - self.Y)[:, self.varies] / self.variance[self.varies]).mean(axis=1)
+        )
+
+    def score(self, F: Array) -> float:
+        return float(1 - self.shares @ self.misses(F))
+
+    def standard_error(self, values: Array) -> float:
+        """Of the weighted mean of one value a row."""
+        return float(np.linalg.norm(self.shares * (values - self.shares @ values)))
+
+
+class Trials:
+    """Runs chains side by side, and keeps every candidate that they give.
+
+    A fold's network only ever starts from the same fold's, so it never sees its held-out rows.
+    """
+
+    def __init__(self, held_out: HeldOut, workers: Workers, seed: int) -> None:
+        self.held_out, self.workers, self.seed = held_out, workers, seed
+        self.candidates: list[Candidate] = []
+
+    def run(self, chains: list[Chain]) -> None:
+        asked = [(chain, request) for chain in chains if (request := next(chain, None))]
+        while asked:
+            results = self.round([request for _, request in asked])
+            answered, asked = zip(asked, results, strict=True), []
+            for (chain, _), candidate in answered:
+                try:
+                    asked.append((chain, chain.send(candidate)))
+                except StopIteration:
+                    continue
+
+    def round(self, requests: list[tuple[Stage, Candidate | None]]) -> list[Candidate]:
+        folds = self.held_out.folds
+        jobs = [
+            Job(stage, parent.layers[k] if parent else None, fold.train, (self.seed, number, k))
+            for number, (stage, parent) in enumerate(requests, len(self.candidates))
+            for k, fold in enumerate(folds)
+        ]
+        trained = iter(self.workers.run(jobs))
+        results = []
+        for stage, _ in requests:
+            layers = [next(trained) for _ in folds]
+            F = self.held_out.outputs([one.network() for one in layers])
+            results.append(Candidate(stage, layers, F, self.held_out.mean_loss(F)))
+        self.candidates += results
+        return results

@@ -1,0 +1,1 @@
+"""Losses, the penalty and the optimisers: arrays in, trained layers out."""

@@ -1,0 +1,156 @@
+"""The gradient of the objective in the literal layers, for a batch of networks at once.
+
+The code uses only what numpy and PyTorch share, and `xp` is either of them. Every array has
+the batch as its first axis. Networks of different sizes are padded with zeros.
+"""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._solvers.layers import Layers, balanced
+from fewdim._solvers.losses import Loss
+
+# Keeps the slope of a ReLU defined on its kink, in single precision too.
+LEAST_SOFTNESS = 1e-10
+
+
+class Weights(NamedTuple):
+    """U (B, K, r), T (B, 1, r), Q (B, r, d), g (B, 1, d), b (B, 1, K), a (B, K, m), c (B, 1, m)."""
+
+    U: Any
+    T: Any
+    Q: Any
+    g: Any
+    b: Any
+    a: Any
+    c: Any
+
+
+class Rows(NamedTuple):
+    """X (B, n, d), Y (B, n, m) and the rows' weights (B, n, 1), which sum to 1.
+
+    With gradients: G (B, n, m, d), and `known` (B, n, m, d), which is 1 where G is.
+    """
+
+    X: Any
+    Y: Any
+    shares: Any
+    G: Any = None
+    known: Any = None
+
+
+@dataclass(frozen=True)
+class Constants:
+    """Each network's setting, of shape (B, 1, 1), and `alive` (B, K, 1): 0 for padding."""
+
+    deep: bool
+    gated: bool
+    middles: Any
+    gates: Any
+    decay: Any
+    softness: Any
+    slope_weight: Any
+    alive: Any
+
+
+def packed(batch: list[Layers], convert: Any) -> tuple[Weights, Constants]:
+    """A batch of layers, all deep or all not, as arrays made by `convert`."""
+
+    def stack(arrays: list[Array]) -> Any:
+        arrays = [np.atleast_2d(array) for array in arrays]
+        out = np.zeros((len(arrays), *np.max([array.shape for array in arrays], axis=0)))
+        for padded, array in zip(out, arrays, strict=True):
+            padded[: array.shape[0], : array.shape[1]] = array
+        return convert(out)
+
+    def each(values: list[float]) -> Any:
+        return convert(np.array(values, dtype=np.float64)[:, None, None])
+
+    settings = [layers.setting for layers in batch]
+    weights = Weights(*(stack([getattr(layers, n) for layers in batch]) for n in Weights._fields))
+    return weights, Constants(
+        deep=batch[0].deep,
+        gated=any(s.gates for s in settings),
+        middles=each([max(s.depth - 3, 0) for s in settings]),
+        gates=each([s.gates for s in settings]),
+        decay=each([s.decay for s in settings]),
+        softness=each([max(s.softness, LEAST_SOFTNESS) for s in settings]),
+        slope_weight=each([s.slope_weight for s in settings]),
+        alive=stack([np.ones((len(layers.b), 1)) for layers in batch]),
+    )
+
+
+def unpacked(weights: Weights, batch: list[Layers]) -> list[Layers]:
+    """The inverse of `packed`, for float64 numpy weights. The layers come back balanced."""
+    result = []
+    for old, U, T, Q, g, b, a, c in zip(batch, *weights, strict=True):
+        K = len(old.b)
+        V = (U * T ** (old.setting.depth - 3)) @ Q if old.deep else U
+        result.append(balanced(old.setting, V[:K], g[0], b[0, :K], a[:K], c[0]))
+    return result
+
+
+def gradient(w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType) -> Weights:
+    """Half the gradient of the objective.
+
+    The L - 3 middle layers are equal, and so are the gates: T and g each get the derivative in
+    all their layers together.
+    """
+    # The first layer takes in the gates, so that nothing of the size of X is formed twice.
+    first = w.Q if k.deep else w.U
+    through = w.g**k.gates if k.gated else 1.0
+    first_gated = first * through if k.gated else first
+    middle = w.T**k.middles
+    second = w.U * middle if k.deep else None
+
+    inner = rows.X @ first_gated.mT
+    z = (inner @ second.mT if second is not None else inner) + w.b
+    root = xp.sqrt(z * z + k.softness**2)
+    H = (z + root) * 0.5
+    slope = H / root
+    d_F = -rows.shares * loss.residual(H @ w.a + w.c, rows.Y, xp)
+    d_a = H.mT @ d_F
+    d_z = (d_F * w.a.mT if w.a.shape[-1] == 1 else d_F @ w.a.mT) * slope
+
+    d_W = None
+    if rows.G is not None:
+        W = second @ first_gated if second is not None else first_gated
+        paths = slope[:, :, None, :] * w.a.mT[:, None]  # (B, n, m, K): df_o / dz_k
+        flat = paths.reshape(len(W), -1, W.shape[1])
+        miss = (flat @ W).reshape(rows.G.shape) - rows.G
+        miss = miss * rows.known * (k.slope_weight * rows.shares)[..., None]
+        miss = miss.reshape(len(W), -1, W.shape[2])
+        d_W = flat.mT @ miss
+        d_paths = (miss @ W.mT).reshape(paths.shape)
+        d_a = d_a + (d_paths * slope[:, :, None, :]).sum(1).mT
+        bend = k.softness**2 / (2 * root * root * root)
+        d_z = d_z + bend * (d_paths * w.a.mT[:, None]).sum(2)
+
+    if second is not None:
+        d_second, d_first = d_z.mT @ inner, (d_z @ second).mT @ rows.X
+        if d_W is not None:
+            d_second, d_first = d_second + d_W @ first_gated.mT, d_first + second.mT @ d_W
+        d_T = (d_second * w.U).sum(1)[:, None] * _power_rule(w.T, k.middles)
+        d_U, d_Q = d_second * middle, d_first * through
+    else:
+        d_first = d_z.mT @ rows.X if d_W is None else d_z.mT @ rows.X + d_W
+        d_U, d_T, d_Q = d_first * through, w.T, w.Q  # T and Q are empty
+    d_g = (d_first * first).sum(1)[:, None] * _power_rule(w.g, k.gates) if k.gated else 0 * w.g
+    return Weights(
+        U=d_U + k.decay * w.U,
+        T=d_T + k.decay * k.middles * w.T,
+        Q=d_Q + k.decay * w.Q,
+        g=d_g + k.decay * k.gates * w.g,
+        b=d_z.sum(1)[:, None],
+        a=d_a * k.alive + k.decay * w.a,
+        c=d_F.sum(1)[:, None],
+    )
+
+
+def _power_rule(x: Any, power: Any) -> Any:
+    """The derivative of ``x**power``, for whole powers from 0."""
+    return power * x ** abs(power - 1)

@@ -1,0 +1,124 @@
+"""A network with linear layers, kept narrow and balanced.
+
+The L - 1 linear layers matter only through their product V, and among all layers with that
+product the balanced ones have the least sum of squares, ``(L - 1) sum_j s_j(V)^(2 / (L - 1))``.
+With the thin SVD ``V = P S R^T`` and ``T = S^(1 / (L - 1))`` they are
+
+    U = P T  (K, r),     L - 3 times diag(T)  (r, r),     Q = T R^T  (r, d).
+
+Before them stand m equal diagonal layers, the gates g, so that ``W = V diag(g)^m``.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fewdim._math.arrays import Array
+from fewdim._math.network import Network
+from fewdim._solvers.problem import Setting
+
+# A direction this much weaker than the first is on its way to zero, and is dropped.
+DEAD_DIRECTION = 1e-4
+# Balancing scales a gate or a unit by at most this, so that one on its way to zero stays finite.
+LARGEST_RESCALING = 3.0
+TINY = 1e-100
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The weights. At depth 2, U is V itself, and T and Q are empty."""
+
+    setting: Setting
+    U: Array
+    T: Array
+    Q: Array
+    g: Array
+    b: Array
+    a: Array
+    c: Array
+
+    @property
+    def deep(self) -> bool:
+        return self.setting.depth > 2
+
+    @property
+    def middle(self) -> Array:
+        """The diagonal of the middle layers' product."""
+        return np.asarray(self.T ** (self.setting.depth - 3))
+
+    @cached_property
+    def V(self) -> Array:
+        return np.asarray((self.U * self.middle) @ self.Q) if self.deep else self.U
+
+    @cached_property
+    def W(self) -> Array:
+        return np.asarray(self.V * self.g**self.setting.gates) if self.setting.gates else self.V
+
+    @property
+    def rank(self) -> int:
+        return len(self.T) if self.deep else min(self.U.shape)
+
+    def penalty(self) -> float:
+        """``alpha C``: the decay times the sum of squared weights over all the literal layers."""
+        s = self.setting
+        squares = np.vdot(self.a, self.a) + np.vdot(self.U, self.U) + np.vdot(self.Q, self.Q)
+        squares += (s.depth - 3) * (self.T @ self.T) + s.gates * (self.g @ self.g)
+        return s.decay * float(squares)
+
+    def network(self) -> Network:
+        return Network(self.W, self.b, self.a, self.c, softness=self.setting.softness)
+
+    def under(self, setting: Setting) -> "Layers":
+        """The same function, but for its softness and rank, in the layers of another setting."""
+        if setting.gates == self.setting.gates:
+            return balanced(setting, self.V, self.g, self.b, self.a, self.c)
+        g = (np.linalg.norm(self.W, axis=0) + TINY) ** (1 / (setting.gates + 1))
+        return balanced(setting, self.W / g**setting.gates, g, self.b, self.a, self.c)
+
+
+def balanced(setting: Setting, V: Array, g: Array, b: Array, a: Array, c: Array) -> Layers:
+    """Layers for the product V (K, d), with their sum of squares lowered at no change of f."""
+    if setting.depth == 2:
+        U, T, Q = V, np.empty(0), np.empty((0, V.shape[1]))
+    else:
+        U, T, Q = _balanced_factors(V, setting.depth, setting.rank)
+    if m := setting.gates:
+        # Least |first_j|^2 / h^(2m) + m g_j^2 h^2, for the layer next to the gates.
+        first = U if setting.depth == 2 else Q
+        h = _ratio((first * first).sum(axis=0), g * g) ** (1 / (2 * m + 2))
+        g = g * h
+        U, Q = (U / h**m, Q) if setting.depth == 2 else (U, Q / h**m)
+    layers = Layers(setting, U, T, Q, g, b, a, c)
+    if setting.softness:
+        return layers
+    # A ReLU unit keeps its values when its input weights grow by what its output weights shrink.
+    h = _ratio((a * a).sum(axis=1), (U * U).sum(axis=1)) ** 0.25
+    return replace(layers, U=U * h[:, None], b=b * h, a=a / h[:, None])
+
+
+def _balanced_factors(V: Array, depth: int, rank: int) -> tuple[Array, Array, Array]:
+    # The K by K eigenproblem is several times faster than the SVD, and is accurate down to
+    # singular values far under DEAD_DIRECTION.
+    squares, P, _ = lapack.dsyevd(V @ V.T)
+    squares = np.maximum(squares[::-1], TINY)
+    r = min(int((squares >= DEAD_DIRECTION**2 * squares[0]).sum()), rank, V.shape[1])
+    S, P = np.sqrt(squares[:r]), P[:, ::-1][:, :r]
+    T = S ** (1 / (depth - 1))
+    return P * T, T, (P * (T / S)).T @ V
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    limit = LARGEST_RESCALING**4
+    return np.asarray(np.minimum(np.maximum((top + TINY) / (bottom + TINY), 1 / limit), limit))
+
+
+def units(z: Array, softness: float) -> tuple[Array, Array]:
+    """``H = (z + root) / 2`` and ``root = sqrt(z^2 + softness^2)``. The slope is ``H / root``."""
+    root = z * z
+    root += softness**2 + TINY
+    np.sqrt(root, out=root)
+    H = z + root
+    H *= 0.5
+    return H, root

@@ -1,0 +1,65 @@
+"""One fit of the poster's objective, with no scaling and no cross-validation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._math.network import Network
+from fewdim._solvers.gauss_newton import Result, gauss_newton
+from fewdim._solvers.losses import Squared
+from fewdim._solvers.problem import Sample, Setting, Table
+from fewdim._solvers.train import Stage, train
+
+STARTS = 3
+STEPS = 15
+# Annealing starts at this alpha for a target of variance 1, and divides it by ALPHA_STEP.
+FIRST_ALPHA, ALPHA_STEP = 1e-2, 3.0
+# While annealing, the kinks are this wide, and dead directions are revived at this size.
+SOFTNESS, SHAKE = 0.3, 0.05
+# Rounds of adding units and sharpening the kinks, at the end.
+FINISHES = 3
+
+
+def minimise_objective(
+    X: Array, y: Array, *, depth: int, alpha: float, width: int = 32, seed: int = 0
+) -> Network:
+    """A ReLU network with a low ``MSE + alpha C_L`` on X (n, d) and y (n,), as they are given.
+
+    From each of a few starts it anneals alpha downwards, then drops the weakest direction again and
+    again, and keeps the rank with the lowest objective.
+    """
+    X, Y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)[:, None]
+    # Shifts are free, and dividing X by u and y by v divides C_L by (v / u)^(2/L): so the problem
+    # is solved at unit scale, for which the solver's constants are made, with alpha to match.
+    u, v = float(np.sqrt(X.var(axis=0).mean())) or 1.0, float(Y.std()) or 1.0
+    table = Table(X, X.mean(axis=0), np.full(X.shape[1], 1 / u), (Y - Y.mean()) / v, Squared())
+    sample = Sample(table, np.arange(len(X)), np.ones(len(X)))
+    setting = Setting(depth, alpha * (v / u) ** (2 / depth) / v**2, 0.0)
+    results = [_from_one_start(setting, sample, width, (seed, start)) for start in range(STARTS)]
+    best = min(results, key=lambda result: result.objective).layers
+    W = best.W / u
+    return Network(W, best.b - W @ table.mean, v * best.a[:, 0], v * best.c[0] + Y.mean())
+
+
+def _from_one_start(goal: Setting, sample: Sample, width: int, seed: tuple[int, ...]) -> Result:
+    setting = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
+    layers, count = train(Stage(setting, width, STEPS), None, sample, seed), 0
+    while setting.alpha > goal.alpha:
+        setting, count = (
+            replace(setting, alpha=max(setting.alpha / ALPHA_STEP, goal.alpha)),
+            count + 1,
+        )
+        layers = train(Stage(setting, width, STEPS, SHAKE), layers, sample, (*seed, count))
+
+    best = latest = gauss_newton(layers, sample, 2 * STEPS)
+    while layers.deep and latest.layers.rank > 1:
+        stage = Stage(replace(setting, rank=latest.layers.rank - 1), width, STEPS)
+        latest = gauss_newton(train(stage, latest.layers, sample, seed), sample, STEPS)
+        best = min(best, latest, key=lambda result: result.objective)
+
+    stage, finishes = Stage(replace(best.layers.setting, softness=0.0), width, 2 * STEPS), []
+    for count in range(FINISHES):
+        best = gauss_newton(train(stage, best.layers, sample, (*seed, count)), sample, STEPS)
+        finishes.append(best)
+    return min(finishes, key=lambda result: result.objective)

@@ -1,0 +1,91 @@
+"""What a solver is given: a sample of rows, and the settings of the objective.
+
+For weights w summing to 1, L = depth and m = gates, the objective is
+
+    sum_i w_i loss(f(x_i), y_i)  +  slope_weight sum_i w_i |grad f(x_i) - G_i|^2  +  alpha C,
+
+where C is the mean over the L + m layers of their squared weights. With m = 0 it is the
+poster's C_L.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._solvers.losses import Loss
+
+ANY_RANK = 2**31
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The constants of the objective, and the highest rank that the linear layers may have."""
+
+    depth: int
+    alpha: float
+    softness: float
+    gates: int = 0
+    rank: int = ANY_RANK
+    slope_weight: float = 0.0
+
+    @property
+    def decay(self) -> float:
+        """The factor of the sum of squared weights."""
+        return self.alpha / (self.depth + self.gates)
+
+
+@dataclass(frozen=True)
+class Table:
+    """All the rows. The inputs stay as the caller gave them, and are scaled a block at a time.
+
+    The solvers see ``(X - mean) * gain``. The targets Y (n, outputs) and their gradients
+    G (n, outputs, d) are scaled already; a gradient that is not known is NaN.
+    """
+
+    X: Array
+    mean: Array
+    gain: Array
+    Y: Array
+    loss: Loss
+    G: Array | None = None
+
+    def inputs(self, rows: Array) -> Array:
+        """The scaled inputs of these rows, as float64."""
+        block: Array = self.X[rows] - self.mean
+        block *= self.gain
+        return block
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows of a table, with positive weights."""
+
+    table: Table
+    rows: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def X(self) -> Array:
+        """A scaled copy of the inputs, so only for a sample that is small."""
+        return self.table.inputs(self.rows)
+
+    @cached_property
+    def Y(self) -> Array:
+        return np.asarray(self.table.Y[self.rows])
+
+    @cached_property
+    def shares(self) -> Array:
+        """The weights, summing to 1."""
+        return np.asarray(self.weights / self.weights.sum())
+
+    def thinned(self, most: int) -> "Sample":
+        """At most `most` evenly spaced rows."""
+        if len(self) <= most:
+            return self
+        keep = np.linspace(0, len(self) - 1, most).astype(np.intp)
+        return Sample(self.table, self.rows[keep], self.weights[keep])

@@ -1,0 +1,47 @@
+"""A first guess at the inputs that matter, to start the gates from.
+
+A target such as ``x_1 cos(x_2)`` has no trend along any direction, so from a blind start a network
+fits noise before it finds the pair. A test of each input and each pair finds them at once.
+"""
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._solvers.problem import Sample
+
+# Each input is tested through this many polynomials of its rank, which no outlier can sway.
+DEGREE = 3
+# Pairs are tested among this many inputs at most, so that nothing grows with d squared.
+PAIRED_INPUTS = 128
+ROWS = 2000
+
+
+def evidence(sample: Sample) -> Array:
+    """For each input, the largest squared t-statistic of a term that holds it: shape (d,).
+
+    The terms are ``p(x_j)`` and ``p(x_j) q(x_k)``, for Legendre polynomials p and q. Under pure
+    noise each statistic is about chi-squared with one degree of freedom.
+    """
+    sample = sample.thinned(ROWS)
+    w, (n, d) = sample.shares, sample.X.shape
+    ordered = np.sort(sample.X, axis=0)
+    ranks = np.column_stack([
+        np.searchsorted(column, x, "left") + np.searchsorted(column, x, "right")
+        for column, x in zip(ordered.T, sample.X.T, strict=True)
+    ])  # fmt: skip
+    terms = np.polynomial.legendre.legvander(ranks / n - 1, DEGREE)[:, :, 1:].reshape(n, -1)
+    terms = terms - w @ terms
+    residuals = (w[:, None] * (sample.Y - w @ sample.Y)).T
+
+    single = np.max([_t_squared(r @ terms, r**2 @ terms**2) for r in residuals], axis=0)
+    best = single.reshape(d, DEGREE).max(axis=1)
+    paired = np.argsort(-best, kind="stable")[:PAIRED_INPUTS]
+    terms = terms.reshape(n, d, DEGREE)[:, paired].reshape(n, -1)
+    for r in residuals:
+        pairs = _t_squared((terms.T * r) @ terms, (terms.T * r) ** 2 @ terms**2)
+        best[paired] = np.maximum(best[paired], pairs.reshape(len(paired), -1).max(axis=1))
+    return np.asarray(best * (sample.table.gain > 0))
+
+
+def _t_squared(total: Array, squares: Array) -> Array:
+    return np.asarray(total**2 / np.maximum(squares, np.finfo(float).tiny))
