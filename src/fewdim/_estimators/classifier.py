@@ -1,7 +1,7 @@
 """The estimator for classes."""
 
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,7 +60,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
             if isinstance(self.cv, Integral) and counts.min() < 2:
                 raise ValueError(
                     f"The class {names[counts.argmin()]!r} is too rare to split: it has 1 sample, "
-                    "and needs one to train on and one to hold out. Drop it or merge it with another."
+                    "and needs one to train on and one to hold out. Drop it or merge it."
                 )
             Y = (labels[:, None] == self.classes_).astype(np.float64)
             self._learn(

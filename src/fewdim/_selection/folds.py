@@ -38,7 +38,7 @@ def dealt_folds(
     """
     bundle = _bundles(distinct, groups)
     sizes = np.bincount(bundle)
-    if (used := np.count_nonzero(distinct.weights)) < count:
+    if (used := int(np.count_nonzero(distinct.weights))) < count:
         raise ValueError(
             f"Too few rows: {count}-fold cross-validation needs at least {count}, but the data "
             f"hold {used} sample{'s' * (used > 1)}."
