@@ -2,7 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint
+.PHONY: demo test lint
+
+demo: $(VENV)/.base
+	mkdir -p build/demo
+	$(BIN)/fewdim fit examples/wing_weight.csv --target weight -o build/demo/wing.fewdim
+	$(BIN)/fewdim predict build/demo/wing.fewdim examples/wing_weight.csv --interval 0.9 \
+		-o build/demo/predicted.csv
+	head -n 4 build/demo/predicted.csv
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.regressor import MultiIndexRegressor
+    from fewdim._files.models import load
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
@@ -16,6 +17,7 @@ __all__ = [
     "MultiIndexClassifier",
     "MultiIndexRegressor",
     "Network",
+    "load",
     "principal_angles",
     "representation_cost",
     "subspace_distance",
@@ -27,6 +29,7 @@ _HOMES = {
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
+    "load": "_files.models",
     "principal_angles": "_math.angles",
     "representation_cost": "_math.cost",
     "subspace_distance": "_math.angles",

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from numbers import Integral
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewdim import _progress
+from fewdim._columns.fingerprint import fingerprint
 from fewdim._estimators.arguments import checked_options, numbered_groups
 from fewdim._estimators.fitted import Fitted, summarised
 from fewdim._math.arrays import Array
@@ -125,6 +127,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         with shown, hired(self.n_jobs, self.device) as workers:
             selection = select(everything, folds, options, workers, seed)
             self._fit = summarised(selection, everything, scale, y_mean.reshape(shape), y_scale)
+            self._fingerprint = fingerprint(X)
             _progress.report(1.0)
 
         for output, ratio in selection.gradient_ratios.items():
@@ -160,6 +163,12 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def predict_gradient(self, X: ArrayLike) -> Array:
         """The slopes of ``network_`` in X's own units: shape (n, d), or (n, outputs, d)."""
         return np.asarray(self._fitted.link.gradient(self._indices(X)) @ self.components_)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, whole or not at all, for `fewdim.load`."""
+        from fewdim._files.models import save  # that module needs the estimators
+
+        save(self, path)
 
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> Array:
         """The names of `transform`'s columns: ``index_1``, ``index_2`` and so on."""

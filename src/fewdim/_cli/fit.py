@@ -1,0 +1,158 @@
+"""`fewdim fit`: from a table to a model."""
+
+import json
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fewdim._cli import options, terminal
+from fewdim._cli.cluster import running_on
+from fewdim._files.atomic import check_output
+from fewdim._tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from fewdim._columns.training import Request, Training
+    from fewdim._math.arrays import Array
+
+# The largest seed that numpy's RandomState takes.
+MAX_SEED = 2**32 - 1
+
+
+class Effort(StrEnum):
+    quick = "quick"
+    normal = "normal"
+    thorough = "thorough"
+
+
+class Device(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def fit(
+    table: options.TableFile,
+    target: Annotated[
+        list[str],
+        Option(metavar="COL", help="The output; repeat for several.", show_default=False),
+    ],
+    inputs: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The inputs. Default: the other columns.")
+    ] = None,
+    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    log: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Inputs or targets to fit on a logarithmic scale."),
+    ] = None,
+    weights: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None,
+    groups: Annotated[
+        str | None, Option(metavar="COL", help="Rows of one group are held out together.")
+    ] = None,
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Leave out rows that lack a value.")
+    ] = False,
+    classify: Annotated[
+        bool, Option("--classify", help="The target holds classes. Implied if it is all text.")
+    ] = False,
+    gradients: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The target's slope along each input, in the table's rows."),
+    ] = None,
+    rank: Annotated[
+        int | None, Option(metavar="N", min=0, help="The number of directions. Default: chosen.")
+    ] = None,
+    depth: Annotated[
+        int | None, Option(metavar="L", min=2, help="The network's layers. Default: chosen.")
+    ] = None,
+    effort: Annotated[Effort, Option(help="How wide the search is.")] = Effort.normal,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=MAX_SEED, help="The same seed gives the same model.")
+    ] = 0,
+    jobs: Annotated[
+        int, Option(metavar="N", help="Cores to use. Default: all.", show_default=False)
+    ] = -1,
+    device: Annotated[Device, Option(help="cuda trains on a GPU.")] = Device.cpu,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", metavar="MODEL", help="Save the model to this file.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Find the directions that a table's target depends on.
+
+    A column is a name or, failing that, a number counted from 0.
+    """
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    if jobs == 0:
+        raise ValueError("--jobs must not be 0. Leave it out to use all cores.")
+    if output is not None:
+        check_output(output, [table, gradients])
+
+    from fewdim._columns.training import Request
+
+    request = Request(
+        target, inputs or (), drop or (), log or (), weights, groups, drop_missing, classify
+    )
+    with running_on(scheduler):
+        training, slopes, notes = _read(table, request, gradients, reading)
+
+        from fewdim import MultiIndexClassifier, MultiIndexRegressor
+        from fewdim._progress import reporting
+
+        model = (MultiIndexClassifier if training.classify else MultiIndexRegressor)(
+            rank="auto" if rank is None else rank,
+            depth="auto" if depth is None else depth,
+            effort=effort.value,
+            random_state=seed,
+            n_jobs=jobs,
+            device=device.value,
+        )
+        with (
+            terminal.collected_warnings() as warned,
+            terminal.progress_bar("Fitting") as advance,
+            reporting(advance),
+        ):
+            model.fit(
+                training.X, training.y, training.weights, groups=training.groups, gradients=slopes
+            )
+    terminal.note(*notes, *warned)
+
+    from fewdim._cli.summary import as_lines, as_object
+    from fewdim._columns.models import on_table
+
+    notes = [training.description, *notes, *warned]
+    model = on_table(model, replace(training.encoding, notes=tuple(notes)))
+    if output is not None:
+        model.save(output)
+    if as_json:
+        terminal.note(training.description)
+        print(json.dumps(as_object(model, len(training.X)), allow_nan=False))
+    else:
+        saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
+        terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
+
+
+def _read(
+    path: Path, request: "Request", gradients: Path | None, reading: TableOptions
+) -> tuple["Training", "Array | None", list[str]]:
+    """The encoded table, its gradients if it has any, and the notes on reading both."""
+    from fewdim._columns.gradients import read_gradients
+    from fewdim._columns.training import prepare
+    from fewdim._tables.opening import open_table
+
+    with open_table(path, reading) as table:
+        training = prepare(table, request)
+    if gradients is None:
+        return training, None, table.notes
+    with open_table(gradients, reading) as slopes:
+        G = read_gradients(slopes, training)
+    return training, G, table.notes + [f"{slopes.source}: {note}" for note in slopes.notes]

@@ -1,0 +1,50 @@
+"""The `fewdim` command: its subcommands, and how a failure ends."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from fewdim._cli import terminal
+from fewdim._cli.fit import fit
+from fewdim._cli.predict import predict
+
+USER_ERROR = 2
+
+# What shells report for a command that Ctrl-C ended.
+INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Find the few directions that an output depends on, and a predictor on them.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(fit)
+app.command()(predict)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake is one line."""
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        status = typer.main.get_command(app).main(arguments, "fewdim", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except OSError as error:
+        named = error.filename is not None and error.strerror
+        terminal.error(f"{os.fsdecode(error.filename)}: {error.strerror}." if named else error)
+        return USER_ERROR
+    except (ValueError, ImportError, MemoryError) as error:
+        terminal.error(str(error) or "There is not enough memory for this job.")
+        return USER_ERROR
+    except Exception as error:
+        # Typer's usage errors have no public base class that all its releases share.
+        if not hasattr(error, "format_message"):
+            raise
+        terminal.error(f"{error.format_message().rstrip('.')}. See --help.")
+        return USER_ERROR
+    if status == INTERRUPTED:
+        terminal.error("Interrupted.")
+    return int(status or 0)

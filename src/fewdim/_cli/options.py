@@ -1,0 +1,39 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+TableFile = Annotated[
+    Path,
+    Argument(
+        metavar="TABLE",
+        help="CSV, TSV, aligned text, .xlsx or Parquet; - for standard input.",
+        show_default=False,
+    ),
+]
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A file saved by fewdim fit.", show_default=False)
+]
+
+Sep = Annotated[
+    str | None,
+    Option("--sep", metavar="S", help="The separator: a sign, 'tab' or 'space'. Default: found."),
+]
+Decimal = Annotated[
+    str | None,
+    Option("--decimal", metavar="C", help="The decimal mark, '.' or ','. Default: found."),
+]
+TextEncoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="E", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
+]
+Header = Annotated[
+    str | None,
+    Option("--header", metavar="N|none", help="The line of the names, from 1. Default: found."),
+]
+Sheet = Annotated[
+    str | None,
+    Option("--sheet", metavar="NAME", help="A workbook's sheet. Default: the first with a table."),
+]

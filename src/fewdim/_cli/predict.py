@@ -1,0 +1,53 @@
+"""`fewdim predict`: a model's answers for the rows of a table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fewdim._cli import options, terminal
+from fewdim._files.atomic import check_output
+from fewdim._tables.options import TableOptions
+
+
+def predict(
+    model: options.ModelFile,
+    table: options.TableFile,
+    output: Annotated[
+        Path | None, Option("-o", metavar="OUT.csv", help="Write here, not to standard output.")
+    ] = None,
+    indices: Annotated[
+        bool, Option("--indices", help="Add each row's place along each direction.")
+    ] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="P", help="Add bounds that hold this share of true values, such as 0.9."),
+    ] = None,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Give an incomplete row an empty result.")
+    ] = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Predict each row of a table, as CSV.
+
+    Columns are matched by name, in any order; others are ignored.
+    """
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9, but is {interval:g}.")
+    if output is not None:
+        check_output(output, [model, table])
+
+    from fewdim._cli.predictions import Predictions
+    from fewdim._files.models import load
+    from fewdim._files.results import write_csv
+    from fewdim._tables.opening import open_table
+
+    predictions = Predictions(load(model), indices, interval, skip_missing)
+    with terminal.collected_warnings() as warned, open_table(table, reading) as rows:
+        write_csv(predictions.blocks(rows), output)
+    terminal.note(*rows.notes, *warned)

@@ -1,0 +1,93 @@
+"""A table's predictions, a block of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._columns.missing import Gaps
+from fewdim._columns.models import encoding_of, on_encoded
+from fewdim._math.arrays import Array
+from fewdim._tables.names import Names
+from fewdim._tables.table import Table
+from fewdim._tables.wording import Tally, counted, where
+
+# Share of an index's range by which round-off may carry a training row outside it.
+RANGE_SLACK = 1e-6
+
+
+class Predictions:
+    """What `fewdim predict` writes for a model, with the columns that its flags ask for."""
+
+    def __init__(self, model: Any, indices: bool, coverage: float | None, skip: bool) -> None:
+        if coverage is not None and hasattr(model, "classes_"):
+            raise ValueError("--interval needs a numeric target, but this model predicts classes.")
+        self.encoding, self.model = encoding_of(model), on_encoded(model)
+        self.indices, self.coverage, self.skip = indices, coverage, skip
+        self.names = [column.name for column in self.encoding.targets]
+        if coverage is not None:
+            self.names += [f"{name}_{end}" for name in self.names for end in ("lower", "upper")]
+        if indices:
+            self.names += [f"index_{k + 1}" for k in range(model.rank_)]
+
+    def blocks(self, table: Table) -> Iterator[pd.DataFrame]:
+        """One row of results for each row of `table`. Notes are added to the table's."""
+        positions, note = self.encoding.locate(Names(table.names, table.source, table.has_header))
+        table.notes += filter(None, [note])
+        gaps, outside, total = Gaps(table), Tally(), 0
+        for cells in table.blocks:
+            cells = cells if self.skip else table.without_empty(cells)
+            X = self.encoding.encode(cells, positions, table.unit)
+            absent = {c.name: np.isnan(X[:, span.start]) for c, span in self.encoding.spans()}
+            complete = gaps.add(cells.index, absent)
+            if gaps.rows.count and not self.skip:
+                continue  # only to count them all
+            total += len(cells)
+            lines, X = cells.index[complete], X[complete]
+            results = pd.DataFrame(columns=self.names)
+            if len(X):
+                Z = np.asarray(self.model.transform(X))
+                outside.add(lines[self._is_outside(Z)])
+                results = pd.DataFrame(dict(enumerate(self._columns(X, Z))), index=lines)
+                results.columns = pd.Index(self.names)
+            yield results if complete.all() else results.astype(object).reindex(cells.index)
+
+        if gaps.rows.count and not self.skip:
+            raise ValueError(
+                f"{table.source} has {gaps}. Give such rows an empty result with --skip-missing."
+            )
+        if gaps.rows.count:
+            table.notes.append(f"No result for {gaps}.")
+        if self.coverage is not None and np.isinf(self.model._fit.error_bound(self.coverage)).any():
+            table.notes.append(
+                f"The model had too few rows to bound {self.coverage:g} of the true values, so "
+                "the interval is infinite. Ask for a smaller share."
+            )
+        if table.empty and not self.skip:
+            table.notes.append(
+                f"Skipped {counted(len(table.empty), 'empty row')} "
+                f"({where(table.empty, table.unit)}); --skip-missing keeps their places."
+            )
+        if outside.count:
+            table.notes.append(
+                f"Outside the range of the training indices, where the model extrapolates: "
+                f"{outside.count:,} of {counted(total, 'row')} ({outside.where(table.unit)})."
+            )
+
+    def _columns(self, X: Array, Z: Array) -> Iterator[Array]:
+        def in_units(y: Array) -> Array:
+            return self.encoding.decode_targets(y).reshape(len(X), -1).T
+
+        yield from in_units(self.model.predict(X))
+        if self.coverage is not None:
+            lower, upper = self.model.predict_interval(X, self.coverage)
+            for bounds in zip(in_units(lower), in_units(upper), strict=True):
+                yield from bounds
+        if self.indices:
+            yield from Z.T
+
+    def _is_outside(self, Z: Array) -> Array:
+        low, high = self.model._fit.index_range
+        slack = RANGE_SLACK * (high - low)
+        return np.asarray((np.clip(Z, low - slack, high + slack) != Z).any(axis=1))

@@ -1,0 +1,116 @@
+"""The result of a fit, in words and as JSON."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fewdim._columns.models import encoding_of
+from fewdim._math.arrays import Array
+from fewdim._tables.wording import counted, listed
+
+# Inputs listed for a direction, and in the ranking. The rest are in --json.
+INPUTS_PER_DIRECTION = 5
+RANKED_INPUTS = 10
+
+# A loading or an importance under this rounds to nothing as it is printed.
+LEAST_LOADING = 0.005
+LEAST_IMPORTANCE = 0.0005
+
+# Decimals of a score: the fewest, and the most that a nearly perfect one is given.
+SCORE_DECIMALS = (3, 8)
+
+
+def as_object(model: Any, n_rows: int) -> dict[str, Any]:
+    encoding = encoding_of(model)
+    return {
+        "rank": int(model.rank_),
+        "cv_score": _plain(model.cv_score_),
+        "linear_score": _plain(model._fit.linear_score),
+        "rank_scores": _plain(model.rank_scores_),
+        "targets": [column.name for column in encoding.targets],
+        "inputs": encoding.encoded_names,
+        "components": _plain(model.components_),
+        "loadings": _plain(model.loadings_),
+        "singular_values": _plain(model.subspace_.singular_values),
+        "importances": _plain(model.feature_importances_),
+        "n_rows": n_rows,
+    }
+
+
+def _plain(values: Array | float) -> Any:
+    """Numbers as JSON takes them, which has no NaN."""
+    return np.ma.masked_invalid(values).tolist()
+
+
+def as_lines(model: Any, n_rows: int) -> list[str]:
+    encoding = encoding_of(model)
+    classes = hasattr(model, "classes_")
+    targets = [c.name if classes else c.encoded_names[0] for c in encoding.targets]
+    measure = "accuracy" if classes else "R²"
+    inputs = counted(len(encoding.inputs), "input")
+    if model.rank_:
+        verb = "depends" if len(targets) == 1 else "depend"
+        finding = f"{listed(targets)} {verb} on {counted(model.rank_, 'direction')} in {inputs}."
+    else:
+        finding = f"No direction in {inputs} was kept for {listed(targets)}."
+    lines = [
+        "",
+        finding,
+        f"Held-out {measure} over {counted(n_rows, 'row')}: {_score(model.cv_score_)}, "
+        f"against {_score(model._fit.linear_score)} for a linear fit.",
+    ]
+    if len(targets) > 1:
+        scores = zip(targets, model.output_scores_, strict=True)
+        lines += [f"  {_score(score)}  {name}" for name, score in scores]
+    lines += ["", *_rank_table(model, measure)]
+    if model.rank_:
+        lines += ["", *_directions(model.loadings_, encoding.encoded_names)]
+        lines += ["", *_ranking(encoding.by_input(model.feature_importances_))]
+    return lines
+
+
+def _decimals(score: float) -> int:
+    """Enough to show two digits of what a score lacks from 1."""
+    fewest, most = SCORE_DECIMALS
+    if not 0 < 1 - score < 1:
+        return fewest
+    return min(max(1 - math.floor(math.log10(1 - score)), fewest), most)
+
+
+def _score(score: float) -> str:
+    return f"{score:z.{_decimals(score)}f}"
+
+
+def _rank_table(model: Any, measure: str) -> list[str]:
+    decimals = _decimals(np.nanmax(model.rank_scores_))
+    lines = [f"Directions  Held-out {measure}"]
+    for rank, score in enumerate(model.rank_scores_):
+        if np.isfinite(score):
+            error = model.rank_scores_se_[rank]
+            spread = f" ± {error:.{decimals}f}" if np.isfinite(error) else ""
+            kept = "  <- kept" if rank == model.rank_ else ""
+            lines.append(f"{rank:>10}  {score: z.{decimals}f}{spread}{kept}")
+    return [*lines, f"linear fit  {model._fit.linear_score: z.{decimals}f}"]
+
+
+def _directions(loadings: Array, names: list[str]) -> list[str]:
+    lines = ["The largest inputs of each direction, in standard deviations:"]
+    for number, loading in enumerate(loadings, 1):
+        order = np.argsort(-np.abs(loading), kind="stable")
+        order = order[np.abs(loading[order]) >= LEAST_LOADING]
+        terms = [f"{loading[j]:+.2f} {names[j]}" for j in order[:INPUTS_PER_DIRECTION]]
+        terms += ["..."] * (len(order) > INPUTS_PER_DIRECTION)
+        lines.append(f"{number:>4}:  " + "  ".join(terms))
+    return lines
+
+
+def _ranking(importances: dict[str, float]) -> list[str]:
+    ranked = sorted(importances.items(), key=lambda item: -item[1])[:RANKED_INPUTS]
+    shown = [(name, share) for name, share in ranked if share >= LEAST_IMPORTANCE]
+    lines = ["How much each input matters:"]
+    lines += [f"{share:>8.1%}  {name}" for name, share in shown]
+    if others := len(importances) - len(shown):
+        rest = sum(importances.values()) - sum(share for _, share in shown)
+        lines.append(f"{rest:>z8.1%}  ({counted(others, 'other')})")
+    return lines
