@@ -21,7 +21,7 @@ from fewdim._estimators.fitted import Fitted, summarised
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.folds import dealt_folds, given_folds
+from fewdim._selection.folds import compacted, dealt_folds, given_folds
 from fewdim._selection.rows import distinct_rows
 from fewdim._selection.scaling import scaled_table
 from fewdim._selection.select import select
@@ -121,10 +121,11 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
             folds = given_folds(table, distinct, splits, rng)
 
+        folds = compacted(folds)
         order = rng.permutation(len(distinct.rows))
         everything = Sample(table, distinct.rows[order], distinct.merged()[order])
         shown = _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext()
-        with shown, hired(self.n_jobs, self.device) as workers:
+        with shown, hired(self.n_jobs, self.device, folds[0].train.table) as workers:
             selection = select(everything, folds, options, workers, seed)
             self._fit = summarised(selection, everything, scale, y_mean.reshape(shape), y_scale)
             self._fingerprint = fingerprint(X)

@@ -1,28 +1,49 @@
 """Average candidates. An average of shallow networks is one shallow network."""
 
-from collections import Counter
 from typing import TypeAlias
 
 import numpy as np
 
+from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.validation import Candidate, HeldOut
+
+BAGS, PICKS = 32, 6
+# The rows' random weights are gamma variables. Shape 1 is the Bayesian bootstrap; a lower one
+# varies them more, and spreads the weights over more candidates.
+BAG_SHAPE = 0.5
 
 #: Candidates with weights that sum to 1, the best first.
 Blend: TypeAlias = dict[Candidate, float]
 
 
-def blended(candidates: list[Candidate], held_out: HeldOut, picks: int) -> Blend:
-    """Add, again and again, the candidate that leaves the average with the least held-out loss."""
-    picked: list[Candidate] = []
-    total, losses = np.zeros_like(candidates[0].F), []
-    for count in range(1, picks + 1):
-        trials = [held_out.mean_loss((total + other.F) / count) for other in candidates]
-        picked.append(candidates[int(np.argmin(trials))])
-        total += picked[-1].F
-        losses.append(min(trials))
-    picked = picked[: int(np.argmin(losses)) + 1]
-    return {candidate: times / len(picked) for candidate, times in Counter(picked).items()}
+def blended(candidates: list[Candidate], held_out: HeldOut, most: int) -> Blend:
+    """Weights for at most `most` candidates, by bagged forward selection.
+
+    Forward selection adds, again and again, the candidate that leaves the average with the least
+    squared residual. A few odd rows would decide that alone, so it is repeated with the rows
+    weighted at random, and the results are averaged.
+    """
+    rng = np.random.default_rng(0)
+    R = np.array([held_out.loss.residual(c.F, held_out.Y).ravel() for c in candidates])
+    weights = np.zeros(len(candidates))
+    for _ in range(BAGS):
+        shares = held_out.shares * rng.gamma(BAG_SHAPE, size=len(held_out.shares))
+        weights += _forward_selection((R * shares.repeat(held_out.Y.shape[1])) @ R.T)
+    kept = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
+    return {candidates[k]: weights[k] / weights[kept].sum() for k in kept}
+
+
+def _forward_selection(gram: Array) -> Array:
+    """Weights x, summing to 1, with a low ``x^T gram x``."""
+    counts = np.zeros(len(gram))
+    least, best = np.inf, counts
+    for size in range(1, PICKS + 1):
+        losses = (counts @ gram @ counts + 2 * gram @ counts + gram.diagonal()) / size**2
+        counts[losses.argmin()] += 1
+        if losses.min() < least:
+            least, best = losses.min(), counts / size
+    return best
 
 
 def average(networks: list[Network], weights: list[float]) -> Network:

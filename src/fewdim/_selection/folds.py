@@ -14,7 +14,7 @@ from fewdim._solvers.problem import Sample, Table
 # This many held-out rows score a setting well enough; further folds are not trained.
 ENOUGH_HELD_OUT = 1000
 # The search sees at most this many rows on each side of a fold. The last fit sees them all.
-MOST_TRAINING, MOST_HELD_OUT = 100_000, 10_000
+MOST_TRAINING, MOST_HELD_OUT = 30_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,20 @@ def given_folds(
     if not folds:
         raise ValueError("No split in cv has rows of positive weight on both of its sides.")
     return folds
+
+
+def compacted(folds: list[Fold]) -> list[Fold]:
+    """The folds on a table of their own rows, if that is under half the table's."""
+    table = folds[0].train.table
+    rows = np.unique(np.concatenate([s.rows for f in folds for s in (f.train, f.test)]))
+    if len(table.X) <= max(2 * len(rows), MOST_TRAINING):
+        return folds
+    part = table.part(rows)
+
+    def moved(sample: Sample) -> Sample:
+        return Sample(part, np.searchsorted(rows, sample.rows), sample.weights)
+
+    return [Fold(moved(fold.train), moved(fold.test)) for fold in folds]
 
 
 def _fold(

@@ -10,8 +10,8 @@ GATES = 2
 
 @dataclass(frozen=True)
 class Effort:
-    #: (depth, gates) of each path from a random start.
-    recipes: tuple[tuple[int, int], ...]
+    #: (depth, gates, softness) of each path from a random start.
+    recipes: tuple[tuple[int, int, float], ...]
     #: The solver's steps in one stage.
     steps: int
     #: What alpha is divided by from one stage to the next.
@@ -27,10 +27,18 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(((4, 1),), 3, 10.0, 1, (0.1, 8.0), 0, 2),
-    "normal": Effort(((2, GATES), (4, 0)), 6, 10**0.5, 2, (0.1, 1.0, 8.0), 1, 5),
+    "quick": Effort(((4, 1, 1.0),), 3, 10.0, 1, (0.1, 8.0), 0, 2),
+    "normal": Effort(
+        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)), 6, 10**0.5, 2, (0.1, 1.0, 8.0), 1, 8
+    ),
     "thorough": Effort(
-        ((2, GATES), (4, 0), (2, 0), (4, GATES), (8, 0)), 12, 10**0.5, 3, (0.1, 1.0, 8.0), 3, 10
+        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
+        12,
+        10**0.5,
+        3,
+        (0.1, 1.0, 8.0),
+        3,
+        12,
     ),
 }
 

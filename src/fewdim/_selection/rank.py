@@ -12,7 +12,7 @@ from fewdim._selection.validation import Candidate, HeldOut
 
 MOST_RANKS = 48
 WEAKEST = 1e-4
-PAIRED, LEAST_SHARE, MOST_SHARE = 1.0, 0.25, 1.0
+PAIRED, LEAST_SHARE = 0.5, 0.04
 NEGLIGIBLE = 1e-7
 
 
@@ -67,7 +67,9 @@ def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
     def within_noise(rank: int) -> bool:
         paired = held_out.standard_error(held_out.misses(rungs[rank].F) - losses)
         allowed = (
-            np.clip(PAIRED * paired, LEAST_SHARE * noise, MOST_SHARE * noise) if rank else noise
+            min(max(PAIRED * paired, LEAST_SHARE * (held_out.shares @ losses)), noise)
+            if rank
+            else noise
         )
         return bool(held_out.score(best.F) - held_out.score(rungs[rank].F) <= allowed + NEGLIGIBLE)
 

@@ -52,7 +52,7 @@ class Search:
         return min(self.allowed(), key=lambda c: c.loss)
 
     def explore(self) -> list[Chain]:
-        settings = [Setting(depth, FIRST_ALPHA, 1.0, gates) for depth, gates in self.effort.recipes]
+        settings = [Setting(L, FIRST_ALPHA, t, gates) for L, gates, t in self.effort.recipes]
         if self.table.G is not None:
             settings += [Setting(2, FIRST_ALPHA, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
         return [self.from_scratch(s) for s in dict.fromkeys(map(self.options.pinned, settings))]

@@ -9,11 +9,11 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.folds import Fold
-from fewdim._selection.workers import Job, Workers
+from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import Deviance, class_of
 from fewdim._solvers.problem import Setting
-from fewdim._solvers.train import Stage
+from fewdim._solvers.train import Job, Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class Trials:
             for number, (stage, parent) in enumerate(requests, len(self.candidates))
             for k, fold in enumerate(folds)
         ]
-        trained = iter(self.workers.run(jobs))
+        trained = iter(self.workers(jobs))
         results = []
         for stage, _ in requests:
             layers = [next(trained) for _ in folds]

@@ -5,15 +5,21 @@ setting, takes its steps together, in numpy or on a PyTorch device.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from fewdim._math.arrays import Array
-from fewdim._solvers.backprop import Rows, Weights, gradient, packed, unpacked
+from fewdim._solvers.backprop import (
+    Rows,
+    Weights,
+    loss_gradient,
+    packed,
+    penalty_gradient,
+    unpacked,
+)
+from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
 
@@ -29,55 +35,50 @@ MOMENTUM, SQUARE_MOMENTUM, EPSILON = 0.9, 0.99, 1e-8
 FLUSH, FLUSH_EVERY = 1e-12, 16
 
 
-@dataclass(frozen=True)
-class Device:
-    """An array library, with the ways into its single-precision arrays and back to numpy."""
-
-    xp: ModuleType
-    put: Callable[[Array], Any]
-    get: Callable[[Any], Array]
-
-
-NUMPY = Device(np, lambda array: array.astype(np.float32, copy=False), np.asarray)
-
-
 def adam(
     batch: list[Layers],
     samples: list[Sample],
     rngs: list[np.random.Generator],
     steps: int,
-    device: Device = NUMPY,
-    rate: float = RATE,
+    device: Device,
 ) -> list[Layers]:
-    """Train layers that are all deep or all not, with the rate annealed to zero."""
+    """Train layers that are all deep or all not, on samples of one table.
+
+    The rate is annealed to zero. Each network's result does not depend on the others in its batch.
+    """
     xp, loss = device.xp, samples[0].table.loss
     weights, constants = packed(batch, device.put)
     flat, weights = _as_one_vector(weights, xp)
-    rates, views = _as_one_vector(Weights(*(xp.ones_like(part) for part in weights)), xp)
+    ones = Weights(*(xp.ones_like(part) for part in weights))
+    decays = _flat(penalty_gradient(ones, constants), xp)
+    rates, views = _as_one_vector(ones, xp)
     first = views.Q if constants.deep else views.U
     first *= min(1, math.sqrt(FULL_RATE_INPUTS / first.shape[-1]))
+
     mean, square = xp.zeros_like(flat), xp.zeros_like(flat)
     with_slopes = any(layers.setting.slope_weight for layers in batch)
-    for step in range(1, steps + 1):
-        rows = _draw(samples, rngs, with_slopes, device)
-        grad = xp.concatenate([p.reshape(-1) for p in gradient(weights, constants, rows, loss, xp)])
-        mean += (1 - MOMENTUM) * (grad - mean)
-        square += (1 - SQUARE_MOMENTUM) * (grad * grad - square)
+    for step, rows in enumerate(_batches(samples, rngs, steps, with_slopes, device), 1):
+        gradient = _flat(loss_gradient(weights, constants, rows, loss, xp)[1], xp) + decays * flat
+        mean += (1 - MOMENTUM) * (gradient - mean)
+        square += (1 - SQUARE_MOMENTUM) * (gradient * gradient - square)
         done = step / (steps + 1)
-        size = rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        size = RATE * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         size *= math.sqrt(1 - SQUARE_MOMENTUM**step) / (1 - MOMENTUM**step)
         flat -= size * rates * mean / (xp.sqrt(square) + EPSILON)
         if step % FLUSH_EVERY == 0:
             flat *= abs(flat) > FLUSH
             mean *= abs(mean) > FLUSH
             square += FLUSH**2
-    return unpacked(Weights(*(device.get(part).astype(np.float64) for part in weights)), batch)
+    return unpacked(Weights(*map(device.get, weights)), batch)
+
+
+def _flat(weights: Weights, xp: ModuleType) -> Any:
+    return xp.concatenate([part.reshape(-1) for part in weights])
 
 
 def _as_one_vector(weights: Weights, xp: ModuleType) -> tuple[Any, Weights]:
     """A flat copy of the weights, and views of it in their shapes."""
-    flat = xp.concatenate([part.reshape(-1) for part in weights])
-    views, start = [], 0
+    flat, views, start = _flat(weights, xp), [], 0
     for part in weights:
         size = math.prod(part.shape)
         views.append(flat[start : start + size].reshape(part.shape))
@@ -85,16 +86,25 @@ def _as_one_vector(weights: Weights, xp: ModuleType) -> tuple[Any, Weights]:
     return flat, Weights(*views)
 
 
-def _draw(
-    samples: list[Sample], rngs: list[np.random.Generator], with_slopes: bool, device: Device
-) -> Rows:
-    table = samples[0].table
-    picks = [rng.integers(len(s), size=BATCH) for s, rng in zip(samples, rngs, strict=True)]
-    rows = np.array([s.rows[pick] for s, pick in zip(samples, picks, strict=True)])
-    shares = np.array(
-        [s.shares[pick] * (len(s) / BATCH) for s, pick in zip(samples, picks, strict=True)]
-    )
-    parts = [table.inputs(rows), table.Y[rows], shares[..., None]]
+def _batches(
+    samples: list[Sample],
+    rngs: list[np.random.Generator],
+    steps: int,
+    with_slopes: bool,
+    device: Device,
+) -> Iterator[Rows]:
+    """Each step's rows: all those of a small sample, or BATCH of a large one, epoch by epoch."""
+    table, size = samples[0].table, min(BATCH, max(map(len, samples)))
+    rows = np.zeros((steps, len(samples), size), dtype=np.intp)
+    shares = np.zeros((*rows.shape, 1), dtype=np.float32)
+    for k, (sample, rng) in enumerate(zip(samples, rngs, strict=True)):
+        n, taken = len(sample), min(size, len(sample))
+        epochs = [rng.permutation(n) for _ in range(math.ceil(steps * taken / n))]
+        picks = np.concatenate(epochs)[: steps * taken].reshape(steps, taken)
+        rows[:, k, :taken] = sample.rows[picks]
+        shares[:, k, :taken, 0] = sample.shares[picks] * (n / taken)
+    slopes = []
     if with_slopes and table.G is not None:
-        parts += [np.nan_to_num(table.G[rows]), np.isfinite(table.G[rows])]
-    return Rows(*map(device.put, parts))
+        slopes = [device.put(np.nan_to_num(table.G)), device.put(np.isfinite(table.G))]
+    for drawn, weights in zip(device.put_rows(rows), device.put(shares), strict=True):
+        yield Rows(*device.draw(table, drawn), weights, *(part[drawn] for part in slopes))

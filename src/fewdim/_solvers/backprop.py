@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.layers import Layers, balanced
 from fewdim._solvers.losses import Loss
+from fewdim._solvers.problem import Sample
 
 # Keeps the slope of a ReLU defined on its kink, in single precision too.
 LEAST_SOFTNESS = 1e-10
@@ -94,8 +95,29 @@ def unpacked(weights: Weights, batch: list[Layers]) -> list[Layers]:
     return result
 
 
-def gradient(w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType) -> Weights:
-    """Half the gradient of the objective.
+def whole_gradient(layers: Layers, sample: Sample) -> tuple[float, dict[str, Array]]:
+    """The mean loss over a sample of any size, and half the objective's gradient, by name."""
+    table, (weights, constants) = sample.table, packed([layers], np.asarray)
+    loss, total = 0.0, penalty_gradient(weights, constants)
+    for block in row_blocks(len(sample), len(layers.b)):
+        rows, shares = sample.rows[block], sample.shares[block]
+        batch = Rows(table.inputs(rows)[None], table.Y[rows][None], shares[None, :, None])
+        F, parts = loss_gradient(weights, constants, batch, table.loss, np)
+        loss += float(shares @ table.loss.value(F[0], batch.Y[0]))
+        total = Weights(*map(np.add, total, parts))
+    return loss, total._asdict()
+
+
+def penalty_gradient(w: Weights, k: Constants) -> Weights:
+    """Half the gradient of ``alpha C``."""
+    rates = Weights(U=1, T=k.middles, Q=1, g=k.gates, b=0, a=1, c=0)
+    return Weights(*(k.decay * rate * part for rate, part in zip(rates, w, strict=True)))
+
+
+def loss_gradient(
+    w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType
+) -> tuple[Any, Weights]:
+    """The outputs, and half the gradient of the objective's terms for values and slopes.
 
     The L - 3 middle layers are equal, and so are the gates: T and g each get the derivative in
     all their layers together.
@@ -112,7 +134,8 @@ def gradient(w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType) -
     root = xp.sqrt(z * z + k.softness**2)
     H = (z + root) * 0.5
     slope = H / root
-    d_F = -rows.shares * loss.residual(H @ w.a + w.c, rows.Y, xp)
+    F = H @ w.a + w.c
+    d_F = -rows.shares * loss.residual(F, rows.Y, xp)
     d_a = H.mT @ d_F
     d_z = (d_F * w.a.mT if w.a.shape[-1] == 1 else d_F @ w.a.mT) * slope
 
@@ -140,15 +163,8 @@ def gradient(w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType) -
         d_first = d_z.mT @ rows.X if d_W is None else d_z.mT @ rows.X + d_W
         d_U, d_T, d_Q = d_first * through, w.T, w.Q  # T and Q are empty
     d_g = (d_first * first).sum(1)[:, None] * _power_rule(w.g, k.gates) if k.gated else 0 * w.g
-    return Weights(
-        U=d_U + k.decay * w.U,
-        T=d_T + k.decay * k.middles * w.T,
-        Q=d_Q + k.decay * w.Q,
-        g=d_g + k.decay * k.gates * w.g,
-        b=d_z.sum(1)[:, None],
-        a=d_a * k.alive + k.decay * w.a,
-        c=d_F.sum(1)[:, None],
-    )
+    d_b, d_c = d_z.sum(1)[:, None], d_F.sum(1)[:, None]
+    return F, Weights(d_U, d_T, d_Q, d_g, d_b, d_a * k.alive, d_c)
 
 
 def _power_rule(x: Any, power: Any) -> Any:

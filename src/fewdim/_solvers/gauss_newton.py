@@ -1,20 +1,22 @@
-"""Damped Gauss-Newton steps, for small tables.
+"""Damped Gauss-Newton steps.
 
 With the residual r, the Jacobian J, the decay lam and the damping mu, a step minimises
 
-    |J step - r|^2 + lam |weights + step|^2 + mu |step|^2.
+    |J step - r|^2 + lam |weights + step|^2 + mu |step|^2,
 
-The layers are then balanced again, and under the squared loss the output weights are solved for
-exactly. A step that does not lower the objective is tried again with more damping.
+and the layers are then balanced again. A step that does not lower the objective is tried again
+with more damping.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
+from fewdim._solvers.backprop import whole_gradient
 from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
 from fewdim._solvers.losses import Squared
@@ -25,10 +27,14 @@ FIRST_DAMPING = 0.1
 DAMPING_UP, DAMPING_DOWN = 5.0, 3.0
 # After this many rises the step is a gradient step too short to matter.
 TRIALS = 8
-# Two steps running that each gain under this share of the objective end the fit.
-TOLERANCE = 1e-3
+# Two steps running that each gain under this share of the objective end the fit. Past
+# TOLERANCE_ROWS it falls as the statistical error does, with the number of rows.
+TOLERANCE, TOLERANCE_ROWS = 1e-3, 1000
 # Keeps the system for the output weights definite when units coincide.
 JITTER = 1e-14
+
+#: Gives the layers after one step at some damping, or None if round-off defeats the step.
+Stepper: TypeAlias = Callable[[float], Layers | None]
 
 
 class Result(NamedTuple):
@@ -39,38 +45,28 @@ class Result(NamedTuple):
     reason: Literal["converged", "out of steps"]
 
 
-@dataclass(frozen=True)
-class _Point:
-    layers: Layers
-    H: Array
-    root: Array
-    F: Array
-    objective: float
-
-
 def gauss_newton(
-    layers: Layers, sample: Sample, steps: int, tolerance: float = TOLERANCE
+    layers: Layers, sample: Sample, steps: int, curvature_rows: int | None = None
 ) -> Result:
-    """Lower the objective from `layers`, in at most `steps` steps."""
-    loss, decay = sample.table.loss, layers.setting.decay
-    point = _evaluate(layers, sample)
-    damping, slow_steps = FIRST_DAMPING * point.objective, 0
+    """Lower the objective from `layers`, in at most `steps` steps.
+
+    With `curvature_rows`, J^T J is estimated from that many rows. The gradient is still exact.
+    """
+    few = sample.thinned(curvature_rows or len(sample))
+
+    def at(layers: Layers) -> _Exact | _Sketched:
+        return _Exact.at(layers, sample) if few is sample else _Sketched.at(layers, sample, few)
+
+    point, slow_steps = at(layers), 0
+    damping = FIRST_DAMPING * point.objective
+    tolerance = TOLERANCE * min(1, TOLERANCE_ROWS / len(sample))
     for _ in range(steps):
-        curvature = loss.curvature(point.F)
-        scale = np.sqrt(sample.shares[:, None] * curvature)
-        residual = (scale * loss.residual(point.F, sample.Y) / curvature).ravel()
-        jacobian = Jacobian(point.layers, sample.X, point.H, point.H / point.root, scale)
-        solve = jacobian.ridge_solver(decay + damping)
-        pull = jacobian.times(jacobian.decayed)
+        step = point.stepper(damping)
         for trial in range(TRIALS):
-            shrink = decay / (decay + damping)
-            step = solve(residual + shrink * pull, decay + damping)
-            if step is not None:
-                moved = _evaluate(jacobian.moved(step - shrink * jacobian.decayed), sample)
-                if moved.objective < point.objective:
-                    damping /= 1 if trial else DAMPING_DOWN
-                    break
-            damping = DAMPING_UP * damping + decay / DAMPING_UP
+            if (tried := step(damping)) and (moved := at(tried)).objective < point.objective:
+                damping /= 1 if trial else DAMPING_DOWN
+                break
+            damping = DAMPING_UP * damping + layers.setting.decay / DAMPING_UP
         else:
             return Result(point.layers, point.objective, "converged")
         slow_steps = slow_steps + 1 if moved.objective > (1 - tolerance) * point.objective else 0
@@ -80,16 +76,75 @@ def gauss_newton(
     return Result(point.layers, point.objective, "out of steps")
 
 
-def _evaluate(layers: Layers, sample: Sample) -> _Point:
-    z = sample.X @ layers.W.T
-    z += layers.b
-    H, root = units(z, layers.setting.softness)
-    loss = sample.table.loss
-    if isinstance(loss, Squared):
-        layers = _with_best_output(layers, H, sample)
-    F = H @ layers.a + layers.c
-    objective = float(sample.shares @ loss.value(F, sample.Y)) + layers.penalty()
-    return _Point(layers, H, root, F, objective)
+@dataclass(frozen=True)
+class _Exact:
+    """Layers on a small sample. Under the squared loss the output weights are solved for."""
+
+    layers: Layers
+    objective: float
+    sample: Sample
+    H: Array
+    root: Array
+    F: Array
+
+    @classmethod
+    def at(cls, layers: Layers, sample: Sample, solve_output: bool = True) -> "_Exact":
+        z = sample.X @ layers.W.T
+        z += layers.b
+        H, root = units(z, layers.setting.softness)
+        loss = sample.table.loss
+        if solve_output and isinstance(loss, Squared):
+            layers = _with_best_output(layers, H, sample)
+        F = H @ layers.a + layers.c
+        objective = float(sample.shares @ loss.value(F, sample.Y)) + layers.penalty()
+        return cls(layers, objective, sample, H, root, F)
+
+    def linearised(self) -> tuple[Jacobian, Array]:
+        """J and r, with each row scaled by the root of its weight and of the loss's curvature."""
+        sample, loss = self.sample, self.sample.table.loss
+        curvature = loss.curvature(self.F)
+        scale = np.sqrt(sample.shares[:, None] * curvature)
+        residual = scale * loss.residual(self.F, sample.Y) / curvature
+        return Jacobian(self.layers, sample.X, self.H, self.H / self.root, scale), residual.ravel()
+
+    def stepper(self, least_damping: float) -> Stepper:
+        decay, (jacobian, residual) = self.layers.setting.decay, self.linearised()
+        solve, pull = jacobian.ridge_solver(decay + least_damping), jacobian.times(jacobian.decayed)
+
+        def step(damping: float) -> Layers | None:
+            # Measured from the step that decay alone would take, the rest is ridge regression.
+            shrink = decay / (decay + damping)
+            rest = solve(residual + shrink * pull, decay + damping)
+            return None if rest is None else jacobian.moved(rest - shrink * jacobian.decayed)
+
+        return step
+
+
+@dataclass(frozen=True)
+class _Sketched:
+    """Layers on a large sample, which is passed over a block at a time."""
+
+    layers: Layers
+    objective: float
+    few: Sample
+    gradient: dict[str, Array]
+
+    @classmethod
+    def at(cls, layers: Layers, sample: Sample, few: Sample) -> "_Sketched":
+        loss, gradient = whole_gradient(layers, sample)
+        return cls(layers, loss + layers.penalty(), few, gradient)
+
+    def stepper(self, least_damping: float) -> Stepper:
+        decay = self.layers.setting.decay
+        jacobian, _ = _Exact.at(self.layers, self.few, solve_output=False).linearised()
+        solve = jacobian.normal_solver(decay + least_damping)
+        descent = -jacobian.flat_gradient(self.gradient)
+
+        def step(damping: float) -> Layers | None:
+            whole = solve(descent, decay + damping)
+            return None if whole is None else jacobian.moved(whole)
+
+        return step
 
 
 def _with_best_output(layers: Layers, H: Array, sample: Sample) -> Layers:

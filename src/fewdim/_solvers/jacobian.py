@@ -1,10 +1,11 @@
 """The Jacobian of a network's outputs in its weights, and ridge regression on it."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import blas, lapack
 
 from fewdim._math.arrays import Array
 from fewdim._solvers.layers import Layers, balanced
@@ -14,6 +15,10 @@ from fewdim._solvers.layers import Layers, balanced
 SINGLE_PRECISION_RIDGE = 1e-6
 # The output bias is free of decay; scaling its column up frees it of the damping too.
 BIAS_GAIN = 10.0
+
+#: A function of a right-hand side and a ridge. It gives None if round-off has made the system
+#: indefinite, which a larger ridge mends.
+Solver: TypeAlias = Callable[[Array, float], Array | None]
 
 
 class Jacobian:
@@ -75,49 +80,65 @@ class Jacobian:
         blocks = [((left.T * v) @ right).ravel() for left, right in self.products]
         return np.concatenate([v @ self.columns, *blocks])
 
-    def ridge_solver(self, least_ridge: float) -> Callable[[Array, float], Array | None]:
-        """A function of (r, ridge): the x with the least ``|J x - r|^2 + ridge |x|^2``.
+    def flat_gradient(self, parts: dict[str, Array]) -> Array:
+        """A gradient in the layers' weights, by their names, as one in the flat vector."""
+        m = self.layers.setting.gates
+        gates = [parts["g"] / m**0.5] if m else []
+        ordered = [parts["a"], BIAS_GAIN * parts["c"], parts["b"], *gates, parts["U"], parts["Q"]]
+        return np.concatenate([part.ravel() for part in ordered])
 
-        It factors the smaller of ``J^T J`` and ``J J^T``, and gives None if round-off has made
-        that indefinite.
-        """
+    def ridge_solver(self, least_ridge: float) -> Solver:
+        """Gives the x with the least ``|J x - r|^2 + ridge |x|^2``, by the smaller Gram matrix."""
+        if len(self.columns) >= len(self.decayed):
+            normal = self.normal_solver(least_ridge)
+            return lambda r, ridge: normal(self.transposed_times(r), ridge)
+        columns, products = self._in_precision_for(least_ridge)
+        terms = [_gram(left) for left, _ in products]
+        for term, (_, right) in zip(terms, products, strict=True):
+            term *= _gram(right)
+        gram = _gram(columns)
+        for term in terms:
+            gram += term
+
+        def solve(r: Array, ridge: float) -> Array | None:
+            v = _solved(gram, r, ridge)
+            return None if v is None else self.transposed_times(v)
+
+        return solve
+
+    def normal_solver(self, least_ridge: float) -> Solver:
+        """Gives ``(J^T J + ridge I)^-1 v``."""
+        columns, products = self._in_precision_for(least_ridge)
+        blocks = [np.einsum("ij,ik->ijk", *pair).reshape(len(columns), -1) for pair in products]
+        return partial(_solved, _gram(np.concatenate([columns, *blocks], axis=1).T))
+
+    def _in_precision_for(self, ridge: float) -> tuple[Array, list[tuple[Array, Array]]]:
         trace = np.vdot(self.columns, self.columns) + sum(
             np.einsum("ij,ij->i", left, left) @ np.einsum("ij,ij->i", right, right)
             for left, right in self.products
         )
-        dtype = np.float32 if least_ridge > SINGLE_PRECISION_RIDGE * trace else np.float64
-        columns = self.columns.astype(dtype, copy=False)
-        products = [
-            (_narrowed(left, dtype), _narrowed(right, dtype)) for left, right in self.products
+        if ridge < SINGLE_PRECISION_RIDGE * trace:
+            return self.columns, self.products
+        single = partial(np.asarray, dtype=np.float32)
+        return single(self.columns), [
+            (single(left), single(right)) for left, right in self.products
         ]
-        syrk, posv = get_blas_funcs("syrk", dtype=dtype), get_lapack_funcs("posv", dtype=dtype)
-        by_rows = len(columns) < len(self.decayed)
-        if by_rows:
-            gram = None
-            for left, right in products:
-                term = syrk(1.0, left.T, trans=1, lower=1)
-                term *= syrk(1.0, right.T, trans=1, lower=1)
-                gram = term if gram is None else np.add(gram, term, out=gram)
-            gram = syrk(1.0, columns.T, 1.0, gram, trans=1, lower=1, overwrite_c=1)
-        else:
-            blocks = [np.einsum("ij,ik->ijk", *pair).reshape(len(columns), -1) for pair in products]
-            gram = syrk(1.0, np.concatenate([columns, *blocks], axis=1).T, lower=1)
-
-        def solve(r: Array, ridge: float) -> Array | None:
-            system = gram.copy(order="F")
-            system.T.flat[:: len(system) + 1] += ridge
-            right_side = r if by_rows else self.transposed_times(r)
-            _, x, failed = posv(system, right_side.astype(dtype), lower=1, overwrite_a=1)
-            if failed:
-                return None
-            x = x.astype(np.float64)
-            return self.transposed_times(x) if by_rows else x
-
-        return solve
 
 
-def _narrowed(matrix: Array, dtype: Any) -> Array:
-    return matrix.astype(dtype, copy=False)
+def _gram(A: Array) -> Array:
+    """The lower triangle of ``A A^T``. BLAS reads A in place, in either memory order."""
+    syrk = blas.ssyrk if A.dtype == np.float32 else blas.dsyrk
+    return np.asarray(
+        syrk(1.0, A, lower=1) if A.flags.f_contiguous else syrk(1.0, A.T, trans=1, lower=1)
+    )
+
+
+def _solved(gram: Array, v: Array, ridge: float) -> Array | None:
+    posv = lapack.sposv if gram.dtype == np.float32 else lapack.dposv
+    system = gram.copy(order="F")
+    system.T.flat[:: len(system) + 1] += ridge
+    _, x, failed = posv(system, v.astype(gram.dtype), lower=1, overwrite_a=1)
+    return None if failed else x.astype(np.float64)
 
 
 def _split(flat: Array, shapes: list[tuple[int, ...]]) -> list[Array]:

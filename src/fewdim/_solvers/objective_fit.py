@@ -9,7 +9,7 @@ from fewdim._math.network import Network
 from fewdim._solvers.gauss_newton import Result, gauss_newton
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Sample, Setting, Table
-from fewdim._solvers.train import Stage, train
+from fewdim._solvers.train import Job, Stage, train
 
 STARTS = 3
 STEPS = 15
@@ -44,22 +44,22 @@ def minimise_objective(
 
 def _from_one_start(goal: Setting, sample: Sample, width: int, seed: tuple[int, ...]) -> Result:
     setting = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
-    layers, count = train(Stage(setting, width, STEPS), None, sample, seed), 0
+    layers, count = train(Job(Stage(setting, width, STEPS), None, sample, seed)), 0
     while setting.alpha > goal.alpha:
         setting, count = (
             replace(setting, alpha=max(setting.alpha / ALPHA_STEP, goal.alpha)),
             count + 1,
         )
-        layers = train(Stage(setting, width, STEPS, SHAKE), layers, sample, (*seed, count))
+        layers = train(Job(Stage(setting, width, STEPS, SHAKE), layers, sample, (*seed, count)))
 
     best = latest = gauss_newton(layers, sample, 2 * STEPS)
     while layers.deep and latest.layers.rank > 1:
         stage = Stage(replace(setting, rank=latest.layers.rank - 1), width, STEPS)
-        latest = gauss_newton(train(stage, latest.layers, sample, seed), sample, STEPS)
+        latest = gauss_newton(train(Job(stage, latest.layers, sample, seed)), sample, STEPS)
         best = min(best, latest, key=lambda result: result.objective)
 
     stage, finishes = Stage(replace(best.layers.setting, softness=0.0), width, 2 * STEPS), []
     for count in range(FINISHES):
-        best = gauss_newton(train(stage, best.layers, sample, (*seed, count)), sample, STEPS)
+        best = gauss_newton(train(Job(stage, best.layers, sample, (*seed, count))), sample, STEPS)
         finishes.append(best)
     return min(finishes, key=lambda result: result.objective)

@@ -8,7 +8,7 @@ where C is the mean over the L + m layers of their squared weights. With m = 0 i
 poster's C_L.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,11 +51,16 @@ class Table:
     loss: Loss
     G: Array | None = None
 
-    def inputs(self, rows: Array) -> Array:
+    def inputs(self, rows: Array | slice) -> Array:
         """The scaled inputs of these rows, as float64."""
         block: Array = self.X[rows] - self.mean
         block *= self.gain
         return block
+
+    def part(self, rows: Array) -> "Table":
+        """A copy of these rows."""
+        G = None if self.G is None else self.G[rows]
+        return replace(self, X=self.X[rows], Y=self.Y[rows], G=G)
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,21 @@ import numpy as np
 
 from fewdim._solvers import moves
 from fewdim._solvers.adam import adam
+from fewdim._solvers.devices import Device
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample, Setting
 
-SHARPENING = (0.1, 0.02, 0.004)
+# Units that one stage may add.
 NEW_UNITS = 8
-GAUSS_NEWTON_FLOPS = 6e8
+# Gauss-Newton stalls at true kinks, so it nears them through these rounded ones.
+SHARPENING = (0.1, 0.02, 0.004)
+# What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
+# fewer folds to train and more precision to gain.
+FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 3e9
+# J^T J is estimated well enough from this many rows for each weight.
+ROWS_A_WEIGHT = 5
+# Adam's steps for each Gauss-Newton step that they stand in for.
 ADAM_STEPS = 50
 
 
@@ -27,38 +35,66 @@ class Stage:
     grow: bool = True
 
 
-def train(stage: Stage, start: Layers | None, sample: Sample, seed: tuple[int, ...]) -> Layers:
-    rng = np.random.default_rng(seed)
-    layers = prepared(stage, start, sample, rng)
-    if suits_gauss_newton(layers, sample):
-        # Gauss-Newton stalls at true kinks, so it nears them through rounded ones.
-        for softness in () if stage.setting.softness else SHARPENING:
-            rounded = layers.under(replace(stage.setting, softness=softness))
-            layers = gauss_newton(rounded, sample, stage.steps).layers.under(stage.setting)
-        return gauss_newton(layers, sample, stage.steps).layers
-    return adam([layers], [sample], [rng], stage.steps * ADAM_STEPS)[0]
+@dataclass(frozen=True)
+class Job:
+    """A stage for one network, from `start` or else from scratch. The seed decides the result."""
+
+    stage: Stage
+    start: Layers | None
+    sample: Sample
+    seed: tuple[int, ...]
 
 
-def prepared(
-    stage: Stage, start: Layers | None, sample: Sample, rng: np.random.Generator
-) -> Layers:
-    if start is None:
+def train(job: Job) -> Layers:
+    """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
+    rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
+    layers = _prepared(job, rng)
+    rows = affordable_rows(layers, len(sample))
+    if not rows:
+        return adam([layers], [sample], [rng], stage.steps * ADAM_STEPS, Device())[0]
+    for softness in () if stage.setting.softness else SHARPENING:
+        rounded = layers.under(replace(stage.setting, softness=softness))
+        layers = gauss_newton(rounded, sample, stage.steps, rows).layers.under(stage.setting)
+    return gauss_newton(layers, sample, stage.steps, rows).layers
+
+
+def train_together(jobs: list[Job], device: Device) -> list[Layers]:
+    """Train jobs on one table by Adam, in as few batched computations as their shapes allow."""
+    rngs = [np.random.default_rng(job.seed) for job in jobs]
+    layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
+    batches: dict[tuple[bool, int], list[int]] = {}
+    for k, job in enumerate(jobs):
+        batches.setdefault((layers[k].deep, job.stage.steps), []).append(k)
+    for (_, steps), ks in batches.items():
+        starts, samples = [layers[k] for k in ks], [jobs[k].sample for k in ks]
+        trained = adam(starts, samples, [rngs[k] for k in ks], steps * ADAM_STEPS, device)
+        for k, result in zip(ks, trained, strict=True):
+            layers[k] = result
+    return layers
+
+
+def affordable_rows(layers: Layers, n: int) -> int:
+    """How many of n rows a Gauss-Newton step can take its curvature from; 0 if too few."""
+    if layers.setting.slope_weight:  # each row would bring d more residuals
+        return 0
+    (K, d), outputs = layers.W.shape, layers.a.shape[1]
+    weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.setting.gates)
+    budget, residuals = min(FLOPS + FLOPS_A_ROW * n, MOST_FLOPS), n * outputs
+    if residuals < weights:
+        widths = 2 * (K + d + layers.rank) + layers.a.size
+        return n if residuals**3 / 3 + residuals**2 * widths <= budget else 0
+    affordable = int(budget / weights**2 - weights / 3)
+    if affordable >= residuals:
+        return n
+    return affordable // outputs if affordable >= ROWS_A_WEIGHT * weights else 0
+
+
+def _prepared(job: Job, rng: np.random.Generator) -> Layers:
+    stage, sample = job.stage, job.sample
+    if job.start is None:
         return moves.random_layers(stage.setting, sample, stage.width, rng)
-    layers = moves.without_dead_units(start.under(stage.setting))
+    layers = moves.without_dead_units(job.start.under(stage.setting))
     if stage.grow:
-        layers = moves.with_new_units(
-            layers, sample, min(NEW_UNITS, stage.width - len(layers.b)), rng
-        )
+        count = min(NEW_UNITS, stage.width - len(layers.b))
+        layers = moves.with_new_units(layers, sample, count, rng)
     return moves.shaken(layers, sample, stage.shake, rng) if stage.shake else layers
-
-
-def suits_gauss_newton(layers: Layers, sample: Sample) -> bool:
-    if layers.setting.slope_weight:
-        return False
-    rows = len(sample) * layers.a.shape[1]
-    weights = layers.U.size + layers.Q.size + layers.a.size + len(layers.b)
-    if rows < weights:
-        flops = rows**3 / 3 + rows**2 * (sum(layers.W.shape) + 2 * layers.rank + layers.a.size)
-    else:
-        flops = weights**3 / 3 + rows * weights**2
-    return bool(flops <= GAUSS_NEWTON_FLOPS)
