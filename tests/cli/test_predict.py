@@ -131,7 +131,9 @@ def test_several_targets_in_a_table_without_a_header(run, predict, beams, tmp_pa
     span, paint = beams.frame.span, beams.frame.paint
     frame = pd.concat([np.exp(span), span, paint, span + paint], axis=1)
     frame.to_csv(table := tmp_path / "bare.csv", index=False, header=False)
-    run("fit", table, "--target", 0, "--target", 3, "--log", 0, "-o", tmp_path / "model")
+    fit = run("fit", table, "--target", 0, "--target", 3, "--log", 0, "-o", tmp_path / "model")
+    assert "log(column 0) and column 3 depend on 2 directions" in fit.out
+    assert "One direction alone reaches" in fit.out
     for new in (frame, frame.iloc[:, 1:3]):
         results, _ = predict(tmp_path / "model", new, "--interval", 0.9, header=False)
         assert list(results.columns) == ["0", "3", "0_lower", "0_upper", "3_lower", "3_upper"]

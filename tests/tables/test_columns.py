@@ -56,13 +56,15 @@ def test_numbers_among_many_failures_are_still_numbers(train):
 
 
 @pytest.mark.parametrize("form", ["{} mm", "{}%", "${}"])
-def test_numbers_with_units_are_not_lost_as_text(train, form):
+@pytest.mark.parametrize("choice", [{}, {"inputs": ["z"]}, {"targets": ["z"]}])
+def test_numbers_with_units_are_not_lost_as_text(train, form, choice):
     with pytest.raises(ValueError, match=r"'z' seems to hold numbers.*line 2.*--drop"):
-        train(table(z=[form.format(x) for x in X]))
+        train(table(z=[form.format(x) for x in X]), **choice)
 
 
 def test_categories_are_encoded_and_decoded(train):
-    training, _ = train(table(alloy=ALLOYS, coated=["yes", "no"] * 4))
+    training, notes = train(table(alloy=ALLOYS, coated=["yes", "no"] * 4))
+    assert "'alloy' and 'coated' as categories" in notes
     encoding = training.encoding
     names = ["x", "alloy=brass", "alloy=steel", "alloy=tin", "coated=yes"]
     assert encoding.encoded_names == names

@@ -1,6 +1,5 @@
 """The `fewdim` command: its subcommands, and how a failure ends."""
 
-import os
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ import typer
 from fewdim._cli import terminal
 from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
+from fewdim._cli.reproduce import reproduce
 
 USER_ERROR = 2
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(fit)
 app.command()(predict)
+app.command()(reproduce)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,8 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
     except OSError as error:
-        named = error.filename is not None and error.strerror
-        terminal.error(f"{os.fsdecode(error.filename)}: {error.strerror}." if named else error)
+        where = "" if error.filename is None else f"{error.filename}: "
+        terminal.error(f"{where}{error.strerror or error}.")
         return USER_ERROR
     except (ValueError, ImportError, MemoryError) as error:
         terminal.error(str(error) or "There is not enough memory for this job.")

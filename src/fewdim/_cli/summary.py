@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fewdim._columns.column import Column
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
 from fewdim._tables.wording import counted, listed
@@ -46,7 +47,7 @@ def _plain(values: Array | float) -> Any:
 def as_lines(model: Any, n_rows: int) -> list[str]:
     encoding = encoding_of(model)
     classes = hasattr(model, "classes_")
-    targets = [c.name if classes else c.encoded_names[0] for c in encoding.targets]
+    targets = [_title(column) for column in encoding.targets]
     measure = "accuracy" if classes else "R²"
     inputs = counted(len(encoding.inputs), "input")
     if model.rank_:
@@ -63,11 +64,18 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
     if len(targets) > 1:
         scores = zip(targets, model.output_scores_, strict=True)
         lines += [f"  {_score(score)}  {name}" for name, score in scores]
+    if model.rank_ > 1:
+        lines.append(f"One direction alone reaches {_score(model.rank_scores_[1])}.")
     lines += ["", *_rank_table(model, measure)]
     if model.rank_:
         lines += ["", *_directions(model.loadings_, encoding.encoded_names)]
         lines += ["", *_ranking(encoding.by_input(model.feature_importances_))]
     return lines
+
+
+def _title(target: Column) -> str:
+    name = f"column {target.name}" if target.name.isdecimal() else target.name
+    return f"log({name})" if target.log else name
 
 
 def _decimals(score: float) -> int:

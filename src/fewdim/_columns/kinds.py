@@ -65,7 +65,7 @@ def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
     if _mostly(_DATE, distinct):
         return "dates"
     values = len(set(map(spelling_key, distinct)))
-    if values > min(MAX_CATEGORIES, max(len(present) // ROWS_PER_CATEGORY, 2)):
+    if not _are_few(values, len(present)):
         if not _INDEX_NAME.fullmatch(name):
             refuse_dressed_numbers(cells, name, unit)
         return "free text"
@@ -74,10 +74,16 @@ def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
     return "one value throughout" if values == 1 else None
 
 
+def _are_few(values: int, rows: int) -> bool:
+    return values <= min(MAX_CATEGORIES, max(rows // ROWS_PER_CATEGORY, 2))
+
+
 def refuse_dressed_numbers(cells: pd.Series, name: str, unit: str) -> None:
-    """Stop at a column such as "12.5 mm", which would be lost if it were taken for text."""
+    """Stop at a column such as "12.5 mm", with too many values to serve as a category."""
     words = [cell for cell in cells.dropna().unique() if is_word(cell)]
-    if not _mostly(_DATE, words) and _mostly(_DRESSED, words):
+    if _are_few(len(words), cells.count()) or _mostly(_DATE, words):
+        return
+    if _mostly(_DRESSED, words):
         raise ValueError(
             f"{quoted(name)} seems to hold numbers with a unit or sign, such as "
             f"{quoted(words[0])} on {where(cells.index[cells == words[0]][:1], unit)}. "

@@ -72,6 +72,8 @@ def prepare(table: Table, request: Request) -> Training:
         raise ValueError("A fit takes one target of classes, or any number of numeric ones.")
 
     textual = {at for at in inputs if not kinds.holds_numbers(cells[at])}
+    for at in textual.intersection(roles.inputs):
+        kinds.refuse_dressed_numbers(cells[at], table.names[at], table.unit)
     textual |= {*roles.groups, *(roles.targets if classify else [])}
     roles.check(inputs, textual)
     used = [*roles.targets, *inputs, *roles.weights, *roles.groups]
@@ -91,6 +93,8 @@ def prepare(table: Table, request: Request) -> Training:
     encoding = Encoding(
         tuple(map(column, inputs)), tuple(map(column, roles.targets)), not table.has_header
     )
+    if categories := [column.name for column in encoding.inputs if column.categories]:
+        table.notes.append(f"Took the text in {named(categories)} as categories.")
     X = encoding.encode(cells, inputs, table.unit)
     y = _targets(cells, roles.targets, encoding, table.unit)
     weights = _weights(cells[roles.weights[0]], table) if roles.weights else None
@@ -175,8 +179,7 @@ def _is_class(cells: pd.Series, roles: _Roles, table: Table) -> bool:
     if kinds.holds_numbers(cells) or any(map(is_number, cells.unique())):
         return False
     name = table.names[roles.targets[0]]
-    if cells.nunique() > len(cells) // kinds.ROWS_PER_CATEGORY:
-        kinds.refuse_dressed_numbers(cells, name, table.unit)
+    kinds.refuse_dressed_numbers(cells, name, table.unit)
     table.notes.append(f"The target {quoted(name)} is text, so its values are taken as classes.")
     return True
 

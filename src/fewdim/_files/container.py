@@ -27,6 +27,8 @@ def write(path: Path, content: Any, arrays: dict[str, Array]) -> None:
 def read(path: Path) -> tuple[Any, dict[str, Array]]:
     """What `write` was given. Anything else is refused, a foreign file by its header alone."""
     with path.open("rb") as file:
+        if not file.seekable():
+            raise ValueError(f"{path} is a pipe. A model must be loaded from a file.")
         start = file.read(64)
     foreign = ValueError(f"{path} is not a fewdim model file.")
     try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fewdim._tables.options import SPACES
 
 # Lines that only frame a table: rules, code fences, and the hint that Excel reads.
-FRAMING = re.compile(r"\s*(```\w*|sep=.|[-=+|: \t]*[-=]{3}[-=+|: \t]*)\s*")
+FRAMING = re.compile(r"\s*+(```\w*+|sep=.|(?=[-=+|:\s]*?[-=]{3})[-=+|:\s]*+)\s*+")
 
 
 class Record(NamedTuple):
