@@ -1,5 +1,6 @@
 """The array type, input checks and row blocks that the other modules share."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -21,6 +22,16 @@ def finite_array(values: ArrayLike, name: str, *ndims: int) -> Array:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
+
+
+def split(flat: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
+    """Views of one stretch of a vector after another, in these shapes."""
+    parts, start = [], 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        parts.append(flat[start:end].reshape(shape))
+        start = end
+    return parts
 
 
 def row_blocks(n_rows: int, row_size: int) -> Iterator[slice]:

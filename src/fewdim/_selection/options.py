@@ -20,7 +20,7 @@ class Effort:
     patience: int
     #: The kinks' widths that are tried once the directions are found.
     softnesses: tuple[float, ...]
-    #: Rounds of moves from the best candidate.
+    #: The most rounds of moves from the best candidate.
     polishes: int
     #: The most candidates in the final average.
     picks: int
@@ -29,7 +29,7 @@ class Effort:
 EFFORTS = {
     "quick": Effort(((4, 1, 1.0),), 3, 10.0, 1, (0.1, 8.0), 0, 2),
     "normal": Effort(
-        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)), 6, 10**0.5, 2, (0.1, 1.0, 8.0), 1, 8
+        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)), 6, 10**0.5, 2, (0.1, 1.0, 8.0), 3, 8
     ),
     "thorough": Effort(
         ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
@@ -37,7 +37,7 @@ EFFORTS = {
         10**0.5,
         3,
         (0.1, 1.0, 8.0),
-        3,
+        6,
         12,
     ),
 }

@@ -18,20 +18,34 @@ from fewdim._selection.validation import Candidate, Chain, Trials
 from fewdim._solvers.problem import ANY_RANK, Setting
 from fewdim._solvers.train import Stage
 
-FIRST_ALPHA, LAST_ALPHA = 3e-2, 1e-10
+# A path starts where few directions survive on standardised data, and ends where round-off would
+# take over from the penalty. A loss under EXACT is as good as none.
+FIRST_ALPHA, LAST_ALPHA, EXACT = 3e-2, 1e-10, 1e-7
+# The size at which dead directions are revived while exploring; see `moves.shaken`.
 SHAKE = 0.1
-GAIN = 0.98
+# Ratios of two held-out losses: a gain, a tie, and a clear difference.
+GAIN, TIE, CLEAR = 0.98, 1.1, 1.3
+# The ranks to try. Higher ones are reached by cutting a network whose rank is free.
 RANKS = (1, 2, 3, 4, 5, 6, 8, 12)
-REFINE_DEPTH = 3
+# Once the rank is held, the least depth that has a linear layer converges best.
+HELD_DEPTH = 3
+# Polishing multiplies the softness by this, or divides it, whichever way it was going.
+SOFTNESS_STEP = 4.5
+# Given gradients are tried as a hint, and as equal partners of the values.
 SLOPE_WEIGHTS = (0.03, 0.5)
+# The width is WIDTH_RATE * sqrt(rows) within these limits: more rows can settle more kinks.
+WIDTH_RATE, LEAST_WIDTH, MOST_WIDTH = 1.4, 24, 64
+# With more inputs than WIDE, every network has linear layers, of at most WIDE_RANK directions.
+WIDE, WIDE_RANK = 200, 16
 
 
 class Search:
     def __init__(self, trials: Trials, options: Options) -> None:
         self.trials, self.options, self.effort = trials, options, options.effort
         sample = trials.held_out.folds[0].train
-        self.table = sample.table
-        self.width = options.width or int(np.clip(1.4 * np.sqrt(len(sample)), 24, 96))
+        self.table, self.d = sample.table, len(sample.table.gain)
+        width = int(np.clip(WIDTH_RATE * np.sqrt(len(sample)), LEAST_WIDTH, MOST_WIDTH))
+        self.width = options.width or max(width, 2 * (options.rank or 0))
 
     def run(self) -> list[Candidate]:
         """Search, and return the candidates that may be chosen."""
@@ -42,7 +56,10 @@ class Search:
         self.trials.run(self.refine(parent))
         for done in range(self.effort.polishes):
             _progress.report(0.7 + 0.2 * done / self.effort.polishes)
+            before = self.best().loss
             self.trials.run(self.polish())
+            if before <= TIE * self.best().loss:
+                break
         return self.allowed()
 
     def allowed(self) -> list[Candidate]:
@@ -55,6 +72,9 @@ class Search:
         settings = [Setting(L, FIRST_ALPHA, t, gates) for L, gates, t in self.effort.recipes]
         if self.table.G is not None:
             settings += [Setting(2, FIRST_ALPHA, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
+        if self.d > WIDE:
+            rank = max(WIDE_RANK, (self.options.rank or 0) + 1)
+            settings = [replace(s, depth=max(s.depth, HELD_DEPTH), rank=rank) for s in settings]
         return [self.from_scratch(s) for s in dict.fromkeys(map(self.options.pinned, settings))]
 
     def from_scratch(self, setting: Setting) -> Chain:
@@ -67,61 +87,66 @@ class Search:
             yield from self.descend(first, higher, 0, 1, first.loss, 1 / step)
 
     def narrow(self) -> Candidate:
-        """Try ranks, and return the candidate to refine."""
-        free = self.best()
+        """Try ranks, and return the candidate to refine: the lowest rank that ties, if any."""
+        free, known = self.best(), len(self.trials.candidates)
         if self.options.depth == 2:
             return free
-        deep = min(self.allowed(), key=lambda c: c.loss if c.setting.depth > 2 else c.loss / 0.7)
+        # A deep network has already gathered itself into few directions, so it loses less by a cut.
+        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.setting.depth > 2 else CLEAR))
         self.trials.run([self.ranks(deep, free)])
-        capped = [c for c in self.allowed() if c.setting.rank < ANY_RANK]
-        if fixed := [c for c in capped if c.setting.rank == self.options.rank]:
-            return fixed[0]
-        least = min((c.loss for c in capped), default=np.inf)
-        parent = next((c for c in capped if c.loss <= 1.1 * least), free)
-        return free if parent.loss > 1.1 * free.loss else parent
+        held = self.trials.candidates[known:]
+        if held and self.options.rank is not None:
+            return held[-1]
+        least = min((c.loss for c in held), default=np.inf)
+        parent = next((c for c in held if c.loss <= TIE * least), free)
+        return parent if parent.loss <= TIE * free.loss else free
 
     def ranks(self, parent: Candidate, free: Candidate) -> Chain:
         fixed, least = self.options.rank, np.inf
         ranks = RANKS if fixed is None else [r for r in RANKS[:2] if r < fixed] + [max(fixed, 1)]
+        deep = replace(parent.setting, depth=max(parent.setting.depth, HELD_DEPTH))
         for rank in ranks:
-            if rank >= len(self.table.gain):
+            if fixed is None and rank >= self.d:
                 return
-            s = replace(parent.setting, depth=max(parent.setting.depth, 3), rank=rank)
-            result = yield Stage(s, self.width, self.effort.steps), parent
-            if fixed is None and result.loss > 0.95 * least and least < 1.3 * free.loss:
+            result = yield Stage(replace(deep, rank=rank), self.width, self.effort.steps), parent
+            if fixed is None and result.loss * TIE**0.5 > least and least < CLEAR * free.loss:
                 return
             least = min(least, result.loss)
 
     def refine(self, parent: Candidate) -> list[Chain]:
-        s, capped = parent.setting, parent.setting.rank < ANY_RANK
+        s, held = parent.setting, parent.setting.rank < ANY_RANK
+        s = replace(s, depth=HELD_DEPTH) if held else s
+        # Smoother units need larger weights for the same function, so they start at a lower alpha.
         settings = [
-            self.options.pinned(
-                replace(
-                    s,
-                    depth=REFINE_DEPTH if capped else s.depth,
-                    softness=t,
-                    alpha=s.alpha / (1 if t <= 1 else 3),
-                )
-            )
+            replace(s, softness=t, alpha=s.alpha / max(t, 1) ** 0.5)
             for t in self.effort.softnesses
-            if capped or t != s.softness
+            if held or t != s.softness
         ]
         return [
-            self.descend(parent, s, 0 if capped else SHAKE, self.effort.patience)
-            for s in dict.fromkeys(settings)
+            self.descend(parent, s, 0 if held else SHAKE, self.effort.patience)
+            for s in dict.fromkeys(map(self.options.pinned, settings))
         ]
 
     def polish(self) -> list[Chain]:
         best = self.best()
         s = best.setting
-        t = s.softness * (0.2 if s.softness < 1 else 4 if s.softness > 1 else 1)
-        further = replace(s, softness=t, alpha=s.alpha / self.effort.alpha_step)
+        softness = s.softness * SOFTNESS_STEP ** np.sign(s.softness - 1)
+        further = replace(s, softness=softness, alpha=s.alpha / self.effort.alpha_step)
         chains = [self.descend(best, further, best.stage.shake, 1)]
-        if s.rank < ANY_RANK and self.options.rank is None:
-            chains.append(self.descend(best, replace(s, rank=s.rank + 1), SHAKE, 1))
-            if s.rank > 1:
+        if s.rank < self.d:
+            chains.append(self.widen(best))
+            if s.rank > 1 and self.options.rank is None:
                 chains.append(self.descend(best, replace(s, rank=s.rank - 1), 0, 1))
         return chains
+
+    def widen(self, best: Candidate) -> Chain:
+        """Grow a direction, then drop the weakest again: a way out of a wrong subspace too."""
+        s, steps = best.setting, self.effort.steps
+        wider = replace(s, rank=s.rank + 1)
+        grown = yield Stage(wider, self.width, 2 * steps, SHAKE), best
+        if grown.loss < best.loss and self.options.rank is None:
+            yield from self.descend(grown, wider, 0, 1)
+        yield Stage(s, self.width, steps), grown
 
     def descend(
         self,
@@ -132,7 +157,10 @@ class Search:
         least: float = np.inf,
         step: float | None = None,
     ) -> Chain:
-        """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing."""
+        """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing.
+
+        An alpha that the user has fixed is approached in the same stages, whatever they gain.
+        """
         misses, fixed = 0, self.options.alpha
         while True:
             setting = self.options.pinned(setting)
@@ -143,8 +171,8 @@ class Search:
                     return
                 continue
             misses = 0 if parent.loss < GAIN * least else misses + 1
-            if misses >= patience or (parent.loss > 1.15 * least and not shake):
+            if misses >= patience or (parent.loss > TIE * least and not shake):
                 return
             least = min(least, parent.loss)
-            if least < 1e-7 or not LAST_ALPHA <= setting.alpha <= 1:
+            if least < EXACT or not LAST_ALPHA <= setting.alpha <= 1:
                 return

@@ -1,7 +1,7 @@
 """Train a setting on every fold, and judge it by the held-out rows."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -112,7 +112,7 @@ class Trials:
         results = []
         for stage, _ in requests:
             layers = [next(trained) for _ in folds]
-            F = self.held_out.outputs([one.network() for one in layers])
+            F = self.held_out.outputs([replace(one).network() for one in layers])
             results.append(Candidate(stage, layers, F, self.held_out.mean_loss(F)))
         self.candidates += results
         return results

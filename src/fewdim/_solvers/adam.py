@@ -6,17 +6,17 @@ setting, takes its steps together, in numpy or on a PyTorch device.
 
 import math
 from collections.abc import Iterator
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from fewdim._solvers.backprop import (
     Rows,
     Weights,
+    flattened,
     loss_gradient,
     packed,
     penalty_gradient,
+    shaped,
     unpacked,
 )
 from fewdim._solvers.devices import Device
@@ -48,17 +48,20 @@ def adam(
     """
     xp, loss = device.xp, samples[0].table.loss
     weights, constants = packed(batch, device.put)
-    flat, weights = _as_one_vector(weights, xp)
+    flat = flattened(weights, xp)
+    weights = shaped(flat, weights)
     ones = Weights(*(xp.ones_like(part) for part in weights))
-    decays = _flat(penalty_gradient(ones, constants), xp)
-    rates, views = _as_one_vector(ones, xp)
-    first = views.Q if constants.deep else views.U
+    decays = flattened(penalty_gradient(ones, constants), xp)
+    first = ones.Q if constants.deep else ones.U
     first *= min(1, math.sqrt(FULL_RATE_INPUTS / first.shape[-1]))
+    rates = flattened(ones, xp)
 
     mean, square = xp.zeros_like(flat), xp.zeros_like(flat)
     with_slopes = any(layers.setting.slope_weight for layers in batch)
     for step, rows in enumerate(_batches(samples, rngs, steps, with_slopes, device), 1):
-        gradient = _flat(loss_gradient(weights, constants, rows, loss, xp)[1], xp) + decays * flat
+        gradient = (
+            flattened(loss_gradient(weights, constants, rows, loss, xp)[2], xp) + decays * flat
+        )
         mean += (1 - MOMENTUM) * (gradient - mean)
         square += (1 - SQUARE_MOMENTUM) * (gradient * gradient - square)
         done = step / (steps + 1)
@@ -70,20 +73,6 @@ def adam(
             mean *= abs(mean) > FLUSH
             square += FLUSH**2
     return unpacked(Weights(*map(device.get, weights)), batch)
-
-
-def _flat(weights: Weights, xp: ModuleType) -> Any:
-    return xp.concatenate([part.reshape(-1) for part in weights])
-
-
-def _as_one_vector(weights: Weights, xp: ModuleType) -> tuple[Any, Weights]:
-    """A flat copy of the weights, and views of it in their shapes."""
-    flat, views, start = _flat(weights, xp), [], 0
-    for part in weights:
-        size = math.prod(part.shape)
-        views.append(flat[start : start + size].reshape(part.shape))
-        start += size
-    return flat, Weights(*views)
 
 
 def _batches(

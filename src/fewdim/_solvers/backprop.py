@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewdim._math.arrays import Array, row_blocks
+from fewdim._math.arrays import Array, row_blocks, split
 from fewdim._solvers.layers import Layers, balanced
 from fewdim._solvers.losses import Loss
 from fewdim._solvers.problem import Sample
@@ -95,6 +95,15 @@ def unpacked(weights: Weights, batch: list[Layers]) -> list[Layers]:
     return result
 
 
+def flattened(weights: Weights, xp: ModuleType) -> Any:
+    return xp.concatenate([part.reshape(-1) for part in weights])
+
+
+def shaped(flat: Any, like: Weights) -> Weights:
+    """The inverse of `flattened`, as views of `flat`."""
+    return Weights(*split(flat, [part.shape for part in like]))
+
+
 def whole_gradient(layers: Layers, sample: Sample) -> tuple[float, dict[str, Array]]:
     """The mean loss over a sample of any size, and half the objective's gradient, by name."""
     table, (weights, constants) = sample.table, packed([layers], np.asarray)
@@ -102,7 +111,7 @@ def whole_gradient(layers: Layers, sample: Sample) -> tuple[float, dict[str, Arr
     for block in row_blocks(len(sample), len(layers.b)):
         rows, shares = sample.rows[block], sample.shares[block]
         batch = Rows(table.inputs(rows)[None], table.Y[rows][None], shares[None, :, None])
-        F, parts = loss_gradient(weights, constants, batch, table.loss, np)
+        F, _, parts = loss_gradient(weights, constants, batch, table.loss, np)
         loss += float(shares @ table.loss.value(F[0], batch.Y[0]))
         total = Weights(*map(np.add, total, parts))
     return loss, total._asdict()
@@ -116,8 +125,8 @@ def penalty_gradient(w: Weights, k: Constants) -> Weights:
 
 def loss_gradient(
     w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType
-) -> tuple[Any, Weights]:
-    """The outputs, and half the gradient of the objective's terms for values and slopes.
+) -> tuple[Any, Any, Weights]:
+    """The outputs, the slopes' term, and half the gradient of the terms for values and slopes.
 
     The L - 3 middle layers are equal, and so are the gates: T and g each get the derivative in
     all their layers together.
@@ -139,13 +148,14 @@ def loss_gradient(
     d_a = H.mT @ d_F
     d_z = (d_F * w.a.mT if w.a.shape[-1] == 1 else d_F @ w.a.mT) * slope
 
-    d_W = None
+    d_W, slope_error = None, 0.0
     if rows.G is not None:
         W = second @ first_gated if second is not None else first_gated
         paths = slope[:, :, None, :] * w.a.mT[:, None]  # (B, n, m, K): df_o / dz_k
         flat = paths.reshape(len(W), -1, W.shape[1])
-        miss = (flat @ W).reshape(rows.G.shape) - rows.G
-        miss = miss * rows.known * (k.slope_weight * rows.shares)[..., None]
+        error = (flat @ W).reshape(rows.G.shape) - rows.G
+        miss = error * rows.known * (k.slope_weight * rows.shares)[..., None]
+        slope_error = (miss * error).sum()
         miss = miss.reshape(len(W), -1, W.shape[2])
         d_W = flat.mT @ miss
         d_paths = (miss @ W.mT).reshape(paths.shape)
@@ -164,7 +174,7 @@ def loss_gradient(
         d_U, d_T, d_Q = d_first * through, w.T, w.Q  # T and Q are empty
     d_g = (d_first * first).sum(1)[:, None] * _power_rule(w.g, k.gates) if k.gated else 0 * w.g
     d_b, d_c = d_z.sum(1)[:, None], d_F.sum(1)[:, None]
-    return F, Weights(d_U, d_T, d_Q, d_g, d_b, d_a * k.alive, d_c)
+    return F, slope_error, Weights(d_U, d_T, d_Q, d_g, d_b, d_a * k.alive, d_c)
 
 
 def _power_rule(x: Any, power: Any) -> Any:

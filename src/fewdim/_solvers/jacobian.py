@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, split
 from fewdim._solvers.layers import Layers, balanced
 
 # Single precision halves the cost. It is enough while the ridge is at least this share of the
@@ -61,7 +61,7 @@ class Jacobian:
         old = self.layers
         m = old.setting.gates
         shapes = [old.a.shape, old.c.shape, old.b.shape, old.g.shape if m else (0,)]
-        a, c, b, g, U, Q = _split(step, [*shapes, old.U.shape, old.Q.shape])
+        a, c, b, g, U, Q = split(step, [*shapes, old.U.shape, old.Q.shape])
         V = ((old.U + U) * old.middle) @ (old.Q + Q) if old.deep else old.U + U
         g = old.g + g / m**0.5 if m else old.g
         return balanced(old.setting, V, g, old.b + b, old.a + a, old.c + BIAS_GAIN * c)
@@ -69,7 +69,7 @@ class Jacobian:
     def times(self, step: Array) -> Array:
         """``J step``."""
         shapes = [(left.shape[1], right.shape[1]) for left, right in self.products]
-        plain, *blocks = _split(step, [self.columns.shape[1:], *shapes])
+        plain, *blocks = split(step, [self.columns.shape[1:], *shapes])
         change: Array = self.columns @ plain
         for (left, right), block in zip(self.products, blocks, strict=True):
             change += np.einsum("ij,ij->i", left @ block, right)
@@ -139,12 +139,3 @@ def _solved(gram: Array, v: Array, ridge: float) -> Array | None:
     system.T.flat[:: len(system) + 1] += ridge
     _, x, failed = posv(system, v.astype(gram.dtype), lower=1, overwrite_a=1)
     return None if failed else x.astype(np.float64)
-
-
-def _split(flat: Array, shapes: list[tuple[int, ...]]) -> list[Array]:
-    parts, start = [], 0
-    for shape in shapes:
-        size = shape[0] * shape[1] if len(shape) == 2 else shape[0]
-        parts.append(flat[start : start + size].reshape(shape))
-        start += size
-    return parts

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim._solvers import moves
-from fewdim._solvers.adam import adam
+from fewdim._solvers.adam import BATCH, adam
 from fewdim._solvers.devices import Device
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
+from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Sample, Setting
 
 # Units that one stage may add.
@@ -16,12 +17,12 @@ NEW_UNITS = 8
 # Gauss-Newton stalls at true kinks, so it nears them through these rounded ones.
 SHARPENING = (0.1, 0.02, 0.004)
 # What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
-# fewer folds to train and more precision to gain.
+# fewer folds to train and more precision to gain. It may always cost what Adam would.
 FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 3e9
 # J^T J is estimated well enough from this many rows for each weight.
 ROWS_A_WEIGHT = 5
-# Adam's steps for each Gauss-Newton step that they stand in for.
-ADAM_STEPS = 50
+# First-order steps for each Gauss-Newton step that they stand in for.
+ADAM_STEPS, LBFGS_STEPS = 50, 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def train(job: Job) -> Layers:
     rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
     layers = _prepared(job, rng)
     rows = affordable_rows(layers, len(sample))
+    if stage.setting.slope_weight and len(sample) <= 2 * BATCH:
+        return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
     if not rows:
         return adam([layers], [sample], [rng], stage.steps * ADAM_STEPS, Device())[0]
     for softness in () if stage.setting.softness else SHARPENING:
@@ -79,7 +82,8 @@ def affordable_rows(layers: Layers, n: int) -> int:
         return 0
     (K, d), outputs = layers.W.shape, layers.a.shape[1]
     weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.setting.gates)
-    budget, residuals = min(FLOPS + FLOPS_A_ROW * n, MOST_FLOPS), n * outputs
+    adam_flops = ADAM_STEPS * 4 * min(n, BATCH) * weights
+    budget, residuals = max(min(FLOPS + FLOPS_A_ROW * n, MOST_FLOPS), adam_flops), n * outputs
     if residuals < weights:
         widths = 2 * (K + d + layers.rank) + layers.a.size
         return n if residuals**3 / 3 + residuals**2 * widths <= budget else 0

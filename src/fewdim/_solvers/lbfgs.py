@@ -1,0 +1,51 @@
+"""L-BFGS on the literal layers, for small tables with gradients.
+
+There each row brings d more residuals, too many for Gauss-Newton, while the whole sample is still
+one cheap batch.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fewdim._math.arrays import Array
+from fewdim._solvers.backprop import (
+    Rows,
+    Weights,
+    flattened,
+    loss_gradient,
+    packed,
+    penalty_gradient,
+    shaped,
+    unpacked,
+)
+from fewdim._solvers.layers import Layers
+from fewdim._solvers.problem import Sample
+
+# The run ends once a step gains under this share of the objective at the start.
+TOLERANCE = 1e-6
+
+
+def lbfgs(layers: Layers, sample: Sample, steps: int) -> Layers:
+    """Lower the objective, with its term for the slopes, in at most `steps` steps."""
+    table, (like, constants) = sample.table, packed([layers], np.asarray)
+    assert table.G is not None
+    G = table.G[sample.rows][None]
+    rows = Rows(
+        sample.X[None],
+        sample.Y[None],
+        sample.shares[None, :, None],
+        np.nan_to_num(G),
+        np.isfinite(G),
+    )
+    decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        F, slope_error, parts = loss_gradient(shaped(flat, like), constants, rows, table.loss, np)
+        pull = decays * flat
+        value = sample.shares @ table.loss.value(F[0], sample.Y) + slope_error + pull @ flat
+        return float(value), 2 * (flattened(parts, np) + pull)
+
+    start = flattened(like, np)
+    options = {"maxiter": steps, "ftol": TOLERANCE * min(objective(start)[0], 1), "gtol": 0}
+    end = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+    return unpacked(shaped(end, like), [layers])[0]
