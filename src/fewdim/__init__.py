@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
+    from fewdim._tools.bootstrap import bootstrap
 
 __all__ = [
     "ActiveSubspace",
     "MultiIndexClassifier",
     "MultiIndexRegressor",
     "Network",
+    "bootstrap",
     "load",
     "principal_angles",
     "representation_cost",
@@ -29,6 +31,7 @@ _HOMES = {
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
+    "bootstrap": "_tools.bootstrap",
     "load": "_files.models",
     "principal_angles": "_math.angles",
     "representation_cost": "_math.cost",

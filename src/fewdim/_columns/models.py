@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import validate_data
 
 from fewdim._columns.column import Column
 from fewdim._columns.encoding import Encoding
-from fewdim._estimators.base import MultiIndexModel
+from fewdim._estimators.base import DTYPES, MultiIndexModel
 from fewdim._estimators.classifier import MultiIndexClassifier
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.arrays import Array
@@ -69,6 +70,18 @@ def on_encoded(model: Any) -> Any:
     left_out = ("_encoding", "feature_names_in_")
     bare.__dict__.update(item for item in vars(model).items() if item[0] not in left_out)
     return bare
+
+
+def encoded_table(model: Any, X: Any, y: Any) -> tuple[Array, Any, Array | float]:
+    """Rows as the model takes them, for `on_encoded`, and the `slope_factors` at those rows."""
+    if not isinstance(model, _OnTable) or model._encoding is None:
+        return validate_data(model, X, reset=False, dtype=DTYPES), y, 1.0
+    X = model._encoding.encode_frame(X)
+    if isinstance(model, MultiIndexClassifier):
+        return X, y, 1.0
+    y = np.asarray(y, dtype=np.float64)
+    Y = Encoding(model._encoding.targets, (), False).encode_frame(y.reshape(len(y), -1))
+    return X, Y.reshape(y.shape), model._encoding.slope_factors(X, Y)
 
 
 def encoding_of(model: Any) -> Encoding:

@@ -1,50 +1,52 @@
 """Train the chosen candidates on every row, and average them."""
 
 from dataclasses import replace
-from math import ceil
+from math import ceil, sqrt
 
 from fewdim._math.network import Network
 from fewdim._selection.averaging import Blend, average
+from fewdim._selection.folds import MOST_TRAINING
+from fewdim._selection.options import Options
 from fewdim._selection.workers import Workers
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.backprop import objective_and_gradient
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.train import Job
 
-NETWORKS = 20
-ROWS = 4000
-WORSE = 1.25
+# A candidate starts from more of its folds' networks the more it weighs: this many at weight 1,
+# for each candidate that the blend may hold.
+STARTS = 2.5
+# A network whose objective is this much over its siblings' is in a poor minimum, and is left out.
+POOR = 1.25
+# From the search's estimate, a few Newton steps over a huge table gain all that its rows offer.
+HUGE_TABLE_STEPS = 3
 
 
-def refitted(blend: Blend, sample: Sample, workers: Workers, seed: int) -> Network:
-    starts = {
-        c: [
-            c.layers[(place + k) % len(c.layers)]
-            for k in range(min(ceil(NETWORKS * weight), len(c.layers)))
-        ]
-        for place, (c, weight) in enumerate(blend.items())
-    }
-    jobs = [
-        Job(
-            replace(c.stage, steps=2 * c.stage.steps, shake=0.0, grow=False),
-            start,
-            sample,
-            (seed, k),
-        )
-        for c in blend
-        for k, start in enumerate(starts[c])
-    ]
-    trained = iter(workers(jobs))
+def refitted(
+    blend: Blend, sample: Sample, searched_rows: int, options: Options, workers: Workers, seed: int
+) -> Network:
+    """The blend, with its networks trained further on `sample`."""
+    steps = HUGE_TABLE_STEPS if len(sample) > 2 * MOST_TRAINING else 2 * options.effort.steps
+    jobs = []
+    for place, (candidate, weight) in enumerate(blend.items()):
+        # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
+        alpha = options.alpha or candidate.setting.alpha * sqrt(searched_rows / len(sample))
+        setting, starts = replace(candidate.setting, alpha=alpha), candidate.layers
+        stage = replace(candidate.stage, setting=setting, steps=steps, shake=0.0, grow=False)
+        count = min(ceil(STARTS * options.effort.picks * weight), len(starts))
+        jobs.append([
+            Job(stage, starts[(place + k) % len(starts)], sample, (seed, place, k))
+            for k in range(count)
+        ])  # fmt: skip
+    trained = iter(workers([job for siblings in jobs for job in siblings]))
+
     networks, weights = [], []
-    for candidate, weight in blend.items():
-        runs = [next(trained) for _ in starts[candidate]]
-        values = [objective(layers, sample) for layers in runs]
-        kept = [r.network() for r, v in zip(runs, values, strict=True) if v <= WORSE * min(values)]
-        networks += kept
-        weights += [weight / len(kept)] * len(kept)
+    for siblings, weight in zip(jobs, blend.values(), strict=True):
+        runs = [next(trained) for _ in siblings]
+        if len(runs) > 1:
+            values = [objective_and_gradient(layers, sample)[0] for layers in runs]
+            runs = [
+                run for run, value in zip(runs, values, strict=True) if value <= POOR * min(values)
+            ]
+        networks += [layers.network() for layers in runs]
+        weights += [weight / len(runs)] * len(runs)
     return average(networks, weights)
-
-
-def objective(layers: Layers, sample: Sample) -> float:
-    sample = sample.thinned(ROWS)
-    losses = sample.table.loss.value(layers.network().predict(sample.X), sample.Y)
-    return float(sample.shares @ losses) + layers.penalty()

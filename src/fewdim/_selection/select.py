@@ -1,6 +1,6 @@
 """From folds to one reduced network, in scaled units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from fewdim._selection.validation import HeldOut, Trials
 from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.train import Stage
+
+# Averaging lowers variance, of which a large table leaves little, and each part costs passes over
+# all its rows. So the parts times the rows are kept under this.
+AVERAGED_ROWS = 400_000
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,16 @@ class Selection:
 def select(
     everything: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
 ) -> Selection:
+    picks = min(options.effort.picks, max(AVERAGED_ROWS // len(everything), 1))
+    options = replace(options, effort=replace(options.effort, picks=picks))
     held_out = HeldOut(folds)
     candidates = Search(Trials(held_out, workers, seed), options).run()
     _progress.report(0.9)
     rungs = ladder(candidates, held_out, options)
     rank = fewest(rungs, held_out) if options.rank is None else options.rank
     blend = rungs[rank].blend
-    cutter = Cutter(refitted(blend, everything, workers, seed), everything, len(rungs) - 1)
+    network = refitted(blend, everything, len(folds[0].train), options, workers, seed)
+    cutter = Cutter(network, everything, len(rungs) - 1)
     if rank:
         link = cutter.link(rank)
     else:

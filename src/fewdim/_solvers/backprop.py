@@ -104,17 +104,26 @@ def shaped(flat: Any, like: Weights) -> Weights:
     return Weights(*split(flat, [part.shape for part in like]))
 
 
-def whole_gradient(layers: Layers, sample: Sample) -> tuple[float, dict[str, Array]]:
-    """The mean loss over a sample of any size, and half the objective's gradient, by name."""
-    table, (weights, constants) = sample.table, packed([layers], np.asarray)
-    loss, total = 0.0, penalty_gradient(weights, constants)
+def objective_and_gradient(layers: Layers, sample: Sample) -> tuple[float, Weights]:
+    """The objective over a sample of any size, and half its gradient, a block at a time."""
+    weights, constants = packed([layers], np.asarray)
+    value, total = layers.penalty(), penalty_gradient(weights, constants)
+    loss, with_slopes = sample.table.loss, bool(layers.setting.slope_weight)
     for block in row_blocks(len(sample), len(layers.b)):
-        rows, shares = sample.rows[block], sample.shares[block]
-        batch = Rows(table.inputs(rows)[None], table.Y[rows][None], shares[None, :, None])
-        F, _, parts = loss_gradient(weights, constants, batch, table.loss, np)
-        loss += float(shares @ table.loss.value(F[0], batch.Y[0]))
+        rows = as_rows(sample, block, with_slopes)
+        F, slope_error, parts = loss_gradient(weights, constants, rows, loss, np)
+        value += float(sample.shares[block] @ loss.value(F[0], rows.Y[0]) + slope_error)
         total = Weights(*map(np.add, total, parts))
-    return loss, total._asdict()
+    return value, total
+
+
+def as_rows(sample: Sample, block: slice, with_slopes: bool) -> Rows:
+    """Part of a sample as a batch of one."""
+    table, rows = sample.table, sample.rows[block][None]
+    values = Rows(table.inputs(rows), table.Y[rows], sample.shares[None, block, None])
+    if table.G is None or not with_slopes:
+        return values
+    return values._replace(G=np.nan_to_num(table.G[rows]), known=np.isfinite(table.G[rows]))
 
 
 def penalty_gradient(w: Weights, k: Constants) -> Weights:

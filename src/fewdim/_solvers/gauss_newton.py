@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
-from fewdim._solvers.backprop import whole_gradient
+from fewdim._solvers.backprop import Weights, objective_and_gradient
 from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
 from fewdim._solvers.losses import Squared
@@ -127,12 +127,12 @@ class _Sketched:
     layers: Layers
     objective: float
     few: Sample
-    gradient: dict[str, Array]
+    gradient: Weights
 
     @classmethod
     def at(cls, layers: Layers, sample: Sample, few: Sample) -> "_Sketched":
-        loss, gradient = whole_gradient(layers, sample)
-        return cls(layers, loss + layers.penalty(), few, gradient)
+        objective, gradient = objective_and_gradient(layers, sample)
+        return cls(layers, objective, few, gradient)
 
     def stepper(self, least_damping: float) -> Stepper:
         decay = self.layers.setting.decay

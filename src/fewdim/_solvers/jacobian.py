@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fewdim._math.arrays import Array, split
+from fewdim._solvers.backprop import Weights
 from fewdim._solvers.layers import Layers, balanced
 
 # Single precision halves the cost. It is enough while the ridge is at least this share of the
@@ -80,11 +81,11 @@ class Jacobian:
         blocks = [((left.T * v) @ right).ravel() for left, right in self.products]
         return np.concatenate([v @ self.columns, *blocks])
 
-    def flat_gradient(self, parts: dict[str, Array]) -> Array:
-        """A gradient in the layers' weights, by their names, as one in the flat vector."""
+    def flat_gradient(self, parts: Weights) -> Array:
+        """A gradient in the layers' weights, as one in the flat vector."""
         m = self.layers.setting.gates
-        gates = [parts["g"] / m**0.5] if m else []
-        ordered = [parts["a"], BIAS_GAIN * parts["c"], parts["b"], *gates, parts["U"], parts["Q"]]
+        gates = [parts.g / m**0.5] if m else []
+        ordered = [parts.a, BIAS_GAIN * parts.c, parts.b, *gates, parts.U, parts.Q]
         return np.concatenate([part.ravel() for part in ordered])
 
     def ridge_solver(self, least_ridge: float) -> Solver:

@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 
 from fewdim._math.arrays import Array
 from fewdim._solvers.backprop import (
-    Rows,
     Weights,
+    as_rows,
     flattened,
     loss_gradient,
     packed,
@@ -28,15 +28,7 @@ TOLERANCE = 1e-6
 def lbfgs(layers: Layers, sample: Sample, steps: int) -> Layers:
     """Lower the objective, with its term for the slopes, in at most `steps` steps."""
     table, (like, constants) = sample.table, packed([layers], np.asarray)
-    assert table.G is not None
-    G = table.G[sample.rows][None]
-    rows = Rows(
-        sample.X[None],
-        sample.Y[None],
-        sample.shares[None, :, None],
-        np.nan_to_num(G),
-        np.isfinite(G),
-    )
+    rows = as_rows(sample, slice(None), with_slopes=True)
     decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)
 
     def objective(flat: Array) -> tuple[float, Array]:

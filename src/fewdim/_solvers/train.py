@@ -1,6 +1,7 @@
 """One stage of training: a start or a move, then the solver that suits the size."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def train(job: Job) -> Layers:
     if stage.setting.slope_weight and len(sample) <= 2 * BATCH:
         return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
     if not rows:
-        return adam([layers], [sample], [rng], stage.steps * ADAM_STEPS, Device())[0]
+        return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
     for softness in () if stage.setting.softness else SHARPENING:
         rounded = layers.under(replace(stage.setting, softness=softness))
         layers = gauss_newton(rounded, sample, stage.steps, rows).layers.under(stage.setting)
@@ -67,10 +68,10 @@ def train_together(jobs: list[Job], device: Device) -> list[Layers]:
     layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
     batches: dict[tuple[bool, int], list[int]] = {}
     for k, job in enumerate(jobs):
-        batches.setdefault((layers[k].deep, job.stage.steps), []).append(k)
+        batches.setdefault((layers[k].deep, _adam_steps(job)), []).append(k)
     for (_, steps), ks in batches.items():
         starts, samples = [layers[k] for k in ks], [jobs[k].sample for k in ks]
-        trained = adam(starts, samples, [rngs[k] for k in ks], steps * ADAM_STEPS, device)
+        trained = adam(starts, samples, [rngs[k] for k in ks], steps, device)
         for k, result in zip(ks, trained, strict=True):
             layers[k] = result
     return layers
@@ -91,6 +92,11 @@ def affordable_rows(layers: Layers, n: int) -> int:
     if affordable >= residuals:
         return n
     return affordable // outputs if affordable >= ROWS_A_WEIGHT * weights else 0
+
+
+def _adam_steps(job: Job) -> int:
+    """At least half an epoch for each step of the stage. Folds of nearly one size get the same."""
+    return job.stage.steps * ADAM_STEPS * ceil(len(job.sample) / (2 * BATCH * ADAM_STEPS))
 
 
 def _prepared(job: Job, rng: np.random.Generator) -> Layers:

@@ -1,0 +1,181 @@
+"""How far the directions move when the rows are resampled."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from numpy.typing import ArrayLike
+from scipy.linalg import orthogonal_procrustes
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fewdim import _progress
+from fewdim._columns.models import encoded_table, on_encoded
+from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
+from fewdim._estimators.base import DTYPES, MultiIndexModel, seed_from
+from fewdim._math.angles import principal_angles
+from fewdim._math.arrays import Array
+from fewdim._math.subspace import ActiveSubspace
+from fewdim._selection.workers import sent_once
+
+# Refits are handed out this many to a worker at a time, and progress is reported in between.
+REFITS_A_WORKER = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """What `bootstrap` found. All of it is on the model's standardised inputs.
+
+    Attributes
+    ----------
+    angle : float
+        A bound, in radians, on the largest angle between the model's subspace and the true one.
+    singular_values : (lower, upper)
+        Each shaped like ``subspace_.singular_values``.
+    loadings : (lower, upper)
+        Each shaped like ``loadings_``. Every refit's directions are first turned within their own
+        subspace to match the model's, so these show how the subspace moves, not a turn inside it.
+    rank_counts : array
+        Indexed by rank from 0: how many refits chose it.
+    """
+
+    angle: float
+    singular_values: tuple[Array, Array]
+    loadings: tuple[Array, Array]
+    rank_counts: Array
+
+
+@dataclass(frozen=True)
+class _Data:
+    X: Array
+    y: Array
+    weights: Array
+    groups: Array | None
+    gradients: Array | None
+
+
+def bootstrap(
+    model: MultiIndexModel,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    n_resamples: int = 50,
+    coverage: float = 0.9,
+    n_jobs: int | None = None,
+    random_state: int | np.random.RandomState | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    gradients: ArrayLike | None = None,
+) -> Bootstrap:
+    """Refit on rows drawn with replacement, and give ranges for what the model found.
+
+    Every refit starts from scratch, with the model's arguments but ``effort="quick"``. Copies of a
+    row share a fold. Groups are drawn whole, and otherwise a classifier's rows class by class.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor or MultiIndexClassifier
+    X, y, sample_weight, groups, gradients
+        What the model was fitted on.
+    n_resamples : int, default=50
+    coverage : float, default=0.9
+        The share of refits that each range holds.
+    n_jobs : int, optional
+        The number of joblib workers. The result does not depend on it.
+    random_state : int or RandomState, optional
+    """
+    if not isinstance(model, MultiIndexModel):
+        raise ValueError(f"model must be a fitted fewdim estimator, but is {model!r}.")
+    check_is_fitted(model)
+    if not isinstance(n_resamples, Integral) or n_resamples < 2:
+        raise ValueError(f"n_resamples must be a whole number from 2, but is {n_resamples!r}.")
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
+    data = _checked(model, X, y, sample_weight, groups, gradients)
+    folds = model.cv if isinstance(model.cv, Integral) else 5
+    blank = clone(on_encoded(model)).set_params(effort="quick", cv=folds, n_jobs=1, verbose=0)
+
+    seed, refits = seed_from(random_state), []
+    with Parallel(n_jobs) as parallel:
+        shared, batch = sent_once(data), REFITS_A_WORKER * effective_n_jobs(n_jobs)
+        for start in range(0, n_resamples, batch):
+            numbers = range(start, min(start + batch, n_resamples))
+            refits += parallel(delayed(_refit)(blank, shared, (seed, k)) for k in numbers)
+            _progress.report(len(refits) / n_resamples)
+    return _summary(model, refits, coverage)
+
+
+def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: Any) -> _Data:
+    X, y, slope_factors = encoded_table(model, X, y)
+    outputs = 1 if is_classifier(model) else len(model.output_scores_)
+    X, y = validate_data(on_encoded(model), X, y, reset=False, dtype=DTYPES, multi_output=True)
+    if y.size != len(X) * outputs:
+        raise ValueError(f"y must hold the model's {outputs} outputs, but has shape {y.shape}.")
+    if gradients is not None:
+        names = getattr(model, "feature_names_in_", None)
+        gradients = checked_gradients(gradients, y.shape, X.shape[1], names) / slope_factors
+    return _Data(X, y, checked_weights(weights, len(X)), numbered_groups(groups, len(X)), gradients)
+
+
+def _refit(blank: Any, data: _Data, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
+    """One resample's rank, its subspace, and the scales that the subspace is on."""
+    rng = np.random.default_rng(seed)
+    rows = _resampled(data, is_classifier(blank), rng)
+    model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
+    groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))
+    # The refit is one task, so it keeps its own stages off the workers.
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        parallel_config(backend="sequential"),
+        _progress.reporting(None),
+    ):
+        model.fit(
+            data.X[rows], data.y[rows], data.weights[rows], groups=groups, gradients=gradients
+        )
+    return model.rank_, model.subspace_, model.scale_
+
+
+def _resampled(data: _Data, by_class: bool, rng: np.random.Generator) -> Array:
+    used = np.flatnonzero(data.weights)
+    if data.groups is None:
+        strata = [used[data.y[used] == c] for c in np.unique(data.y[used])] if by_class else [used]
+        return np.concatenate([rng.choice(rows, len(rows)) for rows in strata])
+    groups = np.unique(data.groups[used], return_inverse=True)[1]
+    count = int(groups.max()) + 1
+    while True:  # a single group would leave nothing to hold out
+        times = np.bincount(rng.integers(count, size=count), minlength=count)
+        if np.count_nonzero(times) >= min(count, 2):
+            return used.repeat(times[groups])
+
+
+def _summary(
+    model: MultiIndexModel, refits: list[tuple[int, ActiveSubspace, Array]], coverage: float
+) -> Bootstrap:
+    rank, own = model.rank_, model.loadings_.T
+    sigmas = np.zeros((len(refits), len(model.subspace_.singular_values)))
+    loadings, angles = np.zeros((len(refits), *own.T.shape)), np.zeros(len(refits))
+    for k, (_, subspace, scale) in enumerate(refits):
+        basis = subspace.basis * (model.scale_ / scale)[:, None]
+        values = np.linalg.svd(basis * subspace.singular_values, compute_uv=False)
+        sigmas[k, : len(values)] = values[: sigmas.shape[1]]
+        if rank:
+            # A refit with too few directions keeps zero columns, and counts as a right angle off.
+            found = np.zeros_like(own)
+            found[:, : basis.shape[1]] = np.linalg.qr(basis[:, :rank])[0]
+            angles[k] = principal_angles(own, found)[-1] if basis.shape[1] >= rank else np.pi / 2
+            loadings[k] = (found @ orthogonal_procrustes(found, own)[0]).T
+
+    def ends(values: Array) -> tuple[Array, Array]:
+        lower, upper = (np.quantile(values, (1 + side * coverage) / 2, axis=0) for side in (-1, 1))
+        return lower, upper
+
+    return Bootstrap(
+        angle=float(np.sort(angles)[math.ceil(coverage * len(angles)) - 1]),
+        singular_values=ends(sigmas),
+        loadings=ends(loadings),
+        rank_counts=np.bincount([refit[0] for refit in refits], minlength=rank + 1),
+    )
