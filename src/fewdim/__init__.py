@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
     from fewdim._tools.bootstrap import bootstrap
+    from fewdim._tools.suggest import suggest
 
 __all__ = [
     "ActiveSubspace",
@@ -23,6 +24,7 @@ __all__ = [
     "principal_angles",
     "representation_cost",
     "subspace_distance",
+    "suggest",
 ]
 
 # Names load on first use, so that `fewdim --help` and worker processes start without scikit-learn.
@@ -36,6 +38,7 @@ _HOMES = {
     "principal_angles": "_math.angles",
     "representation_cost": "_math.cost",
     "subspace_distance": "_math.angles",
+    "suggest": "_tools.suggest",
 }
 
 

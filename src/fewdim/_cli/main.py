@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import typer
 
 from fewdim._cli import terminal
+from fewdim._cli.export import export
 from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
 from fewdim._cli.reproduce import reproduce
+from fewdim._cli.suggest import suggest
 
 USER_ERROR = 2
 
@@ -23,6 +25,8 @@ app = typer.Typer(
 )
 app.command()(fit)
 app.command()(predict)
+app.command()(suggest)
+app.command()(export)
 app.command()(reproduce)
 
 

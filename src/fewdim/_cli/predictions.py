@@ -48,7 +48,7 @@ class Predictions:
             results = pd.DataFrame(columns=self.names)
             if len(X):
                 Z = np.asarray(self.model.transform(X))
-                outside.add(lines[self._is_outside(Z)])
+                outside.add(lines[is_outside(self.model, Z)])
                 results = pd.DataFrame(dict(enumerate(self._columns(X, Z))), index=lines)
                 results.columns = pd.Index(self.names)
             yield results if complete.all() else results.astype(object).reindex(cells.index)
@@ -87,7 +87,9 @@ class Predictions:
         if self.indices:
             yield from Z.T
 
-    def _is_outside(self, Z: Array) -> Array:
-        low, high = self.model._fit.index_range
-        slack = RANGE_SLACK * (high - low)
-        return np.asarray((np.clip(Z, low - slack, high + slack) != Z).any(axis=1))
+
+def is_outside(model: Any, Z: Array) -> Array:
+    """Which rows of indices lie beyond those of the training rows."""
+    low, high = model._fit.index_range
+    slack = RANGE_SLACK * (high - low)
+    return np.asarray((np.clip(Z, low - slack, high + slack) != Z).any(axis=1))

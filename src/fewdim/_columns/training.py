@@ -63,7 +63,7 @@ def prepare(table: Table, request: Request) -> Training:
     names = Names(table.names, table.source, table.has_header)
     roles = _Roles(names, request)  # first, so that a wrong name does not wait for a long read
     cells = table.without_empty(table.read())
-    cells = _without_summary(cells, table)
+    cells = without_summary(cells, table)
     if cells.empty:
         raise ValueError(f"{table.source} has no rows of data.")
     inputs = roles.inputs or _default_inputs(cells, roles.free, table)
@@ -140,7 +140,7 @@ class _Roles:
             raise ValueError(f"Several columns are called {named(twice)}. Give each its own name.")
 
 
-def _without_summary(cells: pd.DataFrame, table: Table) -> pd.DataFrame:
+def without_summary(cells: pd.DataFrame, table: Table) -> pd.DataFrame:
     """`cells` without last rows that are labelled as totals or means, and are so."""
     end = len(cells)
     while end > 1 and any(_SUMMARY.fullmatch(label(cell)) for cell in cells.iloc[end - 1]):

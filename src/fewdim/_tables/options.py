@@ -15,7 +15,8 @@ SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES}
 class TableOptions:
     """How to read a table. What is None is worked out from the file.
 
-    `header` is the line that holds the names, counted from 1 as an editor does.
+    `header` is the line that holds the names, counted from 1 as an editor does. `units` is
+    whether a row of words under the header may be units, and so be skipped.
     """
 
     sep: str | None = None
@@ -23,6 +24,7 @@ class TableOptions:
     encoding: str | None = None
     header: int | Literal["none"] | None = None
     sheet: str | None = None
+    units: bool = True
 
     @classmethod
     def parse(

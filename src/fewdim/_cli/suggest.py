@@ -1,0 +1,62 @@
+"""`fewdim suggest`: the inputs to try next."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from fewdim._cli import options, terminal
+from fewdim._tables.options import TableOptions
+
+
+def suggest(
+    model: options.ModelFile,
+    maximize: Annotated[bool, Option("--maximize", help="Seek the greatest prediction.")] = False,
+    minimize: Annotated[bool, Option("--minimize", help="Seek the least prediction.")] = False,
+    value: Annotated[float | None, Option(metavar="Y", help="Seek this prediction.")] = None,
+    target: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Which of several targets, or which class's probability."),
+    ] = None,
+    bounds: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A table input,lower,upper. Default: the training ranges."),
+    ] = None,
+    n: Annotated[int, Option("-n", metavar="N", min=1, help="How many equal designs.")] = 1,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Suggest inputs that meet a goal, as CSV.
+
+    Each row has its prediction, and bounds that hold about 90% of true values near the training
+    rows.
+    """
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    if maximize + minimize + (value is not None) != 1:
+        raise ValueError("Give exactly one of --maximize, --minimize and --value.")
+    if value is not None and not math.isfinite(value):
+        raise ValueError(f"--value must be a finite number, but is {value}.")
+    extreme: Literal["min", "max"] = "max" if maximize else "min"
+
+    from fewdim._cli.suggestions import as_frame, cautions, read_bounds
+    from fewdim._files.models import load
+    from fewdim._files.results import write_csv
+    from fewdim._tables.opening import open_table
+    from fewdim._tools.suggest import suggest as find
+
+    fitted, limits = load(model), None
+    notes: list[str] = []
+    if bounds is not None:
+        # A row of words holds a category fixed.
+        with open_table(bounds, replace(reading, units=False)) as table:
+            limits, notes = read_bounds(table, fitted), table.notes
+    goal = extreme if value is None else value
+    with terminal.collected_warnings() as warned:
+        found = find(fitted, goal, bounds=limits, n=n, output=target, random_state=0)
+    write_csv([as_frame(found, fitted, target)], None)
+    terminal.note(*notes, *warned, *cautions(found, fitted))

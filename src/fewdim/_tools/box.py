@@ -1,0 +1,122 @@
+"""The inputs that a suggestion may take, and their map to a model's indices."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._columns.column import Column, spelling_key
+from fewdim._columns.models import encoding_of
+from fewdim._math.arrays import Array
+from fewdim._tables.cells import label
+from fewdim._tables.wording import named, quoted
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A category: its encoded columns, and one row of their values for each allowed value."""
+
+    span: slice
+    rows: Array
+
+
+class Box:
+    """Bounds on a model's inputs.
+
+    A design is a pair: `u` in the unit cube, for the numeric inputs that are free to move, and
+    `picks`, one place in each of `choices`. Its indices are ``slopes @ u + offset(picks)``.
+    """
+
+    def __init__(self, model: Any, bounds: Any) -> None:
+        self.encoding, self._fit = encoding_of(model), model._fit
+        self._low, high = self._fit.input_range.copy()
+        self._limits: dict[str, tuple[float, float]] = {}
+        self.choices: list[Choice] = []
+        given = _checked(bounds, [column.name for column in self.encoding.inputs])
+        for (column, span), ends in zip(self.encoding.spans(), given, strict=True):
+            if column.categories:
+                self.choices.append(Choice(span, _allowed(column, *ends)))
+                self._low[span] = high[span] = 0
+            else:
+                trained = column.decode(self._fit.input_range[:, span])
+                limits = self._limits[column.name] = _limits(column, ends, trained)
+                self._low[span], high[span] = np.log(limits) if column.log else limits
+        self._free = np.flatnonzero(high > self._low)
+        self._width = (high - self._low)[self._free]
+        self.slopes: Array = self._fit.components[:, self._free] * self._width
+        #: The allowed `u` nearest to the mean of the training rows.
+        self.centre: Array = np.clip((self._fit.mean - self._low)[self._free] / self._width, 0, 1)
+
+    def encoded(self, U: Array, picks: Array) -> Array:
+        """Encoded rows, from one row of U and of `picks` for each."""
+        X = np.tile(self._low, (len(U), 1))
+        X[:, self._free] += U * self._width
+        for choice, places in zip(self.choices, picks.T, strict=True):
+            X[:, choice.span] = choice.rows[places]
+        return X
+
+    def indices(self, U: Array, picks: Array) -> Array:
+        return np.asarray(self._fit.indices(self.encoded(U, picks)))
+
+    def offset(self, picks: Array) -> Array:
+        return np.asarray(self.indices(np.zeros((1, len(self.centre))), picks[None])[0])
+
+    def decoded(self, X: Array) -> pd.DataFrame:
+        """Encoded rows in the user's columns, with no round-off past a bound."""
+        frame = self.encoding.decode(X)
+        for name, limits in self._limits.items():
+            frame[name] = frame[name].clip(*limits)
+        return frame
+
+
+def _checked(bounds: Any, names: list[str]) -> Array:
+    if bounds is None:
+        return np.full((len(names), 2), None)
+    array = np.array(bounds, dtype=object)
+    if array.shape != (len(names), 2):
+        raise ValueError(
+            f"bounds must have shape ({len(names)}, 2), a lower and an upper limit for each of "
+            f"{named(names)}, but has shape {array.shape}."
+        )
+    return array
+
+
+def _limits(column: Column, ends: Array, trained: Array) -> tuple[float, float]:
+    """A numeric input's limits in its own units. One that is not given is the training rows'."""
+    name = quoted(column.name)
+    for end in ends:
+        if not pd.isna(end) and not (isinstance(end, Real) and np.isfinite(float(end))):
+            raise ValueError(f"The bounds of {name} must be finite numbers, but one is {end!r}.")
+    lower, upper = map(float, np.where(pd.isna(ends), trained, ends))
+    if lower > upper:
+        cause = " One of them is the training rows' own: give both." if pd.isna(ends).any() else ""
+        raise ValueError(
+            f"The lower bound of {name}, {lower:g}, is above its upper bound, {upper:g}.{cause}"
+        )
+    if column.log and lower <= 0:
+        raise ValueError(
+            f"{name} was fitted on a logarithmic scale, so its bounds must be positive, but the "
+            f"lower one is {lower:g}."
+        )
+    return lower, upper
+
+
+def _allowed(column: Column, lower: object, upper: object) -> Array:
+    """The indicators of every value of a category, or of the one that its bounds name."""
+    rows = np.eye(len(column.categories))[:, -len(column.encoded_names) :]
+    given = {
+        spelling_key(label(end) if isinstance(end, float) else str(end))
+        for end in (lower, upper)
+        if not pd.isna(end)
+    }
+    if not given:
+        return rows
+    held = [{spelling_key(value)} == given for value in column.categories]
+    if not any(held):
+        raise ValueError(
+            f"{quoted(column.name)} is a category. To hold it fixed, give one of "
+            f"{named(column.categories)} as both its bounds."
+        )
+    return np.asarray(rows[held])

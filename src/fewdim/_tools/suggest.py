@@ -1,0 +1,143 @@
+"""The next run: inputs that a fitted model expects to meet a goal."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from fewdim._columns.models import on_encoded
+from fewdim._estimators.base import MultiIndexModel, seed_from
+from fewdim._math.arrays import Array
+from fewdim._math.factors import checked_integer
+from fewdim._tables.wording import counted
+from fewdim._tools.box import Box
+from fewdim._tools.equals import equal_designs
+from fewdim._tools.response import Odds, response_of
+from fewdim._tools.seeking import Design, Search
+
+# The share of outputs that a suggestion's interval is meant to hold, as in `predict_interval`.
+COVERAGE = 0.9
+
+# More than anyone can choose among, and about ten seconds' work.
+MAX_SUGGESTIONS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestions:
+    """Designs, and what the model expects of them.
+
+    Attributes
+    ----------
+    X : array or data frame of shape (n, d)
+        In the form that the model takes: a data frame if its inputs have names.
+    prediction : array shaped like ``model.predict(X)``
+        For a classifier, the probability of the chosen class.
+    lower, upper : arrays shaped like `prediction`
+        The 90% interval of `predict_interval`, or NaN for a classifier. It is calibrated on rows
+        like the training rows, and is too narrow for a design far from them.
+    """
+
+    X: Any
+    prediction: Array
+    lower: Array
+    upper: Array
+
+
+def suggest(
+    model: MultiIndexModel,
+    goal: Literal["min", "max"] | float,
+    *,
+    bounds: ArrayLike | None = None,
+    n: int = 1,
+    output: object = None,
+    random_state: int | np.random.RandomState | None = None,
+) -> Suggestions:
+    """Find inputs within bounds that minimise or maximise the prediction, or reach a value.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor or MultiIndexClassifier
+    goal : "min", "max" or float
+        For a classifier, the goal is for the probability of one class.
+    bounds : array of shape (d, 2), optional
+        Each input's lower and upper limit, in its own units. None or NaN stands for the limit
+        of the training rows. Equal limits hold an input fixed, and a category too.
+    n : int, default=1
+        The number of designs, up to 1,000. The first is the nearest to the training rows' mean
+        among those with the best indices. The others are spread along the inactive directions.
+        If the bounds leave no room for that, as at a corner, they give up at most 1% of the
+        prediction's standard deviation within the bounds.
+    output : int, str or class label, optional
+        Which of several outputs the goal is for, by number or name, or which class. Of two
+        classes the default is ``classes_[1]``.
+    random_state : int, RandomState or None, default=None
+        Seeds the starts of the search, and the spread of the designs.
+
+    Returns
+    -------
+    Suggestions
+        With ``X``, ``prediction``, ``lower`` and ``upper``. If the bounds allow fewer than n
+        distinct designs, it has those, and a warning says so.
+
+    Raises
+    ------
+    ValueError
+        If the value cannot be reached. The message gives the range that can.
+    """
+    if not isinstance(model, MultiIndexModel):
+        raise TypeError(f"model must be one of fewdim's estimators, not {type(model).__name__}.")
+    check_is_fitted(model)
+    is_value = isinstance(goal, Real) and not isinstance(goal, bool) and np.isfinite(float(goal))
+    if not is_value and not (isinstance(goal, str) and goal in ("min", "max")):
+        raise ValueError(f"goal must be 'min', 'max' or a finite number, but is {goal!r}.")
+    if checked_integer(n, "n", 1) > MAX_SUGGESTIONS:
+        raise ValueError(f"n must be at most {MAX_SUGGESTIONS:,}, but is {n:,}.")
+    if not model.rank_:
+        raise ValueError("The model kept no direction, so it predicts the same for all inputs.")
+
+    random = np.random.default_rng(seed_from(random_state))
+    box, response = Box(model, bounds), response_of(model, output)
+    search, exact_from = Search(box, response, random), None
+    if is_value:
+        exact_from = _reaching(search, float(goal))
+        best = exact_from(box.centre)
+    else:
+        best = search.extreme(1 if goal == "min" else -1)
+    U = equal_designs(search, best, n, random, exact_from)
+    if len(U) < n:
+        warnings.warn(
+            f"The bounds leave room for only {counted(len(U), 'such design')}.", stacklevel=2
+        )
+
+    encoded = box.encoded(U, np.tile(best.picks, (len(U), 1)))
+    frame = box.decoded(encoded)
+    X = frame if hasattr(model, "feature_names_in_") else frame.to_numpy(copy=True)
+    if isinstance(response, Odds):
+        probability = response.in_units(search.levels(U, best.picks))
+        return Suggestions(X, probability, np.full(len(U), np.nan), np.full(len(U), np.nan))
+    bare = on_encoded(model)
+    answers = bare.predict(encoded), *bare.predict_interval(encoded, COVERAGE)
+    return Suggestions(X, *map(box.encoding.decode_targets, answers))
+
+
+def _reaching(search: Search, value: float) -> Callable[[Array], Design]:
+    """A function that leads any design to one with this predicted value."""
+    response, extremes = search.response, [search.extreme(1), search.extreme(-1)]
+    level, (least, most) = response.level(value), (design.level for design in extremes)
+    reach = (
+        f"Within the bounds, the model predicts from {response.in_units(least):.6g} to "
+        f"{response.in_units(most):.6g} for {response.name}"
+    )
+    if not least <= level <= most:
+        raise ValueError(f"The value {value:g} is out of reach. {reach}.")
+    if (ends := search.bracket(level, extremes)) is None:
+        raise ValueError(
+            f"The value {value:g} is out of reach. {reach}, but with gaps between categories."
+        )
+    return partial(search.crossing, level=level, below=ends[0], above=ends[1])
