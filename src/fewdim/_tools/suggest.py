@@ -91,7 +91,7 @@ def suggest(
         If the value cannot be reached. The message gives the range that can.
     """
     if not isinstance(model, MultiIndexModel):
-        raise TypeError(f"model must be one of fewdim's estimators, not {type(model).__name__}.")
+        raise ValueError(f"model must be a fitted fewdim estimator, but is {model!r}.")
     check_is_fitted(model)
     is_value = isinstance(goal, Real) and not isinstance(goal, bool) and np.isfinite(float(goal))
     if not is_value and not (isinstance(goal, str) and goal in ("min", "max")):

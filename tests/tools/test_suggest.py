@@ -1,0 +1,148 @@
+"""`fewdim.suggest`, judged by the true function and by brute force on the model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+
+from fewdim import MultiIndexClassifier, MultiIndexRegressor, suggest
+from fewdim.datasets import planted
+
+BOWL = planted(8, 2, link=lambda Z: np.square(Z - [0.2, -0.1]).sum(axis=1), random_state=0)
+
+
+def quick(X, y, kind=MultiIndexRegressor, **arguments):
+    return kind(effort="quick", random_state=0, **arguments).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def bowl():
+    return quick(*BOWL.sample(100, random_state=0), rank=2)
+
+
+@pytest.fixture(scope="module")
+def slopes():
+    """Two linear outputs of named inputs, one of which has a large offset."""
+    X = pd.DataFrame(np.random.default_rng(0).random((40, 3)), columns=["a", "b", "c"])
+    return quick(X + np.array([1e6, 0, 0]), np.c_[X.a + X.b, X.c - X.a], rank=2)
+
+
+def test_the_bottom_of_a_bowl_beats_the_best_sample(bowl):
+    found = suggest(bowl, "min", random_state=0)
+    assert BOWL(found.X)[0] < BOWL.sample(100, random_state=0)[1].min() / 5
+    np.testing.assert_allclose(found.prediction, bowl.predict(found.X))
+    np.testing.assert_allclose([found.lower, found.upper], bowl.predict_interval(found.X))
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
+def test_no_corner_or_random_design_within_the_bounds_is_better(bowl, goal, sign):
+    bounds = np.tile([0.1, 0.6], (8, 1))
+    bounds[3] = 0.25
+    found = suggest(bowl, goal, bounds=bounds, n=4, random_state=0)
+    assert ((bounds[:, 0] <= found.X) & (bounds[:, 1] >= found.X)).all()
+    U = np.random.default_rng(0).random((4000, 8))
+    rivals = bounds[:, 0] + np.r_[U, U.round()] * np.ptp(bounds, axis=1)
+    assert sign * found.prediction[0] <= (sign * bowl.predict(rivals)).min() + 1e-6
+
+
+@pytest.mark.parametrize("goal", ["min", 0.7])
+def test_several_designs_differ_only_along_the_inactive_directions(bowl, goal):
+    found = suggest(bowl, goal, n=5, random_state=0)
+    assert np.ptp(bowl.transform(found.X), axis=0).max() < 1e-5
+    distances = np.linalg.norm(found.X[:, None] - found.X, axis=2)
+    assert distances[np.triu_indices(5, 1)].min() > 0.5
+    from_mean = np.linalg.norm(found.X - bowl.mean_, axis=1)
+    assert from_mean.argmin() == 0
+    np.testing.assert_array_equal(found.X, suggest(bowl, goal, n=5, random_state=0).X)
+
+
+def test_at_a_corner_the_others_give_up_little(bowl):
+    found = suggest(bowl, "max", bounds=BOWL.bounds, n=3, random_state=0)
+    assert np.abs(found.X[0]).min() > 0.999
+    assert len(np.unique(found.X, axis=0)) == 3
+    loss = found.prediction[0] - found.prediction[1:]
+    assert ((loss > 0) & (loss < 0.015 * BOWL.sample(1000, random_state=1)[1].std())).all()
+
+
+def test_a_value_is_reached_even_with_no_inactive_direction(bowl):
+    bounds = np.zeros((8, 2))
+    bounds[:2] = -1, 1
+    value = bowl.predict([[0.5, 0.5, 0, 0, 0, 0, 0, 0]])[0]
+    found = suggest(bowl, value, bounds=bounds, n=3, random_state=0)
+    np.testing.assert_allclose(found.prediction, value, atol=1e-6)
+    assert np.ptp(found.X, axis=0).max() > 0.1
+
+
+def test_an_unreachable_value_is_told_the_reachable_range(bowl):
+    ends = [suggest(bowl, goal, random_state=0).prediction[0] for goal in ("min", "max")]
+    with pytest.raises(ValueError, match="-5 is out of reach") as caught:
+        suggest(bowl, -5, random_state=0)
+    words = str(caught.value).split()
+    told = float(words[words.index("from") + 1]), float(words[words.index("to") + 1])
+    np.testing.assert_allclose(told, ends, atol=1e-4)
+
+
+def test_one_of_several_outputs_is_steered_and_all_are_predicted(slopes):
+    bounds = [[None, 1e6 + 0.5], [0.2, 0.8], [0.1, np.nan]]
+    found = suggest(slopes, "min", output=1, bounds=bounds, random_state=0)
+    np.testing.assert_allclose(found.X[["a", "c"]], [[1e6 + 0.5, 0.1]], rtol=0, atol=1e-4)
+    np.testing.assert_allclose(found.prediction, slopes.predict(found.X))
+    assert found.lower.shape == (1, 2)
+    with pytest.raises(ValueError, match="several outputs"):
+        suggest(slopes, "min")
+    with pytest.raises(ValueError, match="no output 2"):
+        suggest(slopes, "min", output=2)
+
+
+def test_bounds_with_no_room_give_one_design_and_a_warning(bowl):
+    with pytest.warns(UserWarning, match="only 1 such design"):
+        found = suggest(bowl, "min", bounds=np.full((8, 2), 0.3), n=3)
+    assert found.X.tolist() == [[0.3] * 8]
+
+
+@pytest.mark.parametrize("edges", [[0], [-0.3, 0.3]])
+def test_a_classifier_steers_the_probability_of_a_class(edges):
+    X = np.random.default_rng(0).uniform(-1, 1, (60, 3))
+    model = quick(
+        X, np.array(["low", "mid", "top"])[np.digitize(X[:, 0], edges)], MultiIndexClassifier
+    )
+    best = suggest(model, "max", output="mid", random_state=0)
+    assert best.prediction[0] >= model.predict_proba(X)[:, 1].max() - 1e-9
+    assert np.isnan([best.lower, best.upper]).all()
+    even = suggest(model, 0.4, output="low", n=2, random_state=0)
+    np.testing.assert_allclose(model.predict_proba(even.X)[:, 0], 0.4, atol=1e-5)
+    np.testing.assert_allclose(even.prediction, 0.4, atol=1e-5)
+    with pytest.raises(ValueError, match="no class 'high'"):
+        suggest(model, "max", output="high")
+    with pytest.raises(ValueError, match="out of reach"):
+        suggest(model, 1.5, output="low")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"goal": "least"}, "goal must be"),
+        ({"goal": np.nan}, "goal must be"),
+        ({"goal": True}, "goal must be"),
+        ({"n": 0}, "n must be"),
+        ({"n": 10**9}, "at most 1,000"),
+        ({"bounds": np.zeros((2, 8))}, r"shape \(8, 2\)"),
+        ({"bounds": [[1, 0]] * 8}, "above its upper"),
+        ({"bounds": [[5, None]] * 8}, "give both"),
+        ({"bounds": [[0, np.inf]] * 8}, "finite numbers"),
+        ({"bounds": [[0, "one"]] * 8}, "finite numbers"),
+    ],
+)
+def test_bad_arguments_are_named(bowl, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        suggest(bowl, **{"goal": "min"} | arguments)
+
+
+def test_a_model_that_cannot_suggest_is_refused():
+    with pytest.raises(NotFittedError):
+        suggest(MultiIndexRegressor(), "min")
+    with pytest.raises(ValueError, match="fewdim estimator"):
+        suggest(Ridge(), "min")
+    with pytest.raises(ValueError, match="no direction"):
+        suggest(quick(*BOWL.sample(12, random_state=0), rank=0), "min")
