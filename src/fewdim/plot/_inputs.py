@@ -1,0 +1,162 @@
+"""Which inputs matter: loadings and activity scores, by name."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
+from matplotlib.ticker import PercentFormatter
+
+from fewdim._columns.models import encoding_of
+from fewdim._math.arrays import Array
+from fewdim._math.factors import checked_integer
+from fewdim._tables.wording import counted
+from fewdim._tools.outputs import output_position
+from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, short
+
+if TYPE_CHECKING:
+    from fewdim._tools.bootstrap import Bootstrap
+
+# Bars whose names can still be read on a small figure.
+MAX_INPUTS = 12
+
+# With fewer bars than this the axis keeps its length, so that one bar does not fill it.
+LEAST_SLOTS = 4
+
+
+class LoadingsDisplay(Display):
+    """One direction's largest loadings: its weights on the standardised inputs.
+
+    Parameters
+    ----------
+    loadings : array of shape (d,)
+    names : sequence of d strings
+    direction : int, default=0
+        Its row in ``loadings_``.
+    ranges : (lower, upper), optional
+        Each of shape (d,).
+
+    Attributes
+    ----------
+    ax_, figure_
+    bars_ : BarContainer
+    """
+
+    def __init__(
+        self,
+        *,
+        loadings: Array,
+        names: Sequence[str],
+        direction: int = 0,
+        ranges: tuple[Array, Array] | None = None,
+    ) -> None:
+        self.loadings, self.names, self.direction, self.ranges = loadings, names, direction, ranges
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        direction: int = 0,
+        bootstrap: "Bootstrap | None" = None,
+        max_inputs: int = MAX_INPUTS,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw ``loadings_[direction]``, with the ranges of a `fewdim.bootstrap` if given."""
+        if not isinstance(direction, Integral) or not 0 <= direction < estimator.rank_:
+            raise ValueError(
+                f"The model has {counted(estimator.rank_, 'direction')}, numbered from 0, but "
+                f"direction is {direction!r}."
+            )
+        ends = None if bootstrap is None else bootstrap.loadings
+        return cls(
+            loadings=estimator.loadings_[direction],
+            names=encoding_of(estimator).encoded_names,
+            direction=direction,
+            ranges=None if ends is None else (ends[0][direction], ends[1][direction]),
+        ).plot(ax, max_inputs=max_inputs)
+
+    def plot(self, ax: Axes | None = None, *, max_inputs: int = MAX_INPUTS) -> Self:
+        """Draw the largest `max_inputs` on `ax`, or on a new figure."""
+        loadings = np.asarray(self.loadings)
+        shown, ax = _largest(loadings, max_inputs), self._axes(ax)
+        colours = [MAIN if loading >= 0 else ACCENT for loading in loadings[shown]]
+        self.bars_ = _bars(ax, loadings[shown], [self.names[j] for j in shown], colours)
+        if self.ranges is not None:
+            lower, upper = self.ranges
+            ax.hlines(range(len(shown)), lower[shown], upper[shown], color="black")
+        ax.axvline(0, color=MUTED, linewidth=0.8)
+        which = f"the largest {len(shown)} of {len(loadings):,}" * (len(shown) < len(loadings))
+        label_axes(ax, f"loading on index {self.direction + 1}", which)
+        return self
+
+
+class ImportancesDisplay(Display):
+    """The inputs' activity scores: each one's share of the mean squared slope.
+
+    Parameters
+    ----------
+    importances : array of shape (d,)
+    names : sequence of d strings
+
+    Attributes
+    ----------
+    ax_, figure_
+    bars_ : BarContainer
+        The last bar sums the inputs that have none of their own.
+    """
+
+    def __init__(self, *, importances: Array, names: Sequence[str]) -> None:
+        self.importances, self.names = importances, names
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        output: int | str | None = None,
+        max_inputs: int = MAX_INPUTS,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw the scores over all outputs, or for one. A category is one input."""
+        shares = estimator.feature_importances_
+        if output is not None:
+            if hasattr(estimator, "classes_"):
+                raise ValueError("A classifier has one output, so leave output out.")
+            shares = estimator.output_importances_[output_position(estimator, output)]
+        by_input = encoding_of(estimator).by_input(shares)
+        display = cls(importances=np.array([*by_input.values()]), names=[*by_input])
+        return display.plot(ax, max_inputs=max_inputs)
+
+    def plot(self, ax: Axes | None = None, *, max_inputs: int = MAX_INPUTS) -> Self:
+        """Draw the largest `max_inputs` on `ax`, or on a new figure."""
+        shares = np.asarray(self.importances)
+        shown, ax = _largest(shares, max_inputs), self._axes(ax)
+        values, names = [*shares[shown]], [self.names[j] for j in shown]
+        colours = [MAIN] * len(shown)
+        if others := len(shares) - len(shown):
+            values.append(np.delete(shares, shown).sum())
+            names.append(f"({counted(others, 'other')})")
+            colours.append(MUTED)
+        self.bars_ = _bars(ax, np.array(values), names, colours)
+        ax.bar_label(self.bars_, [f"{v:.1%}" for v in values], padding=3, size="small", **AS_TYPED)
+        ax.set_xlim(0, 1.25 * max(values) or 1)  # with room for the labels
+        ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.locator_params("x", nbins=4, steps=[1, 2, 5, 10])
+        label_axes(ax, "activity score", "")
+        return self
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.argsort(-np.abs(values), kind="stable")[: checked_integer(count, "max_inputs", 1)]
+
+
+def _bars(ax: Axes, values: Array, names: list[str], colours: list[str]) -> BarContainer:
+    places = range(len(values))
+    bars = ax.barh(places, values, height=0.7, color=colours)
+    ax.set_yticks(places, [short(name) for name in names], **AS_TYPED)
+    ax.set_ylim(max(len(values), LEAST_SLOTS) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+    return bars
