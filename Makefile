@@ -6,10 +6,12 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.base
 	mkdir -p build/demo
-	$(BIN)/fewdim fit examples/wing_weight.csv --target weight -o build/demo/wing.fewdim
+	$(BIN)/fewdim fit examples/wing_weight.csv --target weight -o build/demo/wing.fewdim \
+		--report build/demo/report.html
 	$(BIN)/fewdim predict build/demo/wing.fewdim examples/wing_weight.csv --interval 0.9 \
 		-o build/demo/predicted.csv
 	head -n 4 build/demo/predicted.csv
+	@echo "Open build/demo/report.html in a browser."
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2

@@ -1,6 +1,7 @@
 """`fewdim fit`: from a table to a model."""
 
 import json
+import os
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,7 @@ from typer import Option
 
 from fewdim._cli import options, terminal
 from fewdim._cli.cluster import running_on
+from fewdim._cli.report import resampled, write_report
 from fewdim._files.atomic import check_output
 from fewdim._tables.options import TableOptions
 
@@ -80,6 +82,10 @@ def fit(
     output: Annotated[
         Path | None, Option("-o", metavar="MODEL", help="Save the model to this file.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write the findings, with pictures, here.")
+    ] = None,
+    bootstrap: options.Resamples = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     sep: options.Sep = None,
     decimal: options.Decimal = None,
@@ -94,8 +100,12 @@ def fit(
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
     if jobs == 0:
         raise ValueError("--jobs must not be 0. Leave it out to use all cores.")
-    if output is not None:
-        check_output(output, [table, gradients])
+    if bootstrap is not None and report is None:
+        raise ValueError("--bootstrap shows its ranges in the report, so add --report FILE.html.")
+    if output and report and os.path.realpath(output) == os.path.realpath(report):
+        raise ValueError(f"-o and --report both name {report}. Give each its own file.")
+    for path in filter(None, [output, report]):
+        check_output(path, [table, gradients])
 
     from fewdim._columns.training import Request
 
@@ -139,6 +149,14 @@ def fit(
     else:
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
+    if report is not None:  # last, so that Ctrl-C in a long bootstrap does not cost the model
+        from fewdim._report.rows import Rows
+
+        rows = Rows(model, training.X, training.y, str(table))
+        given = {"sample_weight": training.weights, "groups": training.groups, "gradients": slopes}
+        with running_on(scheduler if bootstrap else None):
+            write_report(report, rows, resampled(rows, bootstrap, **given))
+        terminal.note(f"Wrote the report to {report}.")
 
 
 def _read(

@@ -9,6 +9,7 @@ from fewdim._cli import terminal
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
+from fewdim._cli.report import report
 from fewdim._cli.reproduce import reproduce
 from fewdim._cli.suggest import suggest
 
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.command()(fit)
 app.command()(predict)
+app.command()(report)
 app.command()(suggest)
 app.command()(export)
 app.command()(reproduce)

@@ -16,6 +16,10 @@ TableFile = Annotated[
 ModelFile = Annotated[
     Path, Argument(metavar="MODEL", help="A file saved by fewdim fit.", show_default=False)
 ]
+Resamples = Annotated[
+    int | None,
+    Option("--bootstrap", metavar="N", min=2, help="Show ranges in the report, from N refits."),
+]
 
 Sep = Annotated[
     str | None,

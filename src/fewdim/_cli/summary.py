@@ -1,13 +1,12 @@
 """The result of a fit, in words and as JSON."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from fewdim._columns.column import Column
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
+from fewdim._report.words import score_decimals, score_text, target_title
 from fewdim._tables.wording import counted, listed
 
 # Inputs listed for a direction, and in the ranking. The rest are in --json.
@@ -17,9 +16,6 @@ RANKED_INPUTS = 10
 # A loading or an importance under this rounds to nothing as it is printed.
 LEAST_LOADING = 0.005
 LEAST_IMPORTANCE = 0.0005
-
-# Decimals of a score: the fewest, and the most that a nearly perfect one is given.
-SCORE_DECIMALS = (3, 8)
 
 
 def as_object(model: Any, n_rows: int) -> dict[str, Any]:
@@ -47,7 +43,7 @@ def _plain(values: Array | float) -> Any:
 def as_lines(model: Any, n_rows: int) -> list[str]:
     encoding = encoding_of(model)
     classes = hasattr(model, "classes_")
-    targets = [_title(column) for column in encoding.targets]
+    targets = [target_title(column) for column in encoding.targets]
     measure = "accuracy" if classes else "R²"
     inputs = counted(len(encoding.inputs), "input")
     if model.rank_:
@@ -58,14 +54,14 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
     lines = [
         "",
         finding,
-        f"Held-out {measure} over {counted(n_rows, 'row')}: {_score(model.cv_score_)}, "
-        f"against {_score(model._fit.linear_score)} for a linear fit.",
+        f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "
+        f"against {score_text(model._fit.linear_score)} for a linear fit.",
     ]
     if len(targets) > 1:
         scores = zip(targets, model.output_scores_, strict=True)
-        lines += [f"  {_score(score)}  {name}" for name, score in scores]
+        lines += [f"  {score_text(score)}  {name}" for name, score in scores]
     if model.rank_ > 1:
-        lines.append(f"One direction alone reaches {_score(model.rank_scores_[1])}.")
+        lines.append(f"One direction alone reaches {score_text(model.rank_scores_[1])}.")
     lines += ["", *_rank_table(model, measure)]
     if model.rank_:
         lines += ["", *_directions(model.loadings_, encoding.encoded_names)]
@@ -73,25 +69,8 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
     return lines
 
 
-def _title(target: Column) -> str:
-    name = f"column {target.name}" if target.name.isdecimal() else target.name
-    return f"log({name})" if target.log else name
-
-
-def _decimals(score: float) -> int:
-    """Enough to show two digits of what a score lacks from 1."""
-    fewest, most = SCORE_DECIMALS
-    if not 0 < 1 - score < 1:
-        return fewest
-    return min(max(1 - math.floor(math.log10(1 - score)), fewest), most)
-
-
-def _score(score: float) -> str:
-    return f"{score:z.{_decimals(score)}f}"
-
-
 def _rank_table(model: Any, measure: str) -> list[str]:
-    decimals = _decimals(np.nanmax(model.rank_scores_))
+    decimals = score_decimals(np.nanmax(model.rank_scores_))
     lines = [f"Directions  Held-out {measure}"]
     for rank, score in enumerate(model.rank_scores_):
         if np.isfinite(score):

@@ -1,0 +1,80 @@
+"""`fewdim report`: a model and a table as one HTML page."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from fewdim._cli import options, terminal
+from fewdim._files.atomic import check_output, replacing
+from fewdim._tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from fewdim._report.rows import Rows
+    from fewdim._tools.bootstrap import Bootstrap
+
+
+def report(
+    model: options.ModelFile,
+    table: options.TableFile,
+    output: Annotated[
+        Path, Option("-o", metavar="FILE.html", help="The file to write.", show_default=False)
+    ],
+    bootstrap: options.Resamples = None,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Write a model's findings as one HTML page.
+
+    The table needs the inputs and the target. It may be the training table, or new rows to test
+    the model on.
+    """
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    check_output(output, [model, table])
+
+    from fewdim._files.models import load
+    from fewdim._report.rows import read_rows
+    from fewdim._tables.opening import open_table
+
+    fitted = load(model)
+    with open_table(table, reading) as cells:
+        rows = read_rows(cells, fitted)
+    terminal.note(*cells.notes)
+    write_report(output, rows, resampled(rows, bootstrap))
+    terminal.note(f"Wrote the report to {output}.")
+
+
+def resampled(rows: "Rows", count: int | None, **fitted_with: Any) -> "Bootstrap | None":
+    """The bootstrap that `--bootstrap` asks for, with the seed and the cores of the fit."""
+    if count is None:
+        return None
+    from fewdim._columns.models import on_encoded
+    from fewdim._progress import reporting
+    from fewdim._report.page import COVERAGE
+    from fewdim._tools.bootstrap import bootstrap
+
+    model = on_encoded(rows.model)
+    with terminal.progress_bar("Resampling") as advance, reporting(advance):
+        return bootstrap(
+            model,
+            rows.X,
+            rows.y,
+            n_resamples=count,
+            coverage=COVERAGE,
+            n_jobs=model.n_jobs,
+            random_state=model.random_state or 0,
+            **fitted_with,
+        )
+
+
+def write_report(path: Path, rows: "Rows", ranges: "Bootstrap | None") -> None:
+    from fewdim._report.page import render
+
+    with terminal.collected_warnings() as warned:
+        page = render(rows, ranges)
+    with replacing(path) as file:
+        file.write(page.encode())
+    terminal.note(*warned)

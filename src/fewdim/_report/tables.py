@@ -1,0 +1,77 @@
+"""The report's tables, as text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fewdim._columns.models import encoding_of
+from fewdim._math.arrays import Array
+from fewdim._report.words import figure, score_text, target_title
+from fewdim._tables.wording import listed
+from fewdim._tools.bootstrap import Bootstrap
+
+# The table of directions shows this much at first, and the rest on request.
+FIRST_INPUTS = 15
+FIRST_DIRECTIONS = 3
+
+# Past this many loadings, even the whole table keeps to the first directions: browsers slow down.
+MOST_LOADINGS = 10_000
+
+# Inputs named for each of several outputs.
+INPUTS_PER_OUTPUT = 3
+
+
+@dataclass(frozen=True)
+class Directions:
+    """A row for each input: its name, training range and mean, then two cells a direction."""
+
+    count: int
+    rows: list[list[str]]
+
+
+def directions(model: Any, ranges: Bootstrap | None) -> tuple[Directions, Directions | None]:
+    """The leading part of the table, and the whole if that is more."""
+    d, rank = model.n_features_in_, model.rank_
+    order = np.argsort(-model.feature_importances_, kind="stable")
+    first = _directions(model, ranges, order[:FIRST_INPUTS], min(rank, FIRST_DIRECTIONS))
+    if d <= FIRST_INPUTS and rank <= FIRST_DIRECTIONS:
+        return first, None
+    count = min(rank, max(MOST_LOADINGS // d, FIRST_DIRECTIONS))
+    return first, _directions(model, ranges, order, count)
+
+
+def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int) -> Directions:
+    encoding, components = encoding_of(model), model.components_
+    columns = [column for column in encoding.inputs for _ in column.encoded_names]
+    names, rows = encoding.encoded_names, []
+    for j in inputs:
+        ends = model._fit.input_range[:, j]
+        low, high = np.exp(ends) if columns[j].log else ends
+        spread = min(high - low, low) if columns[j].log else high - low
+        span = f"{figure(low, spread)} to {figure(high, spread)}"
+        cells = [names[j], "0 or 1" if columns[j].categories else span]
+        cells.append(figure(model.mean_[j], model.scale_[j]))
+        for k in range(count):
+            loading = f"{model.loadings_[k, j]:+z.2f}"
+            if ranges is not None:
+                lower, upper = (end[k, j] for end in ranges.loadings)
+                loading += f" ({lower:+z.2f} to {upper:+z.2f})"
+            cells += [loading, figure(components[k, j])]
+        rows.append(cells)
+    return Directions(count, rows)
+
+
+def outputs(model: Any) -> list[tuple[str, str, str]]:
+    """For each of several outputs: its name, its held-out R², and its leading inputs."""
+    encoding = encoding_of(model)
+    if len(encoding.targets) == 1:
+        return []
+    rows = []
+    for target, score, importances in zip(
+        encoding.targets, model.output_scores_, model.output_importances_, strict=True
+    ):
+        ranked = sorted(encoding.by_input(importances).items(), key=lambda item: -item[1])
+        leading = [f"{name} ({share:.0%})" for name, share in ranked[:INPUTS_PER_OUTPUT] if share]
+        rows.append((target_title(target), score_text(score), listed(leading)))
+    return rows

@@ -1,0 +1,42 @@
+"""Scores, targets and numbers as a reader sees them."""
+
+import math
+
+from fewdim._columns.column import Column
+
+# Decimals of a score: the fewest, and the most that a nearly perfect one is given.
+SCORE_DECIMALS = (3, 8)
+
+# Significant digits of a figure in a table. The model file has them all.
+DIGITS = 4
+
+
+def target_title(target: Column) -> str:
+    """What a score is the score of."""
+    name = f"column {target.name}" if target.name.isdecimal() else target.name
+    return f"log({name})" if target.log else name
+
+
+def score_decimals(score: float) -> int:
+    """Enough to show two digits of what a score lacks from 1."""
+    fewest, most = SCORE_DECIMALS
+    if not 0 < 1 - score < 1:
+        return fewest
+    return min(max(1 - math.floor(math.log10(1 - score)), fewest), most)
+
+
+def score_text(score: float) -> str:
+    return f"{score:z.{score_decimals(score)}f}"
+
+
+def percent(score: float) -> str:
+    return f"{score:z.{score_decimals(score) - 2}%}"
+
+
+def figure(value: float, spread: float | None = None) -> str:
+    """A number, with digits enough to show a change as small as a hundredth of its `spread`."""
+    digits = DIGITS
+    if spread and abs(value) > spread:
+        digits = max(digits, min(math.ceil(math.log10(abs(value) / spread)) + 2, 15))
+    text = f"{value:z.{digits}g}"
+    return f"{float(text):.0f}" if 10**digits <= abs(value) < 1e7 else text
