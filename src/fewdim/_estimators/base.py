@@ -247,7 +247,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def subspace_(self) -> ActiveSubspace:
-        """The active subspace on standardised inputs, before the cut to ``rank_``."""
+        """The active subspace on standardised inputs, before the cut: its first 64 directions."""
         return self._fitted.subspace
 
     @property

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from fewdim._estimators.arguments import checked_weights
 from fewdim._estimators.base import DTYPES, MultiIndexModel, whole_or_nothing
+from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array
 from fewdim._solvers.losses import Deviance, class_of
 
@@ -49,6 +50,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         """
         if gradients is not None:
             raise ValueError("A classifier takes no gradients, since labels have none.")
+        check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
             X, labels = validate_data(self, X, y, dtype=DTYPES)
             check_classification_targets(labels)
@@ -62,6 +64,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
                     f"The class {names[counts.argmin()]!r} is too rare to split: it has 1 sample, "
                     "and needs one to train on and one to hold out. Drop it or merge it."
                 )
+            check_memory(X, np.broadcast_to(0, (len(X), len(names))), self.width, False)
             Y = (labels[:, None] == self.classes_).astype(np.float64)
             self._learn(
                 X, labels, Y[:, 1] if len(names) == 2 else Y, Deviance(), weights, groups, None

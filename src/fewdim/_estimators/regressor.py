@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from fewdim._estimators.arguments import checked_gradients, checked_weights
 from fewdim._estimators.base import DTYPES, MultiIndexModel, whole_or_nothing
+from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array, finite_array
 from fewdim._solvers.losses import Squared
 
@@ -47,6 +48,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
             dy/dx at each row, in the units of X and y, with NaN where it is not known. How far
             to trust them is chosen by cross-validation.
         """
+        check_memory(X, y, self.width, gradients is not None)
         with whole_or_nothing(self):
             X, y = validate_data(self, X, y, dtype=DTYPES, multi_output=True, y_numeric=True)
             Y, G = finite_array(y, "y", 1, 2), None

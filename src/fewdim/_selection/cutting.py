@@ -1,4 +1,4 @@
-"""Cut a network down to its first few directions."""
+"""Cut a network down to its first few directions, and to the inputs that it needs."""
 
 import numpy as np
 
@@ -9,30 +9,33 @@ from fewdim._solvers.problem import Sample
 
 # Rows enough to average gradients over.
 ROWS = 4000
+# Directions that are kept of a spectrum, unless more are asked for.
+DIRECTIONS = 64
+# Indices that are collinear to this degree on the rows get no say in a regression on them.
+COLLINEAR = 1e-8
 
 
 class Cutter:
     """A network's active subspace over a sample, and the network on its first directions."""
 
-    def __init__(self, network: Network, sample: Sample, least_directions: int = 0) -> None:
+    def __init__(self, network: Network, sample: Sample, least_directions: int = 1) -> None:
         sample = sample.thinned(ROWS)
-        self.network, self.shares = network, sample.shares
+        self.network, self._root = network, np.sqrt(sample.shares)[:, None]
         # Gradients lie in the span of W's rows, so the work is done there and not in d dimensions.
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
         span = np.zeros((len(used), min(used.sum(), len(network.W))))
         span[used] = np.linalg.qr(network.W[:, used].T)[0]
-        span = _completed(span, max(least_directions, 1), sample.table.gain > 0)
-        X = sample.X @ span
-        inside = Network(
-            network.W @ span, network.b, network.a, network.c, softness=network.softness
-        )
-        G = inside.gradient(X) * np.sqrt(len(X) * self.shares)[:, None, None]
-        G = np.concatenate([G, np.zeros((max(span.shape[1] - len(G), 0), *G.shape[1:]))])
-        spectrum = ActiveSubspace.from_gradients(G)
-        basis = with_fixed_signs(span @ spectrum.basis)
-        self.subspace = ActiveSubspace(spectrum.singular_values * np.sqrt(len(G) / len(X)), basis)
-        self.indices, self._inputs = X @ (span.T @ basis), X @ inside.W.T
+        span = _completed(span, least_directions, sample.table.gain > 0)
+        X, inside = sample.X @ span, _with_weights(network, network.W @ span)
+
+        G = (inside.gradient(X) * self._root[:, :, None]).reshape(-1, span.shape[1])
+        # With fewer rows than directions, zero rows make the SVD give all of them.
+        G = np.r_[G, np.zeros((max(span.shape[1] - len(G), 0), span.shape[1]))]
+        _, values, turn = np.linalg.svd(G, full_matrices=False)
+        kept = max(DIRECTIONS, least_directions)
+        self.subspace = ActiveSubspace(values[:kept], with_fixed_signs(span @ turn[:kept].T))
+        self._indices, self._z = X @ (span.T @ self.subspace.basis), X @ inside.W.T
 
     def link(self, rank: int) -> Network:
         """The network as a function of its first `rank` indices.
@@ -40,25 +43,34 @@ class Cutter:
         Each unit's input is replaced by its linear regression on those indices. Where the inputs
         are correlated, that keeps much more than dropping the other directions would.
         """
-        root = np.sqrt(self.shares)[:, None]
-        design = root * np.c_[self.indices[:, :rank], np.ones(len(root))]
+        old, Z = self.network, self._indices[:, :rank]
         # Only what the indices leave out is regressed, so a network of this rank stays as it is.
-        kept = self.network.W @ self.subspace.basis[:, :rank]
-        rest = self._inputs - self.indices[:, :rank] @ kept.T
-        fit = np.linalg.lstsq(design, root * rest, rcond=1e-8)[0]
-        old = self.network
-        return Network(kept + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
+        W = old.W @ self.subspace.basis[:, :rank]
+        design, rest = np.c_[Z, np.ones(len(Z))], self._z - Z @ W.T
+        fit = np.linalg.lstsq(self._root * design, self._root * rest, rcond=COLLINEAR)[0]
+        return Network(W + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
 
     def predict(self, rank: int, X: Array) -> Array:
-        rank = min(rank, self.subspace.basis.shape[1])
         return self.link(rank).predict(X @ self.subspace.basis[:, :rank])
+
+    def without_idle_inputs(self, budget: float, least_inputs: int) -> Network:
+        """The network less its weakest inputs, whose mean squared slopes sum to under `budget`."""
+        activity = np.square(self.subspace.basis * self.subspace.singular_values).sum(axis=1)
+        order = np.argsort(activity, kind="stable")[: len(activity) - least_inputs]
+        W = self.network.W.copy()
+        W[:, order[activity[order].cumsum() <= budget]] = 0
+        return _with_weights(self.network, W)
+
+
+def _with_weights(network: Network, W: Array) -> Network:
+    return Network(W, network.b, network.a, network.c, softness=network.softness)
 
 
 def _completed(span: Array, columns: int, varies: Array) -> Array:
     """`span` with further orthonormal columns, up to `columns`, along inputs that vary if any."""
     while span.shape[1] < min(columns, len(span)):
         outside = 1 - (span * span).sum(axis=1)
-        j = np.argmax(outside * np.where(varies, 1, 1e-6))
+        j = np.argmax(outside * np.where(varies, 1, COLLINEAR))
         new = -span @ span[j]
         new[j] += 1
         span = np.c_[span, new / np.linalg.norm(new)]

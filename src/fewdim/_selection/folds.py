@@ -14,7 +14,7 @@ from fewdim._solvers.problem import Sample, Table
 # This many held-out rows score a setting well enough; further folds are not trained.
 ENOUGH_HELD_OUT = 1000
 # The search sees at most this many rows on each side of a fold. The last fit sees them all.
-MOST_TRAINING, MOST_HELD_OUT = 30_000, 10_000
+MOST_TRAINING, MOST_HELD_OUT = 20_000, 10_000
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,17 @@
 """What the user has fixed, and how wide each effort searches."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 from fewdim._solvers.problem import Setting
 
 # Diagonal layers in a sparse network: with two, an input's cost is its weight to the power 2/3.
 GATES = 2
+# From this many rows the held-out loss is flat in alpha and free of flukes, so the search strides.
+MANY_ROWS = 5000
+# Averaging lowers variance, of which a large table leaves little, and each part costs passes over
+# all its rows. So the parts times the rows are kept under this.
+AVERAGED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,8 @@ class Effort:
     steps: int
     #: What alpha is divided by from one stage to the next.
     alpha_step: float
+    #: A stage gains if it brings the held-out loss under this share of its path's least.
+    gain: float
     #: Stages without a gain that end a path from a random start.
     patience: int
     #: The kinks' widths that are tried once the directions are found.
@@ -25,20 +33,51 @@ class Effort:
     #: The most candidates in the final average.
     picks: int
 
+    def for_rows(self, n: int) -> "Effort":
+        """This effort on a table of n rows."""
+        if n < MANY_ROWS:
+            return self
+        return replace(
+            self,
+            steps=ceil(self.steps * 2 / 3),
+            alpha_step=max(self.alpha_step, 10.0),
+            gain=max(self.gain**8, 0.8),
+            polishes=self.polishes // 3,
+            patience=max(self.patience - 1, 1),
+            picks=min(self.picks, max(AVERAGED_ROWS // n, 1)),
+        )
+
 
 EFFORTS = {
-    "quick": Effort(((4, 1, 1.0),), 3, 10.0, 1, (0.1, 8.0), 0, 2),
+    "quick": Effort(
+        recipes=((4, 1, 1.0),),
+        steps=3,
+        alpha_step=10.0,
+        gain=0.9,
+        patience=1,
+        softnesses=(0.1, 8.0),
+        polishes=0,
+        picks=2,
+    ),
     "normal": Effort(
-        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)), 6, 10**0.5, 2, (0.1, 1.0, 8.0), 3, 8
+        recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)),
+        steps=6,
+        alpha_step=10**0.5,
+        gain=0.98,
+        patience=2,
+        softnesses=(0.1, 1.0, 8.0),
+        polishes=3,
+        picks=8,
     ),
     "thorough": Effort(
-        ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
-        12,
-        10**0.5,
-        3,
-        (0.1, 1.0, 8.0),
-        6,
-        12,
+        recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
+        steps=12,
+        alpha_step=10**0.5,
+        gain=0.99,
+        patience=3,
+        softnesses=(0.1, 1.0, 8.0),
+        polishes=6,
+        picks=12,
     ),
 }
 

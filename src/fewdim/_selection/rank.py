@@ -10,67 +10,71 @@ from fewdim._selection.cutting import Cutter
 from fewdim._selection.options import Options
 from fewdim._selection.validation import Candidate, HeldOut
 
-MOST_RANKS = 48
-WEAKEST = 1e-4
-PAIRED, LEAST_SHARE = 0.5, 0.04
+# Ranks are scored while their directions are at least WEAKEST of the first, up to MOST_RANKS.
+MOST_RANKS, WEAKEST = 48, 1e-4
+# A lower rank may lose this many standard errors of its row-by-row difference from the best.
+PAIRED_ERRORS = 0.5
+# An average's parts differ a little, which shows as further directions worth a steady few percent
+# of the error. A lower rank may lose that much too.
+SLIGHT = 0.04
+# A difference in score that counts as none.
 NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True)
 class Rung:
-    """The best blend when cut to one rank, its held-out outputs, and their mean loss."""
+    """The best blend when cut to one rank, and its held-out outputs."""
 
     blend: Blend
     F: Array
-    loss: float
 
 
 def ladder(candidates: list[Candidate], held_out: HeldOut, options: Options) -> list[Rung]:
-    """A rung for each rank from 0."""
-    folds, d = held_out.folds, candidates[0].layers[0].W.shape[1]
+    """A rung for each rank from 0.
 
-    def cutters(blend: Blend, directions: int) -> list[Cutter]:
-        return [
-            Cutter(fold_average(blend, k), fold.train, directions) for k, fold in enumerate(folds)
-        ]
+    Each is the better of two cuts: of the blend of all candidates, and of the blend of those that
+    were trained at that rank or under. Every fold is cut to its own directions.
+    """
+    folds, picks = held_out.folds, options.effort.picks
+
+    def cutters(blend: Blend) -> list[Cutter]:
+        return [Cutter(fold_average(blend, k), fold.train) for k, fold in enumerate(folds)]
 
     def rung(blend: Blend, cuts: list[Cutter], rank: int) -> Rung:
-        F = np.concatenate(
-            [cut.predict(rank, fold.test.X) for cut, fold in zip(cuts, folds, strict=True)]
-        )
-        return Rung(blend, F, held_out.mean_loss(F))
+        pairs = zip(cuts, folds, strict=True)
+        return Rung(blend, np.concatenate([cut.predict(rank, fold.test.X) for cut, fold in pairs]))
 
-    overall = blended(candidates, held_out, options.effort.picks)
-    cuts = cutters(overall, 0)
-    top = min(max(cut.subspace.rank(WEAKEST) for cut in cuts), MOST_RANKS)
-    top = max(top, *(c.setting.rank for c in candidates if c.setting.rank <= d), options.rank or 0)
+    overall = blended(candidates, held_out, picks)
+    cuts = cutters(overall)
     constants = [held_out.loss.best_constant(f.train.shares @ f.train.Y) for f in folds]
-    F = np.repeat(constants, [len(fold.test) for fold in folds], axis=0)
-    rungs = [Rung(overall, F, held_out.mean_loss(F))]
+    rungs = [Rung(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))]
+
+    d, held = len(folds[0].train.table.gain), {c.setting.rank for c in candidates}
+    found = min(max(cut.subspace.rank(WEAKEST) for cut in cuts), MOST_RANKS)
+    top = max(found, options.rank or 0, *(rank for rank in held if rank <= d))
     for rank in range(1, min(top + 1, d) + 1):
         choices = [rung(overall, cuts, rank)]
-        if any(c.setting.rank == rank for c in candidates):
-            own = blended(
-                [c for c in candidates if c.setting.rank <= rank], held_out, options.effort.picks
-            )
-            choices.append(rung(own, cutters(own, 0), rank))
-        rungs.append(min(choices, key=lambda choice: choice.loss))
+        if rank in held:
+            own = blended([c for c in candidates if c.setting.rank <= rank], held_out, picks)
+            choices.append(rung(own, cutters(own), rank))
+        rungs.append(min(choices, key=lambda choice: held_out.mean_loss(choice.F)))
     return rungs
 
 
 def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
-    """The lowest rank whose held-out loss is within noise of the least."""
-    best = max(rungs, key=lambda rung: held_out.score(rung.F))
-    losses = held_out.misses(best.F)
-    noise = held_out.standard_error(losses)
+    """The lowest rank whose held-out score is within noise of the best.
+
+    It is never more than one standard error under the best. Rank 0 is allowed all of that, since
+    the best of many fits to pure noise is a little lucky.
+    """
+    misses = [held_out.misses(rung.F) for rung in rungs]
+    errors = [float(held_out.shares @ values) for values in misses]
+    best = int(np.argmin(errors))
+    noise = held_out.standard_error(misses[best])
 
     def within_noise(rank: int) -> bool:
-        paired = held_out.standard_error(held_out.misses(rungs[rank].F) - losses)
-        allowed = (
-            min(max(PAIRED * paired, LEAST_SHARE * (held_out.shares @ losses)), noise)
-            if rank
-            else noise
-        )
-        return bool(held_out.score(best.F) - held_out.score(rungs[rank].F) <= allowed + NEGLIGIBLE)
+        paired = PAIRED_ERRORS * held_out.standard_error(misses[rank] - misses[best])
+        allowed = min(max(paired, SLIGHT * errors[best]), noise) if rank else noise
+        return errors[rank] - errors[best] <= allowed + NEGLIGIBLE
 
-    return next(rank for rank in range(len(rungs)) if within_noise(rank))
+    return next(filter(within_noise, range(best + 1)))

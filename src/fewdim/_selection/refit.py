@@ -18,7 +18,7 @@ STARTS = 2.5
 # A network whose objective is this much over its siblings' is in a poor minimum, and is left out.
 POOR = 1.25
 # From the search's estimate, a few Newton steps over a huge table gain all that its rows offer.
-HUGE_TABLE_STEPS = 3
+HUGE_TABLE_STEPS = 2
 
 
 def refitted(

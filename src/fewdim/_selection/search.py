@@ -18,13 +18,16 @@ from fewdim._selection.validation import Candidate, Chain, Trials
 from fewdim._solvers.problem import ANY_RANK, Setting
 from fewdim._solvers.train import Stage
 
-# A path starts where few directions survive on standardised data, and ends where round-off would
-# take over from the penalty. A loss under EXACT is as good as none.
+# A path starts where few directions survive on standardised data, or at the size 1 / sqrt(rows) of
+# the noise if that is less. It ends where round-off would take over from the penalty.
+# A loss under EXACT is as good as none.
 FIRST_ALPHA, LAST_ALPHA, EXACT = 3e-2, 1e-10, 1e-7
 # The size at which dead directions are revived while exploring; see `moves.shaken`.
 SHAKE = 0.1
-# Ratios of two held-out losses: a gain, a tie, and a clear difference.
-GAIN, TIE, CLEAR = 0.98, 1.1, 1.3
+# Ratios of two held-out losses: a tie, and a clear difference.
+TIE, CLEAR = 1.1, 1.3
+# A path is worth its time if this many more stages like its last would bring it near the leader.
+HORIZON = 3
 # The ranks to try. Higher ones are reached by cutting a network whose rank is free.
 RANKS = (1, 2, 3, 4, 5, 6, 8, 12)
 # Once the rank is held, the least depth that has a linear layer converges best.
@@ -43,8 +46,8 @@ class Search:
     def __init__(self, trials: Trials, options: Options) -> None:
         self.trials, self.options, self.effort = trials, options, options.effort
         sample = trials.held_out.folds[0].train
-        self.table, self.d = sample.table, len(sample.table.gain)
-        width = int(np.clip(WIDTH_RATE * np.sqrt(len(sample)), LEAST_WIDTH, MOST_WIDTH))
+        self.table, self.rows, self.d = sample.table, len(sample), len(sample.table.gain)
+        width = int(np.clip(WIDTH_RATE * np.sqrt(self.rows), LEAST_WIDTH, MOST_WIDTH))
         self.width = options.width or max(width, 2 * (options.rank or 0))
 
     def run(self) -> list[Candidate]:
@@ -69,9 +72,10 @@ class Search:
         return min(self.allowed(), key=lambda c: c.loss)
 
     def explore(self) -> list[Chain]:
-        settings = [Setting(L, FIRST_ALPHA, t, gates) for L, gates, t in self.effort.recipes]
+        alpha = min(FIRST_ALPHA, self.rows**-0.5)
+        settings = [Setting(L, alpha, t, gates) for L, gates, t in self.effort.recipes]
         if self.table.G is not None:
-            settings += [Setting(2, FIRST_ALPHA, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
+            settings += [Setting(2, alpha, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
         if self.d > WIDE:
             rank = max(WIDE_RANK, (self.options.rank or 0) + 1)
             settings = [replace(s, depth=max(s.depth, HELD_DEPTH), rank=rank) for s in settings]
@@ -148,6 +152,11 @@ class Search:
             yield from self.descend(grown, wider, 0, 1)
         yield Stage(s, self.width, steps), grown
 
+    def promising(self, loss: float, least: float) -> bool:
+        """Whether a path has gained on its `least` loss, and fast enough to near the leader."""
+        hope = loss * (loss / least) ** HORIZON if least else loss
+        return loss < self.effort.gain * least and hope <= CLEAR * self.best().loss
+
     def descend(
         self,
         parent: Candidate,
@@ -170,7 +179,7 @@ class Search:
                 if parent.setting.alpha == fixed:
                     return
                 continue
-            misses = 0 if parent.loss < GAIN * least else misses + 1
+            misses = 0 if self.promising(parent.loss, least) else misses + 1
             if misses >= patience or (parent.loss > TIE * least and not shake):
                 return
             least = min(least, parent.loss)

@@ -8,11 +8,11 @@ from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.cutting import Cutter
+from fewdim._selection.cutting import DIRECTIONS, Cutter
 from fewdim._selection.folds import Fold
 from fewdim._selection.linear import linear_outputs
 from fewdim._selection.options import Options
-from fewdim._selection.rank import fewest, ladder
+from fewdim._selection.rank import SLIGHT, fewest, ladder
 from fewdim._selection.refit import refitted
 from fewdim._selection.search import Search
 from fewdim._selection.slopes import disagreements
@@ -20,10 +20,6 @@ from fewdim._selection.validation import HeldOut, Trials
 from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.train import Stage
-
-# Averaging lowers variance, of which a large table leaves little, and each part costs passes over
-# all its rows. So the parts times the rows are kept under this.
-AVERAGED_ROWS = 400_000
 
 
 @dataclass(frozen=True)
@@ -45,8 +41,7 @@ class Selection:
 def select(
     everything: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
 ) -> Selection:
-    picks = min(options.effort.picks, max(AVERAGED_ROWS // len(everything), 1))
-    options = replace(options, effort=replace(options.effort, picks=picks))
+    options = replace(options, effort=options.effort.for_rows(len(everything)))
     held_out = HeldOut(folds)
     candidates = Search(Trials(held_out, workers, seed), options).run()
     _progress.report(0.9)
@@ -54,7 +49,11 @@ def select(
     rank = fewest(rungs, held_out) if options.rank is None else options.rank
     blend = rungs[rank].blend
     network = refitted(blend, everything, len(folds[0].train), options, workers, seed)
-    cutter = Cutter(network, everything, len(rungs) - 1)
+    stage = next(iter(blend)).stage
+    if stage.setting.gates:
+        budget = SLIGHT * held_out.mean_loss(rungs[rank].F)
+        network = Cutter(network, everything).without_idle_inputs(budget, max(rank, 1))
+    cutter = Cutter(network, everything, max(DIRECTIONS, len(rungs) - 1))
     if rank:
         link = cutter.link(rank)
     else:
@@ -64,7 +63,7 @@ def select(
         rank,
         link,
         cutter.subspace,
-        next(iter(blend)).stage,
+        stage,
         held_out,
         [rung.F for rung in rungs],
         np.concatenate([linear_outputs(fold) for fold in folds]),

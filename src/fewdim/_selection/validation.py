@@ -73,7 +73,7 @@ class HeldOut:
         )
 
     def score(self, F: Array) -> float:
-        return float(1 - self.shares @ self.misses(F))
+        return float(self.shares @ (1 - self.misses(F)))
 
     def standard_error(self, values: Array) -> float:
         """Of the weighted mean of one value a row."""

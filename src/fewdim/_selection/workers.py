@@ -52,6 +52,11 @@ def sent_once(data: Any) -> Any:
         return client.submit(partial(_same, data), pure=False)
 
 
+def received(shared: Any) -> Any:
+    """The data behind `sent_once`. Dask fetches it, but joblib bypasses a cluster of one core."""
+    return shared.result() if hasattr(shared, "result") else shared
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep BLAS to one thread: faster on small matrices, and the same sums on any machine size."""
@@ -68,8 +73,8 @@ class _Parcel:
         self.start = job.start and replace(job.start)  # a copy has no cached products to send
 
 
-def _train(table: Table, parcel: _Parcel) -> Layers:
-    sample = Sample(table, parcel.rows, parcel.weights)
+def _train(table: Any, parcel: _Parcel) -> Layers:
+    sample = Sample(received(table), parcel.rows, parcel.weights)
     with one_thread():
         return replace(train(Job(parcel.stage, parcel.start, sample, parcel.seed)))
 

@@ -10,7 +10,7 @@ from fewdim._solvers.problem import Table
 
 
 class Device:
-    """numpy. It scales each batch as it is drawn, so the table is never copied."""
+    """numpy."""
 
     xp: ModuleType = np
 
@@ -25,7 +25,8 @@ class Device:
 
     def draw(self, table: Table, rows: Any) -> tuple[Any, Any]:
         """The scaled inputs and the targets of these rows."""
-        return self.put(table.inputs(rows)), self.put(table.Y[rows])
+        X = table.inputs(rows) if table.single is None else table.single[rows]
+        return self.put(X), self.put(table.Y[rows])
 
 
 class TorchDevice(Device):

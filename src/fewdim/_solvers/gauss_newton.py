@@ -46,7 +46,11 @@ class Result(NamedTuple):
 
 
 def gauss_newton(
-    layers: Layers, sample: Sample, steps: int, curvature_rows: int | None = None
+    layers: Layers,
+    sample: Sample,
+    steps: int,
+    curvature_rows: int | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Result:
     """Lower the objective from `layers`, in at most `steps` steps.
 
@@ -59,7 +63,7 @@ def gauss_newton(
 
     point, slow_steps = at(layers), 0
     damping = FIRST_DAMPING * point.objective
-    tolerance = TOLERANCE * min(1, TOLERANCE_ROWS / len(sample))
+    tolerance *= min(1, TOLERANCE_ROWS / len(sample))
     for _ in range(steps):
         step = point.stepper(damping)
         for trial in range(TRIALS):

@@ -10,13 +10,16 @@ poster's C_L.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from mmap import mmap
 
 import numpy as np
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.losses import Loss
 
 ANY_RANK = 2**31
+# Entries in a single-precision copy of the inputs: 8 MB and 160 MB.
+SMALL_COPY, LARGEST_COPY = 2 * 10**6, 4 * 10**7
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,20 @@ class Table:
         block: Array = self.X[rows] - self.mean
         block *= self.gain
         return block
+
+    @cached_property
+    def single(self) -> Array | None:
+        """The scaled inputs in single precision, or None if memory is better saved.
+
+        A large table that its owner keeps in single precision or on disk is never copied.
+        """
+        frugal = self.X.itemsize < 8 or isinstance(self.X.base, np.memmap | mmap)
+        if self.X.size > (SMALL_COPY if frugal else LARGEST_COPY):
+            return None
+        copy = np.empty(self.X.shape, dtype=np.float32)
+        for block in row_blocks(len(copy), len(self.gain)):
+            copy[block] = self.inputs(block)
+        return copy
 
     def part(self, rows: Array) -> "Table":
         """A copy of these rows."""

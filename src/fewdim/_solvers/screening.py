@@ -13,7 +13,8 @@ from fewdim._solvers.problem import Sample
 DEGREE = 3
 # Pairs are tested among this many inputs at most, so that nothing grows with d squared.
 PAIRED_INPUTS = 128
-ROWS = 2000
+# A term strong enough to matter here shows in this many rows; fewer do for a very wide table.
+LEAST_ROWS, MOST_ROWS, ENTRIES = 500, 2000, 10**6
 
 
 def evidence(sample: Sample) -> Array:
@@ -22,7 +23,7 @@ def evidence(sample: Sample) -> Array:
     The terms are ``p(x_j)`` and ``p(x_j) q(x_k)``, for Legendre polynomials p and q. Under pure
     noise each statistic is about chi-squared with one degree of freedom.
     """
-    sample = sample.thinned(ROWS)
+    sample = sample.thinned(int(np.clip(ENTRIES // len(sample.table.gain), LEAST_ROWS, MOST_ROWS)))
     w, (n, d) = sample.shares, sample.X.shape
     ordered = np.sort(sample.X, axis=0)
     ranks = np.column_stack([

@@ -19,7 +19,7 @@ NEW_UNITS = 8
 SHARPENING = (0.1, 0.02, 0.004)
 # What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
 # fewer folds to train and more precision to gain. It may always cost what Adam would.
-FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 3e9
+FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 1.5e9
 # J^T J is estimated well enough from this many rows for each weight.
 ROWS_A_WEIGHT = 5
 # First-order steps for each Gauss-Newton step that they stand in for.

@@ -20,7 +20,7 @@ from fewdim._estimators.base import DTYPES, MultiIndexModel, seed_from
 from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.workers import sent_once
+from fewdim._selection.workers import received, sent_once
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
 REFITS_A_WORKER = 5
@@ -121,9 +121,9 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     return _Data(X, y, checked_weights(weights, len(X)), numbered_groups(groups, len(X)), gradients)
 
 
-def _refit(blank: Any, data: _Data, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
+def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
     """One resample's rank, its subspace, and the scales that the subspace is on."""
-    rng = np.random.default_rng(seed)
+    data, rng = received(shared), np.random.default_rng(seed)
     rows = _resampled(data, is_classifier(blank), rng)
     model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
     groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))

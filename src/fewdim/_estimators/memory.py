@@ -1,0 +1,41 @@
+"""Refuse a fit that cannot fit in memory, before it allocates any."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import psutil
+
+from fewdim._selection.cutting import ROWS
+from fewdim._selection.folds import MOST_HELD_OUT, MOST_TRAINING
+from fewdim._selection.search import LEAST_WIDTH
+
+# Counts of float64 arrays alive at once, rounded up from measured fits.
+ARRAYS_A_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2
+# Networks alive at once, each of `width` rows of weights, and square matrices of the width.
+NETWORKS, SQUARES = 200, 8
+
+
+def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
+    """Raise a MemoryError with the estimate if the fit needs more memory than is free.
+
+    Only shapes are read. Input without one, such as a list, is in memory already in a larger form.
+    """
+    if len(getattr(X, "shape", ())) != 2:
+        return
+    (n, d), outputs = X.shape, math.prod(getattr(y, "shape", ())[1:])
+    K = int(width) if isinstance(width, Integral) else LEAST_WIDTH
+    numbers = n * (ARRAYS_A_ROW + COPIES_OF_Y * outputs * (1 + d * with_gradients))
+    numbers += COPIES_OF_ROWS_IN_USE * min(n, MOST_TRAINING + MOST_HELD_OUT) * d
+    numbers += COPIES_OF_Y * min(n, ROWS) * outputs * max(min(d, NETWORKS), K)
+    numbers += NETWORKS * K * (d + outputs) + SQUARES * K * K
+    if getattr(X, "dtype", None) not in (np.dtype(np.float32), np.dtype(np.float64)):
+        numbers += n * d  # it has to be converted
+    needed, free = 8 * numbers, psutil.virtual_memory().available
+    if needed > free:
+        raise MemoryError(
+            f"A fit of {n:,} rows, {d:,} inputs and {outputs:,} output{'s' * (outputs != 1)} at "
+            f"width {K:,} needs about {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB "
+            "are free. Use fewer of them."
+        )

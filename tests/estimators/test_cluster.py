@@ -1,0 +1,66 @@
+"""Fits on a real Dask cluster of two worker processes, on loopback."""
+
+import json
+import os
+import signal
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
+from fewdim._cli.main import main
+
+TEACHER = datasets.planted(6, 2, random_state=0)
+X, y = TEACHER.sample(60, noise=0.05, random_state=0)
+
+
+def fit():
+    return MultiIndexRegressor(effort="quick", random_state=0).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def tasks_done(client):
+    return list(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_fit_and_its_bootstrap_give_the_local_result(client):
+    local, before = fit(), tasks_done(client)
+    with joblib.parallel_config(backend="dask"):
+        remote = fit()
+        ranges = bootstrap(remote, X, y, n_resamples=4, random_state=0)
+    assert (np.array(tasks_done(client)) > before).all()
+    np.testing.assert_array_equal(remote.predict(X), local.predict(X))
+    assert ranges.angle == bootstrap(local, X, y, n_resamples=4, random_state=0).angle
+
+
+def test_the_command_line_uses_the_scheduler(client, tmp_path, capsys, monkeypatch):
+    TEACHER.write_csv(tmp_path / "runs.csv", 60, noise=0.05, random_state=0)
+    before = sum(tasks_done(client))
+    words = ["fit", str(tmp_path / "runs.csv"), "--target", "y", "--effort", "quick", "--json"]
+    monkeypatch.setattr("sys.argv", ["fewdim", *words, "--scheduler", client.scheduler.address])
+    main()
+    assert sum(tasks_done(client)) > before
+    assert json.loads(capsys.readouterr().out)["cv_score"] == pytest.approx(fit().cv_score_)
+
+
+def test_a_fit_outlives_the_worker_that_holds_its_data(client):
+    pids, ended = client.run(os.getpid), []
+
+    def end_a_worker(fraction):
+        if not ended:
+            held = client.has_what()
+            ended.append(next(w for w in pids if any("_same" in str(key) for key in held[w])))
+            os.kill(pids[ended[0]], signal.SIGKILL)
+
+    with joblib.parallel_config(backend="dask"), _progress.reporting(end_a_worker):
+        remote = fit()
+    assert ended[0] not in client.scheduler_info()["workers"]
+    np.testing.assert_array_equal(remote.predict(X), fit().predict(X))

@@ -1,0 +1,54 @@
+import numpy as np
+
+from fewdim import MultiIndexRegressor, Network, datasets
+from fewdim._selection import workers
+from fewdim._selection.averaging import average
+from fewdim._selection.cutting import Cutter
+from fewdim._solvers.losses import Squared
+from fewdim._solvers.problem import Sample, Table
+
+
+def random_network(rng, rank, d=6):
+    W = rng.normal(size=(7, rank)) @ rng.normal(size=(rank, d))
+    return Network(W, rng.normal(size=7), rng.normal(size=(7, 1)), [0.5], softness=0.3)
+
+
+def test_no_fold_starts_from_a_fit_that_saw_its_held_out_rows(monkeypatch):
+    seen, train = {}, workers.train
+    lineages = []
+
+    def watched(job):
+        """Follows each network's ancestry by its biases, which no other network shares."""
+        rows = frozenset(job.sample.rows)
+        inherited = rows if job.start is None else rows | seen[job.start.b.tobytes()]
+        result = train(job)
+        seen[result.b.tobytes()] = inherited
+        lineages.append((rows, inherited))
+        return result
+
+    monkeypatch.setattr(workers, "train", watched)
+    MultiIndexRegressor(random_state=0).fit(
+        *datasets.planted(4, 2, random_state=0).sample(40, noise=0.2, random_state=0)
+    )
+    assert all(rows == inherited for rows, inherited in lineages)
+    assert {len(rows) for rows, _ in lineages} == {32, 40}
+    assert len(lineages[-1][0]) == 40  # every row trains the final model
+
+
+def test_an_average_of_networks_is_one_network():
+    rng = np.random.default_rng(0)
+    first, second, X = random_network(rng, 2), random_network(rng, 3), rng.normal(size=(9, 6))
+    expected = 0.25 * first.predict(X) + 0.75 * second.predict(X)
+    np.testing.assert_allclose(average([first, second], [0.25, 0.75]).predict(X), expected)
+
+
+def test_a_cut_to_the_networks_own_rank_changes_nothing():
+    rng = np.random.default_rng(0)
+    network, X = random_network(rng, 2), rng.normal(size=(50, 6)) @ rng.normal(size=(6, 6))
+    table = Table(X[:4], np.zeros(6), np.ones(6), np.zeros((4, 1)), Squared())
+    cutter = Cutter(network, Sample(table, np.arange(4), np.ones(4)), 6)
+    assert cutter.subspace.rank() == 2
+    np.testing.assert_allclose(
+        cutter.subspace.basis.T @ cutter.subspace.basis, np.eye(6), atol=1e-12
+    )
+    np.testing.assert_allclose(cutter.predict(2, X), network.predict(X), atol=1e-9)
