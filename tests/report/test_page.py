@@ -84,7 +84,7 @@ def test_the_table_of_directions_gives_the_indices(two_outputs):
     model = two_outputs.model
     table, whole = tables.directions(model, None)
     cells = {row[0]: row for row in table.rows}
-    mean, *per_unit = np.array([cells[name][2::2] for name in NAMES], dtype=float).T
+    *per_unit, mean = np.array([[cells[n][j] for n in NAMES] for j in (2, 4, 5)], dtype=float)
     assert whole is None
     np.testing.assert_allclose((X - mean) @ np.transpose(per_unit), model.transform(X), atol=5e-3)
 

@@ -32,8 +32,8 @@ LEADING = 0.9
 AS_GOOD = 1.1
 LEAST_ERROR = 1e-6
 
-# An input with less of the activity than this hardly matters.
-IDLE = 0.01
+# An input with less of the activity than the first hardly matters; one with the second is named.
+IDLE, NOTABLE = 0.01, 0.05
 
 _NUMBERS = {1: "One direction", 2: "Two directions"}
 
@@ -181,7 +181,8 @@ class Findings:
         ranked = sorted(shares, key=lambda name: -shares[name])
         needed = int(np.searchsorted(np.cumsum([shares[name] for name in ranked]), LEADING)) + 1
         word = "input " * self.encoding.numbered
-        top = [f"{word}{name} ({shares[name]:.0%})" for name in ranked[: min(needed, SHOWN)]]
+        shown = min(max(needed, sum(share >= NOTABLE for share in shares.values())), SHOWN)
+        top = [f"{word}{name} ({shares[name]:.0%})" for name in ranked[:shown]]
         subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
         yield f"The {subject} {listed(top)}."
         if needed > SHOWN:

@@ -127,10 +127,11 @@ def _intervals(model: Any) -> Iterator[str]:
 
 def _stability(model: Any, ranges: Bootstrap, seen: float) -> Iterator[str]:
     counts, total = ranges.rank_counts, int(ranges.rank_counts.sum())
-    chosen = [f"{k} in {counts[k]}" for k in np.argsort(-counts, kind="stable") if counts[k]]
+    order = np.argsort(-counts, kind="stable")
+    chosen = [f"{counts[k]} chose {counted(int(k), 'direction')}" for k in order if counts[k]]
     refits = f"The model was fitted again on {total:,} resamples of the rows."
     if model.rank == "auto":
-        refits += f" The number of directions chosen was {listed(chosen)}."
+        refits += f" Of these, {'; '.join(chosen)}."
     yield refits
     if model.rank_:
         degrees = math.degrees(ranges.angle)
@@ -147,6 +148,8 @@ def _stability(model: Any, ranges: Bootstrap, seen: float) -> Iterator[str]:
             f"In {COVERAGE:.0%} of them, the {what} was within {degrees:.2g}° of the model's."
             f"{advice} The ranges in the pictures and the table also hold {COVERAGE:.0%}."
         )
+    if model.rank_ > 1:
+        yield "A loading's range shows how that span moves, but not how directions turn inside it."
     if seen < 1:
         yield (
             "This table is not the one that the model was fitted on, so these figures show how far "

@@ -24,7 +24,7 @@ INPUTS_PER_OUTPUT = 3
 
 @dataclass(frozen=True)
 class Directions:
-    """A row for each input: its name, training range and mean, then two cells a direction."""
+    """A row for each input: its name, two cells a direction, its mean and its training range."""
 
     count: int
     rows: list[list[str]]
@@ -50,15 +50,15 @@ def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int)
         low, high = np.exp(ends) if columns[j].log else ends
         spread = min(high - low, low) if columns[j].log else high - low
         span = f"{figure(low, spread)} to {figure(high, spread)}"
-        cells = [names[j], "0 or 1" if columns[j].categories else span]
-        cells.append(figure(model.mean_[j], model.scale_[j]))
+        cells = [names[j]]
         for k in range(count):
             loading = f"{model.loadings_[k, j]:+z.2f}"
             if ranges is not None:
                 lower, upper = (end[k, j] for end in ranges.loadings)
                 loading += f" ({lower:+z.2f} to {upper:+z.2f})"
             cells += [loading, figure(components[k, j])]
-        rows.append(cells)
+        mean = figure(model.mean_[j], model.scale_[j])
+        rows.append([*cells, mean, "0 or 1" if columns[j].categories else span])
     return Directions(count, rows)
 
 
