@@ -1,0 +1,59 @@
+"""The code in the README and the tutorial runs as it is written, from top to bottom."""
+
+import re
+import shlex
+import shutil
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+import pytest
+from joblib import parallel_config
+from matplotlib import pyplot
+
+from fewdim._cli.main import main
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def steps(text):
+    """Each `python` block, and each `fewdim` command of the `sh` blocks, with its language."""
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            yield language, code
+        else:
+            lines = code.replace("\\\n", " ").splitlines()
+            yield from ((language, line) for line in lines if line.startswith("fewdim "))
+
+
+def run_command(line):
+    """The exit status of a command, which may end in `> FILE`."""
+    words = shlex.split(line, comments=True)[1:]
+    with ExitStack() as stack:
+        if ">" in words:
+            *words, _, path = words
+            file = stack.enter_context(open(path, "w", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(file))
+        return main(words)
+
+
+def test_the_steps_of_a_page_are_found_in_order():
+    page = (
+        "```sh\npip install x\nfewdim fit \\\nt\n```\n\n```\nfewdim no\n```\n\n```python\na\n```\n"
+    )
+    assert list(steps(page)) == [("sh", "fewdim fit  t"), ("python", "a\n")]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    found = list(steps((ROOT / page).read_text(encoding="utf-8")))
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    with parallel_config(backend="sequential"):  # the tests run side by side
+        for language, code in found:
+            if language == "python":
+                exec(compile(code, page, "exec"), names)
+            else:
+                assert run_command(code) == 0, code
+    pyplot.close("all")
