@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := $(VENV)-oldest
+# Twice quiet prints only errors.
+INSTALL := install --quiet --quiet
+TORCH := torch==2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench test-oldest docs check-package
 
 demo: $(VENV)/.base
 	mkdir -p build/demo
@@ -16,17 +20,50 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2
 
-lint: $(VENV)/.test
+test-oldest: $(OLDEST)/.test
+	$(OLDEST)/bin/pytest -n 2
+
+lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+check-package:
+	PYTHON=$(PYTHON) .ci/check-package
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/peers.py --jobs 2
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable ".[test,lint,docs]"
+	$(BIN)/pip $(INSTALL) $(TORCH)
+	$(BIN)/pip $(INSTALL) --editable ".[test]"
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.base
+	$(BIN)/pip $(INSTALL) $(TORCH)
+	$(BIN)/pip $(INSTALL) --editable ".[bench]"
+	touch $@
+
+# mypy reads the types of the optional dependencies, so it needs the tests' environment.
+$(VENV)/.lint: $(VENV)/.test
+	$(BIN)/pip $(INSTALL) --editable ".[lint]"
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.base
+	$(BIN)/pip $(INSTALL) --editable ".[docs]"
+	touch $@
+
+$(OLDEST)/.test: pyproject.toml .ci/oldest.py
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(PYTHON) .ci/oldest.py > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip $(INSTALL) --constraint $(OLDEST)/constraints.txt $(TORCH) --editable ".[test]"
 	touch $@

@@ -1,0 +1,23 @@
+"""What loads at start-up. The layers themselves are import-linter's, in pyproject.toml."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import fewdim
+
+AT_THE_SIDE = ("torch", "fewdim.torch", "fewdim._poster")
+
+
+def test_the_core_starts_without_pytorch_or_the_poster():
+    source = Path(fewdim.__file__).parents[1]
+    modules = [
+        ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__")
+        for path in (source / "fewdim").rglob("*.py")
+    ]
+    core = [name for name in modules if not name.startswith(AT_THE_SIDE)]
+    assert "fewdim._solvers.devices" in core
+    code = f"import sys, {', '.join(core)}; print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert set(AT_THE_SIDE) & set(run.stdout.split()) == set()
