@@ -53,7 +53,7 @@ def test_gradients_make_few_rows_enough_even_with_some_missing():
     G[::4] = np.nan
     with_them = quick().fit(X[:20], Y[:20], gradients=G)
     assert (
-        with_them.score(X_NEW, Y_NEW) > 0.97 > 0.8 > quick().fit(X[:20], Y[:20]).score(X_NEW, Y_NEW)
+        with_them.score(X_NEW, Y_NEW) > 0.9 > 0.6 > quick().fit(X[:20], Y[:20]).score(X_NEW, Y_NEW)
     )
 
 

@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
+from sklearn.linear_model import RidgeCV
 
 from fewdim import MultiIndexRegressor, Network, datasets
 from fewdim._selection import workers
 from fewdim._selection.averaging import average
 from fewdim._selection.cutting import Cutter
+from fewdim._selection.linear import PENALTIES, ridge_outputs
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Sample, Table
 
@@ -52,3 +55,12 @@ def test_a_cut_to_the_networks_own_rank_changes_nothing():
         cutter.subspace.basis.T @ cutter.subspace.basis, np.eye(6), atol=1e-12
     )
     np.testing.assert_allclose(cutter.predict(2, X), network.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (15, 30)])
+def test_the_linear_fit_equals_scikit_learns(shape):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=shape), rng.uniform(0.5, 2, shape[0])
+    Y = 2 * X[:, :2] + rng.normal(size=(len(X), 2))
+    expected = RidgeCV(PENALTIES.ravel()).fit(X, Y, weights).predict(X + 1)
+    np.testing.assert_allclose(ridge_outputs(X, Y, weights, X + 1), expected, atol=1e-6)

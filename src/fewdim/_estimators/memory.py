@@ -9,7 +9,7 @@ import psutil
 
 from fewdim._selection.cutting import ROWS
 from fewdim._selection.folds import MOST_HELD_OUT, MOST_TRAINING
-from fewdim._selection.search import LEAST_WIDTH
+from fewdim._selection.options import EFFORTS
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
 ARRAYS_A_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2
@@ -25,7 +25,7 @@ def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
     if len(getattr(X, "shape", ())) != 2:
         return
     (n, d), outputs = X.shape, math.prod(getattr(y, "shape", ())[1:])
-    K = int(width) if isinstance(width, Integral) else LEAST_WIDTH
+    K = int(width) if isinstance(width, Integral) else EFFORTS["normal"].width
     numbers = n * (ARRAYS_A_ROW + COPIES_OF_Y * outputs * (1 + d * with_gradients))
     numbers += COPIES_OF_ROWS_IN_USE * min(n, MOST_TRAINING + MOST_HELD_OUT) * d
     numbers += COPIES_OF_Y * min(n, ROWS) * outputs * max(min(d, NETWORKS), K)

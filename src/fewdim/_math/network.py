@@ -52,7 +52,7 @@ class Network:
                     f"{name} has shape {values.shape}, but W of shape {W.shape} "
                     f"and a of shape {a.shape} need {shape}."
                 )
-            own = np.array(np.broadcast_to(values, shape), order="C")
+            own = np.full(shape, values)
             own.flags.writeable = False
             object.__setattr__(self, name, own)
         if (self.softness < 0).any():

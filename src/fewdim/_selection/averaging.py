@@ -26,24 +26,24 @@ def blended(candidates: list[Candidate], held_out: HeldOut, most: int) -> Blend:
     """
     rng = np.random.default_rng(0)
     R = np.array([held_out.loss.residual(c.F, held_out.Y).ravel() for c in candidates])
-    weights = np.zeros(len(candidates))
-    for _ in range(BAGS):
-        shares = held_out.shares * rng.gamma(BAG_SHAPE, size=len(held_out.shares))
-        weights += _forward_selection((R * shares.repeat(held_out.Y.shape[1])) @ R.T)
+    shares = held_out.shares * rng.gamma(BAG_SHAPE, size=(BAGS, len(held_out.shares)))
+    grams = np.array([(R * bag) @ R.T for bag in shares.repeat(held_out.Y.shape[1], axis=1)])
+    weights = _forward_selection(grams).sum(axis=0)
     kept = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
     return {candidates[k]: weights[k] / weights[kept].sum() for k in kept}
 
 
-def _forward_selection(gram: Array) -> Array:
-    """Weights x, summing to 1, with a low ``x^T gram x``."""
-    counts = np.zeros(len(gram))
-    least, best = np.inf, counts
+def _forward_selection(grams: Array) -> Array:
+    """For each Gram matrix G of (bags, m, m): weights x, summing to 1, with a low ``x^T G x``."""
+    bags, squares = np.arange(len(grams)), np.einsum("bii->bi", grams)
+    counts, weights, losses = np.zeros_like(squares), [], []
     for size in range(1, PICKS + 1):
-        losses = (counts @ gram @ counts + 2 * gram @ counts + gram.diagonal()) / size**2
-        counts[losses.argmin()] += 1
-        if losses.min() < least:
-            least, best = losses.min(), counts / size
-    return best
+        pull = np.einsum("bij,bj->bi", grams, counts)
+        trials = ((pull * counts).sum(axis=1, keepdims=True) + 2 * pull + squares) / size**2
+        counts[bags, trials.argmin(axis=1)] += 1
+        weights.append(counts / size)
+        losses.append(trials.min(axis=1))
+    return np.asarray(np.array(weights)[np.argmin(losses, axis=0), bags])
 
 
 def average(networks: list[Network], weights: list[float]) -> Network:

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from fewdim._math.arrays import Array
 from fewdim._selection.folds import Fold
@@ -12,7 +12,7 @@ from fewdim._solvers.losses import Deviance, class_of
 
 # Entries of X, in 80 MB, that are plenty for a linear fit.
 ENTRIES = 10**7
-PENALTIES = np.logspace(-8, 5, 27)
+PENALTIES = np.logspace(-8, 5, 27)[:, None]
 # Choosing the penalty takes an SVD. Past this many rows and inputs a fixed one does, by LSQR.
 LARGEST_SVD = 1000
 # Far under any logit that a class seen in training gets.
@@ -28,10 +28,33 @@ def linear_outputs(fold: Fold) -> Array:
     if len(X) == 1 or (isinstance(table.loss, Deviance) and (labels == labels[0]).all()):
         return np.tile(table.loss.best_constant(Y[0]), (len(fold.test), 1))
     if not isinstance(table.loss, Deviance):
-        ridge = RidgeCV(PENALTIES) if min(X.shape) <= LARGEST_SVD else Ridge(solver="lsqr")
-        return np.reshape(ridge.fit(X, Y, weights).predict(fold.test.X), fold.test.Y.shape)
+        if min(X.shape) <= LARGEST_SVD:
+            return ridge_outputs(X, Y, weights, fold.test.X)
+        ridge = Ridge(solver="lsqr").fit(X, Y, weights)
+        return np.reshape(ridge.predict(fold.test.X), fold.test.Y.shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         logistic = LogisticRegression().fit(X, labels, weights)
     F = np.full((len(fold.test), max(Y.shape[1], 2)), UNSEEN_CLASS)
     F[:, logistic.classes_] = logistic.predict_proba(fold.test.X)
     return F if Y.shape[1] > 1 else F[:, 1:] - F[:, :1]
+
+
+def ridge_outputs(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:
+    """Ridge regression with the penalty of least leave-one-out error, at the rows of `X_new`.
+
+    It equals scikit-learn's `RidgeCV`, which would take a fifth of a quick fit's time. With
+    ``X = P S R^T`` a penalty shrinks each component by ``S^2 / (S^2 + penalty)``, and a row's
+    leave-one-out residual is its residual over one minus its leverage.
+    """
+    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+    x_mean, y_mean = shares @ X, shares @ Y
+    P, S, Rt = np.linalg.svd(root * (X - x_mean), full_matrices=False)
+    Y = root * (Y - y_mean)
+    parts, shrinks = P.T @ Y, S**2 / (S**2 + PENALTIES)
+    slack = np.maximum(1 - shares - shrinks @ (P * P).T, np.finfo(float).eps)
+    errors = [
+        np.square((Y - P @ (shrink[:, None] * parts)) / left[:, None]).sum()
+        for shrink, left in zip(shrinks, slack, strict=True)
+    ]
+    gains = S / (S**2 + PENALTIES[np.argmin(errors)])
+    return np.asarray((X_new - x_mean) @ (Rt.T @ (gains[:, None] * parts)) + y_mean)

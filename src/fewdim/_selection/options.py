@@ -18,6 +18,8 @@ AVERAGED_ROWS = 50_000
 class Effort:
     #: (depth, gates, softness) of each path from a random start.
     recipes: tuple[tuple[int, int, float], ...]
+    #: The most units in a network on a small table.
+    width: int
     #: The solver's steps in one stage.
     steps: int
     #: What alpha is divided by from one stage to the next.
@@ -51,6 +53,7 @@ class Effort:
 EFFORTS = {
     "quick": Effort(
         recipes=((4, 1, 1.0),),
+        width=16,
         steps=3,
         alpha_step=10.0,
         gain=0.9,
@@ -61,6 +64,7 @@ EFFORTS = {
     ),
     "normal": Effort(
         recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)),
+        width=32,
         steps=6,
         alpha_step=10**0.5,
         gain=0.98,
@@ -71,6 +75,7 @@ EFFORTS = {
     ),
     "thorough": Effort(
         recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
+        width=48,
         steps=12,
         alpha_step=10**0.5,
         gain=0.99,

@@ -22,6 +22,9 @@ from fewdim._solvers.train import Stage
 # the noise if that is less. It ends where round-off would take over from the penalty.
 # A loss under EXACT is as good as none.
 FIRST_ALPHA, LAST_ALPHA, EXACT = 3e-2, 1e-10, 1e-7
+# Once the penalty is under this share of the held-out loss, a lower alpha only lets useless units
+# linger, and those spoil extrapolation.
+IDLE_PENALTY = 0.03
 # The size at which dead directions are revived while exploring; see `moves.shaken`.
 SHAKE = 0.1
 # Ratios of two held-out losses: a tie, and a clear difference.
@@ -32,12 +35,13 @@ HORIZON = 3
 RANKS = (1, 2, 3, 4, 5, 6, 8, 12)
 # Once the rank is held, the least depth that has a linear layer converges best.
 HELD_DEPTH = 3
-# Polishing multiplies the softness by this, or divides it, whichever way it was going.
-SOFTNESS_STEP = 4.5
+# Polishing makes smooth kinks this much smoother. Sharp ones become true kinks, at an alpha of at
+# least REHEAT times the held-out loss, which clears out the units that only imitated them.
+SOFTNESS_STEP, REHEAT = 4.0, 0.1
 # Given gradients are tried as a hint, and as equal partners of the values.
 SLOPE_WEIGHTS = (0.03, 0.5)
-# The width is WIDTH_RATE * sqrt(rows) within these limits: more rows can settle more kinks.
-WIDTH_RATE, LEAST_WIDTH, MOST_WIDTH = 1.4, 24, 64
+# More rows can settle more kinks: from this many the width grows with their root, until doubled.
+WIDTH_ROWS = 500
 # With more inputs than WIDE, every network has linear layers, of at most WIDE_RANK directions.
 WIDE, WIDE_RANK = 200, 16
 
@@ -47,7 +51,7 @@ class Search:
         self.trials, self.options, self.effort = trials, options, options.effort
         sample = trials.held_out.folds[0].train
         self.table, self.rows, self.d = sample.table, len(sample), len(sample.table.gain)
-        width = int(np.clip(WIDTH_RATE * np.sqrt(self.rows), LEAST_WIDTH, MOST_WIDTH))
+        width = int(self.effort.width * np.clip(np.sqrt(self.rows / WIDTH_ROWS), 1, 2))
         self.width = options.width or max(width, 2 * (options.rank or 0))
 
     def run(self) -> list[Candidate]:
@@ -134,8 +138,11 @@ class Search:
     def polish(self) -> list[Chain]:
         best = self.best()
         s = best.setting
-        softness = s.softness * SOFTNESS_STEP ** np.sign(s.softness - 1)
-        further = replace(s, softness=softness, alpha=s.alpha / self.effort.alpha_step)
+        further = replace(s, alpha=s.alpha / self.effort.alpha_step)
+        if s.softness > 1:
+            further = replace(further, softness=SOFTNESS_STEP * s.softness)
+        elif s.softness < 1 and s.rank < ANY_RANK:
+            further = replace(s, softness=0.0, alpha=max(s.alpha, REHEAT * best.loss))
         chains = [self.descend(best, further, best.stage.shake, 1)]
         if s.rank < self.d:
             chains.append(self.widen(best))
@@ -183,5 +190,6 @@ class Search:
             if misses >= patience or (parent.loss > TIE * least and not shake):
                 return
             least = min(least, parent.loss)
-            if least < EXACT or not LAST_ALPHA <= setting.alpha <= 1:
+            idle = parent.layers[0].penalty() < IDLE_PENALTY * parent.loss and not step
+            if idle or least < EXACT or not LAST_ALPHA <= setting.alpha <= 1:
                 return

@@ -39,7 +39,9 @@ class Jacobian:
         D = (slope[:, None, :] * (scale[:, :, None] * layers.a.T)).reshape(-1, K)
         X = X.repeat(outputs, axis=0) if outputs > 1 else X
         columns = [
-            (H[:, None, :, None] * by_output[:, :, None, :]).reshape(n * outputs, -1),
+            np.einsum("ik,iop->iokp", H, by_output).reshape(n * outputs, -1)
+            if outputs > 1
+            else H * scale,
             BIAS_GAIN * by_output.reshape(-1, outputs),
             D,
         ]
@@ -114,9 +116,9 @@ class Jacobian:
         return partial(_solved, _gram(np.concatenate([columns, *blocks], axis=1).T))
 
     def _in_precision_for(self, ridge: float) -> tuple[Array, list[tuple[Array, Array]]]:
+        # The trace, taking the norms of each product's two sides as unrelated.
         trace = np.vdot(self.columns, self.columns) + sum(
-            np.einsum("ij,ij->i", left, left) @ np.einsum("ij,ij->i", right, right)
-            for left, right in self.products
+            np.vdot(left, left) * np.vdot(right, right) / len(left) for left, right in self.products
         )
         if ridge < SINGLE_PRECISION_RIDGE * trace:
             return self.columns, self.products
