@@ -50,9 +50,12 @@ class Effort:
         )
 
 
+# For a few inputs, for a few directions, for kinks, and for a smooth function of many.
+RECIPES = ((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (2, 1, 4.0))
+
 EFFORTS = {
     "quick": Effort(
-        recipes=((4, 1, 1.0),),
+        recipes=((4, GATES, 1.0),),
         width=16,
         steps=3,
         alpha_step=10.0,
@@ -63,7 +66,7 @@ EFFORTS = {
         picks=2,
     ),
     "normal": Effort(
-        recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2)),
+        recipes=RECIPES,
         width=32,
         steps=6,
         alpha_step=10**0.5,
@@ -74,7 +77,7 @@ EFFORTS = {
         picks=8,
     ),
     "thorough": Effort(
-        recipes=((2, GATES, 1.0), (4, 0, 1.0), (2, 0, 0.2), (4, GATES, 1.0), (8, 0, 0.3)),
+        recipes=(*RECIPES, (2, 1, 1.0), (4, GATES, 1.0), (8, 0, 0.3)),
         width=48,
         steps=12,
         alpha_step=10**0.5,

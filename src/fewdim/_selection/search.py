@@ -77,7 +77,7 @@ class Search:
 
     def explore(self) -> list[Chain]:
         alpha = min(FIRST_ALPHA, self.rows**-0.5)
-        settings = [Setting(L, alpha, t, gates) for L, gates, t in self.effort.recipes]
+        settings = [Setting(L, alpha / max(t, 1), t, gates) for L, gates, t in self.effort.recipes]
         if self.table.G is not None:
             settings += [Setting(2, alpha, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
         if self.d > WIDE:

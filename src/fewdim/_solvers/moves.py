@@ -19,14 +19,18 @@ POOL, POOL_ROWS = 4, 1000
 
 
 def random_layers(setting: Setting, sample: Sample, width: int, rng: np.random.Generator) -> Layers:
-    """Small random weights. Gates start in proportion to the evidence for their inputs."""
+    """Small random weights.
+
+    With two or more gates a small input weight cannot grow, so they start in proportion to the
+    evidence for their inputs.
+    """
     table = sample.table
     d, outputs = len(table.gain), table.Y.shape[1]
     V = rng.normal(size=(width, d)) * (table.gain > 0) * START_SCALE / np.sqrt(d)
     b = rng.normal(size=width) * START_BIAS
     a = rng.normal(size=(width, outputs)) * START_SCALE / np.sqrt(width)
     g = np.ones(d)
-    if setting.gates:
+    if setting.gates > 1:
         scales = evidence(sample) + TINY
         g = (scales / np.sqrt(np.mean(scales**2))) ** (1 / setting.gates)
     return balanced(setting, V, g, b, a, np.zeros(outputs))
