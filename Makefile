@@ -30,7 +30,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports --no-logo
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build --strict
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
 check-package:
 	PYTHON=$(PYTHON) .ci/check-package

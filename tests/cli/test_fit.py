@@ -156,8 +156,9 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
 
 def test_help_imports_nothing_heavy():
     script = (
-        "import sys; from fewdim._cli.main import main; main([]); main(['fit', '--help']);"
-        "print({'numpy', 'pandas', 'rich', 'sklearn'} & set(sys.modules))"
+        "import sys, typer; theirs = set(sys.modules);"  # older Typers load Rich themselves
+        "from fewdim._cli.main import main; main([]); main(['fit', '--help']);"
+        "print({'numpy', 'pandas', 'rich', 'sklearn'} & set(sys.modules) - theirs)"
     )
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "predict" in out
