@@ -144,7 +144,8 @@ class Search:
         elif s.softness < 1 and s.rank < ANY_RANK:
             further = replace(s, softness=0.0, alpha=max(s.alpha, REHEAT * best.loss))
         chains = [self.descend(best, further, best.stage.shake, 1)]
-        if s.rank < self.d:
+        # True kinks cost several times as much to fit, so other ranks are not tried on them.
+        if s.rank < self.d and (s.softness or self.options.smoothness == 0):
             chains.append(self.widen(best))
             if s.rank > 1 and self.options.rank is None:
                 chains.append(self.descend(best, replace(s, rank=s.rank - 1), 0, 1))

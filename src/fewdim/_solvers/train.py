@@ -15,8 +15,8 @@ from fewdim._solvers.problem import Sample, Setting
 
 # Units that one stage may add.
 NEW_UNITS = 8
-# Gauss-Newton stalls at true kinks, so it nears them through these rounded ones.
-SHARPENING = (0.1, 0.02, 0.004)
+# Gauss-Newton stalls at true kinks, so it nears them through these rounded ones, a few steps each.
+SHARPENING, SHARPENING_STEPS = (0.1, 0.02, 0.004), 6
 # What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
 # fewer folds to train and more precision to gain. It may always cost what Adam would.
 FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 1.5e9
@@ -58,7 +58,9 @@ def train(job: Job) -> Layers:
         return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
     for softness in () if stage.setting.softness else SHARPENING:
         rounded = layers.under(replace(stage.setting, softness=softness))
-        layers = gauss_newton(rounded, sample, stage.steps, rows).layers.under(stage.setting)
+        layers = gauss_newton(
+            rounded, sample, min(stage.steps, SHARPENING_STEPS), rows
+        ).layers.under(stage.setting)
     return gauss_newton(layers, sample, stage.steps, rows).layers
 
 
