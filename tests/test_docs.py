@@ -44,7 +44,9 @@ def test_the_steps_of_a_page_are_found_in_order():
     assert list(steps(page)) == [("sh", "fewdim fit  t"), ("python", "a\n")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/guide.md", "docs/uncertainty.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/guide.md", "docs/uncertainty.md"]
+)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     found = list(steps((ROOT / page).read_text(encoding="utf-8")))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -10,8 +10,9 @@ from fewdim._selection.cutting import Cutter
 from fewdim._selection.options import Options
 from fewdim._selection.validation import Candidate, HeldOut
 
-# Ranks are scored while their directions are at least WEAKEST of the first, up to MOST_RANKS.
-MOST_RANKS, WEAKEST = 48, 1e-4
+# Ranks are scored, up to MOST_RANKS, while a direction's mean squared slope is at least WEAKEST of
+# the held-out loss.
+MOST_RANKS, WEAKEST = 48, 1e-3
 # A lower rank may lose this many standard errors of its row-by-row difference from the best.
 PAIRED_ERRORS = 0.5
 # An average's parts differ a little, which shows as further directions worth a steady few percent
@@ -50,8 +51,9 @@ def ladder(candidates: list[Candidate], held_out: HeldOut, options: Options) -> 
     rungs = [Rung(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))]
 
     d, held = len(folds[0].train.table.gain), {c.setting.rank for c in candidates}
-    found = min(max(cut.subspace.rank(WEAKEST) for cut in cuts), MOST_RANKS)
-    top = max(found, options.rank or 0, *(rank for rank in held if rank <= d))
+    least = WEAKEST * min(c.loss for c in overall)
+    found = max(int((cut.subspace.singular_values**2 > least).sum()) for cut in cuts)
+    top = max(min(found, MOST_RANKS), options.rank or 0, *(rank for rank in held if rank <= d))
     for rank in range(1, min(top + 1, d) + 1):
         choices = [rung(overall, cuts, rank)]
         if rank in held:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeAlias
 
-from joblib import Parallel, delayed
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +16,8 @@ from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample, Table
 from fewdim._solvers.train import Job, train, train_together
+
+LARGE_BLOCK = 2**24
 
 #: Runs jobs on one table, and gives their results in order.
 Workers: TypeAlias = Callable[[list[Job]], list[Layers]]
@@ -27,13 +30,18 @@ def hired(n_jobs: int | None, device: str, table: Table) -> Iterator[Workers]:
         if device != "cpu":
             yield partial(train_together, device=TorchDevice(device))
             return
-        with Parallel(n_jobs) as parallel:
+        with Parallel(n_jobs, batch_size=1) as parallel:
             shared = sent_once(table)
 
             def run(jobs: list[Job]) -> list[Layers]:
                 if jobs[0].sample.table is not table:
                     return list(map(train, jobs))
-                return list(parallel(delayed(_train)(shared, _Parcel(job)) for job in jobs))
+                # Jobs are short, so each worker gets one task. Neighbours are folds of one setting,
+                # so dealing them out in turn evens the load.
+                hands = min(max(effective_n_jobs(n_jobs), 1), len(jobs))
+                parcels = [_Parcel(jobs[k::hands]) for k in range(hands)]
+                results = parallel(delayed(_train)(shared, parcel) for parcel in parcels)
+                return [results[k % hands][k // hands] for k in range(len(jobs))]
 
             yield run
 
@@ -65,18 +73,30 @@ def one_thread() -> Iterator[None]:
 
 
 class _Parcel:
-    """A job without its table."""
+    """Jobs without their table. Layers travel as copies, which have no cached products."""
 
-    def __init__(self, job: Job) -> None:
-        self.rows, self.weights = job.sample.rows, job.sample.weights
-        self.stage, self.seed = job.stage, job.seed
-        self.start = job.start and replace(job.start)  # a copy has no cached products to send
+    def __init__(self, jobs: list[Job]) -> None:
+        self._parts = [
+            (
+                job.stage,
+                job.start and replace(job.start),
+                job.sample.rows,
+                job.sample.weights,
+                job.seed,
+            )
+            for job in jobs
+        ]
+
+    def jobs(self, table: Table) -> list[Job]:
+        return [
+            Job(stage, start, Sample(table, rows, weights), seed)
+            for stage, start, rows, weights, seed in self._parts
+        ]
 
 
-def _train(table: Any, parcel: _Parcel) -> Layers:
-    sample = Sample(received(table), parcel.rows, parcel.weights)
+def _train(shared: Any, parcel: _Parcel) -> list[Layers]:
     with one_thread():
-        return replace(train(Job(parcel.stage, parcel.start, sample, parcel.seed)))
+        return [replace(train(job)) for job in parcel.jobs(received(shared))]
 
 
 def _same(data: Any) -> Any:
@@ -85,4 +105,7 @@ def _same(data: Any) -> Any:
 
 @cache
 def _controller() -> ThreadpoolController:
+    # Freeing one large block teaches glibc to keep smaller ones, and not fault in fresh pages for
+    # every Gram matrix. That saves a new process a tenth of its time.
+    np.empty(LARGE_BLOCK, dtype=np.uint8)
     return ThreadpoolController()
