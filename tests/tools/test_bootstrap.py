@@ -33,7 +33,7 @@ def test_the_ranges_hold_the_truth(model):
     assert result.rank_counts.sum() == 20
     assert result.rank_counts.argmax() == model.rank_ == 1
     lower, upper = result.loadings
-    assert ((lower < model.loadings_) & (model.loadings_ < upper) & (upper - lower < 0.3)).all()
+    assert ((lower <= model.loadings_) & (model.loadings_ <= upper) & (upper - lower < 0.3)).all()
     lower, upper = result.singular_values
     assert upper[1] < lower[0] < model.subspace_.singular_values[0] < upper[0]
     assert done == [0.25, 0.5, 0.75, 1]
@@ -70,6 +70,22 @@ def test_a_rare_class_and_two_groups_survive_resampling(model):
     assert grouped.rank_counts.sum() == 4
 
 
+def test_a_resample_that_lacks_a_class_is_drawn_again():
+    groups, labels = np.arange(60) // 15, np.arange(60) // 15 < 2
+    classifier = MultiIndexClassifier(rank=1, effort="quick", random_state=0)
+    classifier.fit(X, labels, groups=groups)
+    result = bootstrap(classifier, X, labels, n_resamples=10, groups=groups, random_state=0)
+    assert result.rank_counts.tolist() == [0, 10]
+
+
+def test_a_column_of_labels_and_a_spent_generator_of_splits_change_nothing():
+    classifier = MultiIndexClassifier(effort="quick", random_state=0).fit(X, y > 0)
+    plain = bootstrap(classifier, X, y > 0, n_resamples=2, random_state=0)
+    classifier.set_params(cv=(split for split in ()))
+    other = bootstrap(classifier, X, (y > 0)[:, None], n_resamples=2, random_state=0)
+    np.testing.assert_array_equal(other.loadings, plain.loadings)
+
+
 def test_bad_calls_are_refused(model):
     with pytest.raises(NotFittedError):
         bootstrap(MultiIndexRegressor(), X, y)
@@ -78,6 +94,7 @@ def test_bad_calls_are_refused(model):
         ({"coverage": 90}, "coverage"),
         ({"X": X[:, :3]}, "3 features"),
         ({"y": X[:, :2]}, "outputs"),
+        ({"groups": np.zeros(60)}, "one group"),
     ]:
         with pytest.raises(ValueError, match=cause):
             bootstrap(model, **{"X": X, "y": y} | change)

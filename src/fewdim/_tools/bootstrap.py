@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -24,6 +25,8 @@ from fewdim._selection.workers import received, sent_once
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
 REFITS_A_WORKER = 5
+# A resample that cannot be split, such as one of a single group or class, is drawn again.
+REDRAWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,8 @@ def bootstrap(
     """Refit on rows drawn with replacement, and give ranges for what the model found.
 
     Every refit starts from scratch, with the model's arguments but ``effort="quick"``. Copies of a
-    row share a fold. Groups are drawn whole, and otherwise a classifier's rows class by class.
+    row share a fold. Groups are drawn whole, and otherwise a classifier's rows class by class. A
+    resample that cannot be split into folds is drawn again.
 
     Parameters
     ----------
@@ -97,7 +101,7 @@ def bootstrap(
         raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
     data = _checked(model, X, y, sample_weight, groups, gradients)
     folds = model.cv if isinstance(model.cv, Integral) else 5
-    blank = clone(on_encoded(model)).set_params(effort="quick", cv=folds, n_jobs=1, verbose=0)
+    blank = clone(on_encoded(model).set_params(effort="quick", cv=folds, n_jobs=1, verbose=0))
 
     seed, refits = seed_from(random_state), []
     with Parallel(n_jobs) as parallel:
@@ -115,6 +119,8 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     X, y = validate_data(on_encoded(model), X, y, reset=False, dtype=DTYPES, multi_output=True)
     if y.size != len(X) * outputs:
         raise ValueError(f"y must hold the model's {outputs} outputs, but has shape {y.shape}.")
+    if is_classifier(model):
+        y = y.ravel()
     if gradients is not None:
         names = getattr(model, "feature_names_in_", None)
         gradients = checked_gradients(gradients, y.shape, X.shape[1], names) / slope_factors
@@ -124,6 +130,15 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
 def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
     """One resample's rank, its subspace, and the scales that the subspace is on."""
     data, rng = received(shared), np.random.default_rng(seed)
+    for _ in range(REDRAWS):
+        with suppress(ValueError):
+            return _fit_resample(blank, data, rng)
+    return _fit_resample(blank, data, rng)
+
+
+def _fit_resample(
+    blank: Any, data: _Data, rng: np.random.Generator
+) -> tuple[int, ActiveSubspace, Array]:
     rows = _resampled(data, is_classifier(blank), rng)
     model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
     groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))
@@ -146,10 +161,7 @@ def _resampled(data: _Data, by_class: bool, rng: np.random.Generator) -> Array:
         return np.concatenate([rng.choice(rows, len(rows)) for rows in strata])
     groups = np.unique(data.groups[used], return_inverse=True)[1]
     count = int(groups.max()) + 1
-    while True:  # a single group would leave nothing to hold out
-        times = np.bincount(rng.integers(count, size=count), minlength=count)
-        if np.count_nonzero(times) >= min(count, 2):
-            return used.repeat(times[groups])
+    return used.repeat(np.bincount(rng.integers(count, size=count), minlength=count)[groups])
 
 
 def _summary(
@@ -163,10 +175,9 @@ def _summary(
         values = np.linalg.svd(basis * subspace.singular_values, compute_uv=False)
         sigmas[k, : len(values)] = values[: sigmas.shape[1]]
         if rank:
-            # A refit with too few directions keeps zero columns, and counts as a right angle off.
-            found = np.zeros_like(own)
-            found[:, : basis.shape[1]] = np.linalg.qr(basis[:, :rank])[0]
-            angles[k] = principal_angles(own, found)[-1] if basis.shape[1] >= rank else np.pi / 2
+            # A refit of a lower rank lends the next directions of its spectrum.
+            found = np.linalg.qr(basis[:, :rank])[0]
+            angles[k] = principal_angles(own, found)[-1]
             loadings[k] = (found @ orthogonal_procrustes(found, own)[0]).T
 
     def ends(values: Array) -> tuple[Array, Array]:
