@@ -1,8 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
 import torch
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
+from fewdim._estimators.memory import check_memory
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 y = X[:, 0] ** 2
@@ -32,6 +37,10 @@ def spoiled(array, value):
         ("cv", 1),
         ("cv", "loo"),
         ("cv", []),
+        ("cv", [1, 2]),
+        ("cv", (np.arange(20), np.arange(20, 30))),
+        ("cv", np.array([[0, 1], [2, 3]])),
+        ("cv", [(range(20), range(20, 31))]),
         ("device", "tpu"),
         ("n_jobs", 0),
         ("random_state", "seed"),
@@ -56,6 +65,7 @@ def test_a_bad_argument_is_named(name, value):
         ({"groups": np.zeros(30)}, "one group"),
         ({"groups": np.arange(29)}, "groups must have shape"),
         ({"groups": spoiled(np.arange(30.0), np.nan)}, "groups contains a missing"),
+        ({"groups": pd.Series(["a", "b", None] * 10, dtype="string")}, "groups contains a missing"),
         ({"gradients": X.T}, r"gradients must have shape \(30, 3\)"),
         ({"gradients": X, "y": X[:, :2]}, r"gradients must have shape \(30, 2, 3\)"),
         ({"gradients": spoiled(X, np.inf)}, "gradients contains infinity"),
@@ -87,6 +97,27 @@ def test_an_absent_gpu_is_a_clear_error(monkeypatch):
 def test_a_job_too_large_for_memory_is_refused_with_its_estimate(shape):
     with pytest.raises(MemoryError, match=r"needs about [\d,.]+ GB"):
         MultiIndexRegressor().fit(np.broadcast_to(0.0, shape), np.broadcast_to(0.0, shape[:1]))
+
+
+def test_the_estimate_counts_the_conversion_of_a_data_frame(monkeypatch):
+    """The fit needs about 0.3 GB, and a copy in float64 takes 1.6 GB more."""
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**9))
+    shape = (10**6, 200)
+    floats, whole = (pd.DataFrame(np.broadcast_to(one, shape), copy=False) for one in (1.0, 1))
+    check_memory(floats, None, "auto", with_gradients=False)
+    with pytest.raises(MemoryError, match=r"about 1\.9 GB"):
+        check_memory(whole, None, "auto", with_gradients=False)
+
+
+def test_weights_and_splits_in_any_form_give_the_same_model():
+    def predictions(split, weight):
+        model = MultiIndexRegressor(effort="quick", cv=[split], random_state=0)
+        return model.fit(X, y, np.full(30, weight)).predict(X)
+
+    rows = np.arange(30)
+    plain = predictions((rows[:20], rows[20:]), 1.0)
+    np.testing.assert_array_equal(predictions((rows < 20, rows >= 20), 2.0**1023), plain)
+    np.testing.assert_array_equal(predictions((tuple(range(20)), range(20, 30)), 5e-324), plain)
 
 
 @pytest.mark.filterwarnings("ignore:No direction")

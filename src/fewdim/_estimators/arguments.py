@@ -1,5 +1,6 @@
 """Check an estimator's arguments, and what `fit` is given besides X and y."""
 
+from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -74,7 +75,24 @@ def checked_weights(sample_weight: ArrayLike | None, n: int) -> Array:
         raise ValueError("sample_weight contains a negative weight.")
     if not weights.any():
         raise ValueError("Every sample weight is zero, so there is nothing to fit.")
-    return np.broadcast_to(weights, (n,))
+    # Only ratios matter. A power of two keeps them exact, and keeps the sum from overflowing.
+    return np.broadcast_to(np.ldexp(weights, -np.frexp(weights.max())[1]), (n,))
+
+
+def checked_splits(splits: Iterable[Any], n: int) -> Iterator[tuple[Array, Array]]:
+    """Each split's training and held-out rows, which it may give by number or as a mask."""
+    numbers = np.arange(n)
+    for place, split in enumerate(splits):
+        try:
+            train, test = (numbers[side if hasattr(side, "shape") else [*side]] for side in split)
+            if train.ndim != 1 or test.ndim != 1:
+                raise ValueError("a side is not a list of rows")
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Split {place} in cv must be a pair, of training and held-out rows among the "
+                f"{n:,} of X: {error}."
+            ) from None
+        yield train, test
 
 
 def numbered_groups(groups: ArrayLike | None, n: int) -> Array | None:
@@ -83,7 +101,8 @@ def numbered_groups(groups: ArrayLike | None, n: int) -> Array | None:
     labels = np.asarray(groups)
     if labels.shape != (n,):
         raise ValueError(f"groups must have shape ({n},), but has shape {labels.shape}.")
-    if any(label is None or label != label for label in set(labels.tolist())):
+    # NaN is not equal to itself, and pandas' NA is neither equal nor unequal.
+    if any(label is None or str(label == label) != "True" for label in set(labels.tolist())):
         raise ValueError("groups contains a missing value.")
     return np.asarray(
         np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]

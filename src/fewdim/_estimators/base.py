@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewdim import _progress
 from fewdim._columns.fingerprint import fingerprint
-from fewdim._estimators.arguments import checked_options, numbered_groups
+from fewdim._estimators.arguments import checked_options, checked_splits, numbered_groups
 from fewdim._estimators.fitted import Fitted, summarised
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
@@ -119,7 +119,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             folds = dealt_folds(table, distinct, int(self.cv), numbers, classes, rng)
         else:
             splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-            folds = given_folds(table, distinct, splits, rng)
+            folds = given_folds(table, distinct, checked_splits(splits, len(X)), rng)
 
         folds = compacted(folds)
         order = rng.permutation(len(distinct.rows))

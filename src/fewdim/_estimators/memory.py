@@ -4,7 +4,6 @@ import math
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import psutil
 
 from fewdim._selection.cutting import ROWS
@@ -30,7 +29,8 @@ def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
     numbers += COPIES_OF_ROWS_IN_USE * min(n, MOST_TRAINING + MOST_HELD_OUT) * d
     numbers += COPIES_OF_Y * min(n, ROWS) * outputs * max(min(d, NETWORKS), K)
     numbers += NETWORKS * K * (d + outputs) + SQUARES * K * K
-    if getattr(X, "dtype", None) not in (np.dtype(np.float32), np.dtype(np.float64)):
+    types = getattr(X, "dtypes", [getattr(X, "dtype", None)])
+    if set(map(str, set(types))) not in ({"float32"}, {"float64"}):
         numbers += n * d  # it has to be converted
     needed, free = 8 * numbers, psutil.virtual_memory().available
     if needed > free:
