@@ -28,7 +28,7 @@ def reproduce(
         ),
     ] = False,
 ) -> None:
-    """Regenerate the table and figures of the poster that fewdim's method comes from."""
+    """Redo the table and figures of the method's poster."""
     from fewdim._poster import experiment, table
 
     with _progress() as progress:
