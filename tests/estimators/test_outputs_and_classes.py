@@ -92,3 +92,12 @@ def test_many_classes_have_a_logit_each():
     np.testing.assert_allclose(model.predict_proba(X), odds / odds.sum(axis=1, keepdims=True))
     np.testing.assert_array_equal(model.link(model.transform(X)), model.predict(X))
     assert model.score(X_NEW, np.digitize(Y_NEW[:, 0], [-0.4, 0.4]) * 10) > 0.8
+
+
+def test_a_rare_class_still_gets_its_direction():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(400, 4))
+    labels = rng.logistic(size=400) < 1.3 * inputs[:, 2] - 3
+    model = MultiIndexClassifier(effort="quick", random_state=0).fit(inputs, labels)
+    assert model.rank_scores_[1] < model.rank_scores_[0] + model.rank_scores_se_[0]
+    assert model.feature_importances_[2] > 0.8

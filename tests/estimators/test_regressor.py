@@ -201,3 +201,9 @@ def test_data_frames_keep_their_names(capsys):
     assert list(model.transform(frame).columns) == ["index_1", "index_2"]
     assert model.predict(frame).shape == (120,)
     assert "100%" in capsys.readouterr().err
+
+
+def test_too_few_settings_are_named_as_the_cause_of_rank_0():
+    inputs = np.tile([[0.0], [1.0]], (20, 1))
+    with pytest.warns(UserWarning, match="only 2 settings"):
+        quick().fit(inputs, 3 * inputs[:, 0])

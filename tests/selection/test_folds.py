@@ -4,6 +4,7 @@ import pytest
 from fewdim._selection.folds import compacted, dealt_folds, given_folds
 from fewdim._selection.rows import distinct_rows
 from fewdim._selection.scaling import mean_and_spread
+from fewdim._selection.validation import HeldOut
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Table
 
@@ -55,7 +56,7 @@ def test_given_splits_are_kept_even_if_they_part_equal_rows():
         Table(X, np.zeros(1), np.ones(1), Y, Squared()),
         distinct_rows(X, [Y], np.ones(5)),
     )
-    (fold,) = given_folds(table, distinct, [([0, 1, 3], [2, 4])], np.random.default_rng(0))
+    (fold,) = given_folds(table, distinct, [([0, 1, 3], [2, 4])], None, np.random.default_rng(0))
     assert dict(zip(fold.train.X[:, 0], fold.train.weights, strict=True)) == {0: 2, 1: 1}
     assert dict(zip(fold.test.X[:, 0], fold.test.weights, strict=True)) == {0: 1, 2: 1}
 
@@ -76,3 +77,17 @@ def test_spread_is_right_for_offset_huge_and_constant_columns():
     sd = np.sqrt(np.cov(x, aweights=weights, ddof=0))
     spread = mean_and_spread(A, np.arange(50), weights)[1]
     np.testing.assert_allclose(spread, [sd, sd, sd * 1e200, 0, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("sizes", [[1500, 100, 100, 100, 100], [1000] * 5])
+def test_a_few_large_groups_are_each_held_out(sizes):
+    groups = np.repeat(np.arange(5), sizes)
+    X = np.random.default_rng(0).normal(size=(len(groups), 2))
+    assert [len(fold.test) for fold in folds_of(X, X[:, 0], groups)] == sizes
+
+
+def test_rows_of_one_group_count_as_one_in_a_standard_error():
+    rng = np.random.default_rng(0)
+    groups, values = np.repeat(np.arange(20), 10), rng.normal(size=20)
+    held_out = HeldOut(folds_of(rng.normal(size=(200, 2)), values[groups], groups))
+    assert held_out.standard_error(held_out.Y[:, 0]) == pytest.approx(values.std() / 20**0.5)

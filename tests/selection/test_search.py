@@ -64,3 +64,15 @@ def test_the_linear_fit_equals_scikit_learns(shape):
     Y = 2 * X[:, :2] + rng.normal(size=(len(X), 2))
     expected = RidgeCV(PENALTIES.ravel()).fit(X, Y, weights).predict(X + 1)
     np.testing.assert_allclose(ridge_outputs(X, Y, weights, X + 1), expected, atol=1e-6)
+
+
+def test_dead_and_duplicate_units_go():
+    W, b = [[1.0, 0], [1, 0], [1, 0], [1, 0]], [0, 0, -100, 0.5]
+    network, X = (
+        Network(W, b, [[1], [2], [5], [-1]], [0]),
+        np.random.default_rng(0).normal(size=(30, 2)),
+    )
+    table = Table(X, np.zeros(2), np.ones(2), np.zeros((30, 1)), Squared())
+    link = Cutter(network, Sample(table, np.arange(30), np.ones(30))).lean_link(1, 1e-9)
+    assert sorted(link.a[:, 0]) == [-1, 3]
+    np.testing.assert_allclose(link.predict(X[:, :1]), network.predict(X), atol=1e-12)

@@ -74,3 +74,19 @@ def test_screening_finds_a_pair_with_no_trend(problem):
     table = Table(X, np.zeros(30), np.ones(30), Y, problem(Setting(2, 1, 1))[1].table.loss)
     found = np.argsort(-evidence(Sample(table, np.arange(300), np.ones(300))))[:2]
     assert set(found) == {7, 21}
+
+
+@pytest.mark.parametrize("gates", [0, 2])
+def test_a_new_direction_is_where_the_residual_bends(problem, gates):
+    layers, sample = problem(Setting(3, 0.3, 0.5, gates, rank=1), n=4000, d=20)
+    layers, before = (
+        layers.under(replace(layers.setting, rank=2)),
+        layers.network().predict(sample.X),
+    )
+    hidden = np.linalg.svd(layers.W)[2][-1]
+    sample = replace(
+        sample, table=replace(sample.table, Y=before + np.square(sample.X @ hidden)[:, None])
+    )
+    grown = moves.with_new_direction(layers, sample, np.random.default_rng(0))
+    assert abs(grown.W[-1] @ hidden) > 0.98 * np.linalg.norm(grown.W[-1])
+    np.testing.assert_allclose(grown.network().predict(sample.X), before, atol=1e-9)

@@ -113,13 +113,13 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         shape, Y = Y.shape[1:], Y.reshape(len(X), -1)
         distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], weights)
         table, scale, y_mean, y_scale = scaled_table(X, Y, G, loss, distinct, self.standardize)
+        numbers = numbered_groups(groups, len(X))
         if isinstance(self.cv, Integral):
             classes = class_of(Y[distinct.rows] - 0.5) if isinstance(loss, Deviance) else None
-            numbers = numbered_groups(groups, len(X))
             folds = dealt_folds(table, distinct, int(self.cv), numbers, classes, rng)
         else:
             splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-            folds = given_folds(table, distinct, checked_splits(splits, len(X)), rng)
+            folds = given_folds(table, distinct, checked_splits(splits, len(X)), numbers, rng)
 
         folds = compacted(folds)
         order = rng.permutation(len(distinct.rows))
@@ -140,10 +140,15 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
         if not selection.rank and options.rank is None:
-            warnings.warn(
-                "No direction predicts held-out rows better than a constant, so the rank is 0.",
-                stacklevel=3,
+            message = (
+                "No direction predicts held-out rows better than a constant, so the rank is 0."
             )
+            if 2 * (settings := distinct.same_inputs[-1] + 1) <= len(X):
+                message += (
+                    f" The rows repeat only {settings} settings of the inputs, and each has "
+                    "to be predicted from the others."
+                )
+            warnings.warn(message, stacklevel=3)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")

@@ -58,7 +58,8 @@ class Fitted:
         It is the ``ceil((n + 1) coverage)``-th least of the n held-out errors, or its weighted
         analogue, and infinite when the rows are too few to have one.
         """
-        level = coverage * (1 + np.square(self.error_shares).sum()) - 1e-12
+        n = min(1 / np.square(self.error_shares).sum(), self.n_distinct_rows)
+        level = coverage * (1 + 1 / n) - 1e-12
         order = self.errors.argsort(axis=0)
         place = (self.error_shares[order].cumsum(axis=0) < level).sum(axis=0)
         ranked = np.r_[

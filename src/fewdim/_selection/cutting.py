@@ -5,6 +5,7 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace, with_fixed_signs
+from fewdim._solvers.layers import units
 from fewdim._solvers.problem import Sample
 
 # Rows enough to average gradients over.
@@ -13,6 +14,8 @@ ROWS = 4000
 DIRECTIONS = 64
 # Indices that are collinear to this degree on the rows get no say in a regression on them.
 COLLINEAR = 1e-8
+# Units whose weights agree to this many decimals are one.
+SAME_UNIT_DIGITS = 7
 
 
 class Cutter:
@@ -49,6 +52,24 @@ class Cutter:
         design, rest = np.c_[Z, np.ones(len(Z))], self._z - Z @ W.T
         fit = np.linalg.lstsq(self._root * design, self._root * rest, rcond=COLLINEAR)[0]
         return Network(W + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
+
+    def lean_link(self, rank: int, slack: float) -> Network:
+        """`link` less its duplicate and dead units, at an RMS change under `slack`."""
+        link = self.link(rank)
+        keys = np.c_[link.W, link.b, link.softness].round(SAME_UNIT_DIGITS)
+        _, first, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        a = np.zeros((len(first), link.c.size))
+        np.add.at(a, kind.ravel(), link.a)
+        W, b, softness = link.W[first], link.b[first], link.softness[first]
+
+        H, shares = units(self._indices[:, :rank] @ W.T + b, softness)[0], self._root[:, 0] ** 2
+        mean = shares @ H
+        sizes = np.sqrt(shares @ np.square(H - mean)) * np.linalg.norm(a, axis=1)
+        order = np.argsort(sizes, kind="stable")
+        dead, live = np.split(order, [np.searchsorted(sizes[order].cumsum(), slack)])
+        return Network(
+            W[live], b[live], a[live], link.c + mean[dead] @ a[dead], softness=softness[live]
+        )
 
     def predict(self, rank: int, X: Array) -> Array:
         return self.link(rank).predict(X @ self.subspace.basis[:, :rank])

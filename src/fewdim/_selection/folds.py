@@ -11,8 +11,9 @@ from fewdim._math.arrays import Array
 from fewdim._selection.rows import Distinct
 from fewdim._solvers.problem import Sample, Table
 
-# This many held-out rows score a setting well enough; further folds are not trained.
-ENOUGH_HELD_OUT = 1000
+# This many held-out rows, in effectively this many independent bundles, score a setting well
+# enough. Further folds are not trained.
+ENOUGH_ROWS, ENOUGH_BUNDLES = 1000, 100
 # The search sees at most this many rows on each side of a fold. The last fit sees them all.
 MOST_TRAINING, MOST_HELD_OUT = 20_000, 10_000
 
@@ -21,6 +22,8 @@ MOST_TRAINING, MOST_HELD_OUT = 20_000, 10_000
 class Fold:
     train: Sample
     test: Sample
+    #: A number for each held-out row, shared by rows whose errors are not independent.
+    bundles: Array
 
 
 def dealt_folds(
@@ -53,10 +56,11 @@ def dealt_folds(
     turn = np.empty(len(sizes), dtype=np.intp)
     turn[np.lexsort((rng.permutation(len(sizes)), -sizes, bundle_class))] = np.arange(len(sizes))
     fold_of, weights = turn[bundle] % count, distinct.merged()
-    held_out = np.bincount(fold_of).cumsum()
+    rows, squares = (np.bincount(turn % count, sizes**power).cumsum() for power in (1.0, 2.0))
+    enough = (rows >= ENOUGH_ROWS) & (rows**2 >= ENOUGH_BUNDLES * squares)
     return [
-        _fold(table, distinct, weights * (fold_of != k), weights * (fold_of == k), rng)
-        for k in range(min(count, int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1))
+        _fold(table, distinct, weights * (fold_of != k), weights * (fold_of == k), bundle, rng)
+        for k in range(int(enough.argmax()) + 1 if enough.any() else count)
     ]
 
 
@@ -64,11 +68,15 @@ def given_folds(
     table: Table,
     distinct: Distinct,
     splits: Iterable[tuple[Array, Array]],
+    groups: Array | None,
     rng: np.random.Generator,
 ) -> list[Fold]:
     """The caller's own splits, with equal rows merged within each side."""
     sides = [(distinct.merged(train), distinct.merged(test)) for train, test in splits]
-    folds = [_fold(table, distinct, *pair, rng) for pair in sides if all(w.any() for w in pair)]
+    bundle = _bundles(distinct, groups)
+    folds = [
+        _fold(table, distinct, *pair, bundle, rng) for pair in sides if all(w.any() for w in pair)
+    ]
     if not folds:
         raise ValueError("No split in cv has rows of positive weight on both of its sides.")
     return folds
@@ -85,17 +93,23 @@ def compacted(folds: list[Fold]) -> list[Fold]:
     def moved(sample: Sample) -> Sample:
         return Sample(part, np.searchsorted(rows, sample.rows), sample.weights)
 
-    return [Fold(moved(fold.train), moved(fold.test)) for fold in folds]
+    return [Fold(moved(fold.train), moved(fold.test), fold.bundles) for fold in folds]
 
 
 def _fold(
-    table: Table, distinct: Distinct, train: Array, test: Array, rng: np.random.Generator
+    table: Table,
+    distinct: Distinct,
+    train: Array,
+    test: Array,
+    bundle: Array,
+    rng: np.random.Generator,
 ) -> Fold:
-    def side(weights: Array, most: int) -> Sample:
-        kept = rng.permutation(np.flatnonzero(weights))[:most]
-        return Sample(table, distinct.rows[kept], weights[kept])
-
-    return Fold(side(train, MOST_TRAINING), side(test, MOST_HELD_OUT))
+    used = rng.permutation(np.flatnonzero(train))[:MOST_TRAINING]
+    held = rng.permutation(np.flatnonzero(test))[:MOST_HELD_OUT]
+    rows = distinct.rows
+    return Fold(
+        Sample(table, rows[used], train[used]), Sample(table, rows[held], test[held]), bundle[held]
+    )
 
 
 def _bundles(distinct: Distinct, groups: Array | None) -> Array:

@@ -44,7 +44,6 @@ class Effort:
             steps=ceil(self.steps * 2 / 3),
             alpha_step=max(self.alpha_step, 10.0),
             gain=max(self.gain**8, 0.8),
-            polishes=self.polishes // 3,
             patience=max(self.patience - 1, 1),
             picks=min(self.picks, max(AVERAGED_ROWS // n, 1)),
         )

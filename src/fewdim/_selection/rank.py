@@ -9,6 +9,7 @@ from fewdim._selection.averaging import Blend, blended, fold_average
 from fewdim._selection.cutting import Cutter
 from fewdim._selection.options import Options
 from fewdim._selection.validation import Candidate, HeldOut
+from fewdim._solvers.losses import Deviance
 
 # Ranks are scored, up to MOST_RANKS, while a direction's mean squared slope is at least WEAKEST of
 # the held-out loss.
@@ -67,9 +68,18 @@ def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
     """The lowest rank whose held-out score is within noise of the best.
 
     It is never more than one standard error under the best. Rank 0 is allowed all of that, since
-    the best of many fits to pure noise is a little lucky.
+    the best of many fits to pure noise is a little lucky. The top rung is there to show what one
+    more direction would give, so it is chosen only if it is d.
     """
-    misses = [held_out.misses(rung.F) for rung in rungs]
+    rungs = rungs if len(rungs) > len(held_out.folds[0].train.table.gain) else rungs[:-1]
+    rank = _fewest([held_out.misses(rung.F) for rung in rungs], held_out)
+    if not rank and isinstance(held_out.loss, Deviance):
+        # A rare class may never be the likeliest, and yet its probability depend on the inputs.
+        return _fewest([held_out.losses(rung.F) for rung in rungs], held_out)
+    return rank
+
+
+def _fewest(misses: list[Array], held_out: HeldOut) -> int:
     errors = [float(held_out.shares @ values) for values in misses]
     best = int(np.argmin(errors))
     noise = held_out.standard_error(misses[best])

@@ -31,7 +31,9 @@ def refitted(
         # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
         alpha = options.alpha or candidate.setting.alpha * sqrt(searched_rows / len(sample))
         setting, starts = replace(candidate.setting, alpha=alpha), candidate.layers
-        stage = replace(candidate.stage, setting=setting, steps=steps, shake=0.0, grow=False)
+        stage = replace(
+            candidate.stage, setting=setting, steps=steps, shake=0, grow=False, widen=False
+        )
         count = min(ceil(STARTS * options.effort.picks * weight), len(starts))
         jobs.append([
             Job(stage, starts[(place + k) % len(starts)], sample, (seed, place, k))

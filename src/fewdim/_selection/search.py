@@ -155,7 +155,7 @@ class Search:
         """Grow a direction, then drop the weakest again: a way out of a wrong subspace too."""
         s, steps = best.setting, self.effort.steps
         wider = replace(s, rank=s.rank + 1)
-        grown = yield Stage(wider, self.width, 2 * steps, SHAKE), best
+        grown = yield Stage(wider, self.width, 2 * steps, SHAKE, widen=True), best
         if grown.loss < best.loss and self.options.rank is None:
             yield from self.descend(grown, wider, 0, 1)
         yield Stage(s, self.width, steps), grown

@@ -21,6 +21,9 @@ from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.train import Stage
 
+# Units count as dead if together they move the prediction by this share of its error, at most.
+DEAD_UNITS = 0.01
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -49,13 +52,12 @@ def select(
     rank = fewest(rungs, held_out) if options.rank is None else options.rank
     blend = rungs[rank].blend
     network = refitted(blend, everything, len(folds[0].train), options, workers, seed)
-    stage = next(iter(blend)).stage
+    stage, loss = next(iter(blend)).stage, held_out.mean_loss(rungs[rank].F)
     if stage.setting.gates:
-        budget = SLIGHT * held_out.mean_loss(rungs[rank].F)
-        network = Cutter(network, everything).without_idle_inputs(budget, max(rank, 1))
+        network = Cutter(network, everything).without_idle_inputs(SLIGHT * loss, max(rank, 1))
     cutter = Cutter(network, everything, max(DIRECTIONS, len(rungs) - 1))
     if rank:
-        link = cutter.link(rank)
+        link = cutter.lean_link(rank, DEAD_UNITS * loss**0.5)
     else:
         constant = held_out.loss.best_constant(everything.shares @ everything.Y)
         link = Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)

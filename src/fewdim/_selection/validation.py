@@ -43,6 +43,8 @@ class HeldOut:
         self.Y = np.concatenate([fold.test.Y for fold in folds])
         weights = np.concatenate([fold.test.weights for fold in folds])
         self.shares = weights / weights.sum()
+        bundles = np.concatenate([fold.bundles for fold in folds])
+        self.bundles = np.unique(bundles, return_inverse=True)[1]
         self.variance = self.shares @ np.square(self.Y - self.shares @ self.Y)
         self.varies = np.ptp(self.Y, axis=0) > 0
 
@@ -76,8 +78,9 @@ class HeldOut:
         return float(self.shares @ (1 - self.misses(F)))
 
     def standard_error(self, values: Array) -> float:
-        """Of the weighted mean of one value a row."""
-        return float(np.linalg.norm(self.shares * (values - self.shares @ values)))
+        """Of the weighted mean of one value a row, where only bundles are independent."""
+        terms = self.shares * (values - self.shares @ values)
+        return float(np.linalg.norm(np.bincount(self.bundles, terms)))
 
 
 class Trials:

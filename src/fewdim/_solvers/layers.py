@@ -114,7 +114,7 @@ def _ratio(top: Array, bottom: Array) -> Array:
     return np.asarray(np.minimum(np.maximum((top + TINY) / (bottom + TINY), 1 / limit), limit))
 
 
-def units(z: Array, softness: float) -> tuple[Array, Array]:
+def units(z: Array, softness: float | Array) -> tuple[Array, Array]:
     """``H = (z + root) / 2`` and ``root = sqrt(z^2 + softness^2)``. The slope is ``H / root``."""
     root = z * z
     root += softness**2 + TINY

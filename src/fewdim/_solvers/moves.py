@@ -4,8 +4,13 @@ Weight decay through a product of layers kills units, directions and gates for g
 factor has no gradient. These moves give the data another chance to ask for them.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
+from fewdim._math.arrays import Array, row_blocks
+from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import TINY, Layers, balanced, units
 from fewdim._solvers.problem import Sample, Setting
 from fewdim._solvers.screening import evidence
@@ -16,6 +21,10 @@ START_SCALE, START_BIAS = 0.5, 0.35
 DEAD_UNIT = 1e-3
 # New units are the best of this many times as many random ones, judged on this many rows.
 POOL, POOL_ROWS = 4, 1000
+# Power iterations for a new direction, which training then corrects anyway.
+POWER_STEPS = 15
+# The side and the kink of each unit along a new direction: enough for a bend of either kind.
+NEW_DIRECTION_UNITS = ((1, 0), (-1, 0), (1, 1), (-1, -1))
 
 
 def random_layers(setting: Setting, sample: Sample, width: int, rng: np.random.Generator) -> Layers:
@@ -36,10 +45,11 @@ def random_layers(setting: Setting, sample: Sample, width: int, rng: np.random.G
     return balanced(setting, V, g, b, a, np.zeros(outputs))
 
 
-def without_dead_units(layers: Layers) -> Layers:
-    """Drop the dead units. Each is all but constant, and leaves its value to the output bias."""
+def without_dead_units(layers: Layers, most: int | None = None) -> Layers:
+    """Drop dead units, and the smallest beyond `most`. Each leaves its value at 0 to the bias."""
     size = np.linalg.norm(layers.a, axis=1) * np.linalg.norm(layers.U, axis=1)
     alive = size >= DEAD_UNIT * size.max()
+    alive[np.argsort(-size)[most or len(size) :]] = False
     c = layers.c + units(layers.b[~alive], layers.setting.softness)[0] @ layers.a[~alive]
     return balanced(layers.setting, layers.V[alive], layers.g, layers.b[alive], layers.a[alive], c)
 
@@ -53,6 +63,39 @@ def shaken(layers: Layers, sample: Sample, share: float, rng: np.random.Generato
     noise = rng.normal(size=V.shape) * (sample.table.gain > 0) / np.sqrt(V.shape[1])
     V += share * np.abs(V).max() * noise
     return balanced(layers.setting, V, g, layers.b, layers.a, layers.c)
+
+
+def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator) -> Layers:
+    """Add units along the direction in which the residual r bends most.
+
+    That is the leading eigenvector of ``sum_i w_i r_i x_i x_i^T`` outside the present subspace,
+    Li's principal Hessian direction. It shows a direction that has no trend, which gradient steps
+    miss among many inputs. The matrix is only applied, never formed. f does not change.
+    """
+    network, device, (_, outputs) = layers.network(), Device(), layers.a.shape
+    blocks = list(row_blocks(len(sample), len(layers.g)))
+
+    def inputs() -> Iterator[Array]:
+        return (device.draw(sample.table, sample.rows[block])[0] for block in blocks)
+
+    F = np.concatenate([network.predict(X) for X in inputs()])
+    r = sample.table.loss.residual(F, sample.Y) @ rng.normal(size=outputs)
+    r = np.tanh(r / (r.std() + TINY))  # large residuals would add more noise than signal
+    r = device.put(sample.shares * (r - sample.shares @ r))
+    known = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.rank]
+    v = rng.normal(size=len(layers.g)) * (sample.table.gain > 0)
+    for _ in range(POWER_STEPS):
+        single = device.put(v)
+        v = np.sum([(r[b] * (X @ single)) @ X for b, X in zip(blocks, inputs(), strict=True)], 0)
+        v = v - (known @ v) @ known
+        v *= (sample.table.gain > 0) / (np.linalg.norm(v) + TINY)
+
+    sides, kinks = np.array(NEW_DIRECTION_UNITS).T
+    size = np.linalg.norm(layers.W, axis=1).max()
+    W, b = np.r_[layers.W, size * np.outer(sides, v)], np.r_[layers.b, -size * sides * kinks]
+    a = np.r_[layers.a, np.zeros((len(sides), outputs))]
+    ungated = replace(layers.setting, gates=0)
+    return balanced(ungated, W, np.ones_like(v), b, a, layers.c).under(layers.setting)
 
 
 def with_new_units(layers: Layers, sample: Sample, count: int, rng: np.random.Generator) -> Layers:

@@ -28,13 +28,14 @@ ADAM_STEPS, LBFGS_STEPS = 50, 10
 
 @dataclass(frozen=True)
 class Stage:
-    """What to do to a network: grow it to `width` units at most, shake it, and train it."""
+    """What to do to a network: give it a direction, and units up to `width`; shake it; train it."""
 
     setting: Setting
     width: int
     steps: int
     shake: float = 0.0
     grow: bool = True
+    widen: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def _prepared(job: Job, rng: np.random.Generator) -> Layers:
     if job.start is None:
         return moves.random_layers(stage.setting, sample, stage.width, rng)
     layers = moves.without_dead_units(job.start.under(stage.setting))
+    if stage.widen and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
+        layers = moves.with_new_direction(moves.without_dead_units(layers, room), sample, rng)
     if stage.grow:
         count = min(NEW_UNITS, stage.width - len(layers.b))
         layers = moves.with_new_units(layers, sample, count, rng)
