@@ -85,8 +85,9 @@ def summarised(
 
     indices: list[Array] = []
     inputs: list[Array] = []
-    for block in row_blocks(len(sample), len(scale)):
-        X = table.X[sample.rows[block]]
+    rows = np.sort(sample.rows)  # a large table is read much faster in its own order
+    for block in row_blocks(len(rows), len(scale)):
+        X = table.X[rows[block]]
         Z = (X - table.mean) @ (loadings / scale).T
         indices += [Z.min(axis=0), Z.max(axis=0)]
         inputs = [

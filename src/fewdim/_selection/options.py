@@ -7,11 +7,12 @@ from fewdim._solvers.problem import Setting
 
 # Diagonal layers in a sparse network: with two, an input's cost is its weight to the power 2/3.
 GATES = 2
-# From this many rows the held-out loss is flat in alpha and free of flukes, so the search strides.
+# From this many rows the held-out loss is flat in alpha and free of flukes, so the search strides,
+# and leaves very smooth kinks, which first-order steps fit poorly, until the rank is found.
 MANY_ROWS = 5000
 # Averaging lowers variance, of which a large table leaves little, and each part costs passes over
 # all its rows. So the parts times the rows are kept under this.
-AVERAGED_ROWS = 50_000
+AVERAGED_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,12 @@ class Effort:
             return self
         return replace(
             self,
+            recipes=tuple(recipe for recipe in self.recipes if recipe[2] <= 1),
             steps=ceil(self.steps * 2 / 3),
             alpha_step=max(self.alpha_step, 10.0),
             gain=max(self.gain**8, 0.8),
             patience=max(self.patience - 1, 1),
+            polishes=ceil(self.polishes * 2 / 3),
             picks=min(self.picks, max(AVERAGED_ROWS // n, 1)),
         )
 

@@ -5,6 +5,7 @@ the batch as its first axis. Networks of different sizes are padded with zeros.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from fewdim._solvers.problem import Sample
 
 # Keeps the slope of a ReLU defined on its kink, in single precision too.
 LEAST_SOFTNESS = 1e-10
+# A pass over more rows than this takes each block in single precision, and sums them in double.
+SINGLE_ROWS = 10_000
 
 
 class Weights(NamedTuple):
@@ -106,12 +109,14 @@ def shaped(flat: Any, like: Weights) -> Weights:
 
 def objective_and_gradient(layers: Layers, sample: Sample) -> tuple[float, Weights]:
     """The objective over a sample of any size, and half its gradient, a block at a time."""
-    weights, constants = packed([layers], np.asarray)
-    value, total = layers.penalty(), penalty_gradient(weights, constants)
+    convert = partial(np.asarray, dtype=np.float32 if len(sample) > SINGLE_ROWS else np.float64)
+    weights, constants = packed([layers], convert)
+    value, total = layers.penalty(), penalty_gradient(*packed([layers], np.asarray))
     loss, with_slopes = sample.table.loss, bool(layers.setting.slope_weight)
     for block in row_blocks(len(sample), len(layers.b)):
         rows = as_rows(sample, block, with_slopes)
-        F, slope_error, parts = loss_gradient(weights, constants, rows, loss, np)
+        batch = Rows(*(convert(part) for part in rows if part is not None))
+        F, slope_error, parts = loss_gradient(weights, constants, batch, loss, np)
         value += float(sample.shares[block] @ loss.value(F[0], rows.Y[0]) + slope_error)
         total = Weights(*map(np.add, total, parts))
     return value, total

@@ -17,9 +17,11 @@ from fewdim._solvers.problem import Sample, Setting
 NEW_UNITS = 8
 # Gauss-Newton stalls at true kinks, so it nears them through these rounded ones, a few steps each.
 SHARPENING, SHARPENING_STEPS = (0.1, 0.02, 0.004), 6
+# Over more rows than this, the loss is smooth enough as it is.
+STALLING_ROWS = 4000
 # What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
 # fewer folds to train and more precision to gain. It may always cost what Adam would.
-FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 1.5e9
+FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 1e9
 # J^T J is estimated well enough from this many rows for each weight.
 ROWS_A_WEIGHT = 5
 # First-order steps for each Gauss-Newton step that they stand in for.
@@ -57,7 +59,8 @@ def train(job: Job) -> Layers:
         return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
     if not rows:
         return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
-    for softness in () if stage.setting.softness else SHARPENING:
+    stalls = not stage.setting.softness and len(sample) <= STALLING_ROWS
+    for softness in SHARPENING if stalls else ():
         rounded = layers.under(replace(stage.setting, softness=softness))
         layers = gauss_newton(
             rounded, sample, min(stage.steps, SHARPENING_STEPS), rows
