@@ -23,6 +23,7 @@ LOSSES = [(Squared(), 1), (Squared(), 3), (Deviance(), 1), (Deviance(), 3)]
 def plain_objective(layers, sample):
     network, table = layers.network(), sample.table
     slopes = np.nansum(np.square(network.gradient(sample.X) - table.G), axis=(1, 2))
+    slopes = table.slope_outlier * np.log1p(slopes / table.slope_outlier)
     losses = table.loss.value(network.predict(sample.X), sample.Y)
     return sample.shares @ (losses + layers.setting.slope_weight * slopes) + layers.penalty()
 

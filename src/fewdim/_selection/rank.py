@@ -60,6 +60,12 @@ def ladder(candidates: list[Candidate], held_out: HeldOut, options: Options) -> 
         if rank in held:
             own = blended([c for c in candidates if c.setting.rank <= rank], held_out, picks)
             choices.append(rung(own, cutters(own), rank))
+        if rank in held and rank == options.rank:
+            # A rank that is too low has several good subspaces, and a blend of those cuts badly.
+            alone = {
+                min((c for c in candidates if c.setting.rank == rank), key=lambda c: c.loss): 1.0
+            }
+            choices.append(rung(alone, cutters(alone), rank))
         rungs.append(min(choices, key=lambda choice: held_out.mean_loss(choice.F)))
     return rungs
 
@@ -68,25 +74,27 @@ def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
     """The lowest rank whose held-out score is within noise of the best.
 
     It is never more than one standard error under the best. Rank 0 is allowed all of that, since
-    the best of many fits to pure noise is a little lucky. The top rung is there to show what one
+    the best of many fits to pure noise is a little lucky, and so is any rank's accuracy, which
+    turns on a few rows. The top rung is there to show what one
     more direction would give, so it is chosen only if it is d.
     """
     rungs = rungs if len(rungs) > len(held_out.folds[0].train.table.gain) else rungs[:-1]
-    rank = _fewest([held_out.misses(rung.F) for rung in rungs], held_out)
-    if not rank and isinstance(held_out.loss, Deviance):
+    classes = isinstance(held_out.loss, Deviance)
+    rank = _fewest([held_out.misses(rung.F) for rung in rungs], held_out, coarse=classes)
+    if classes and not rank:
         # A rare class may never be the likeliest, and yet its probability depend on the inputs.
         return _fewest([held_out.losses(rung.F) for rung in rungs], held_out)
     return rank
 
 
-def _fewest(misses: list[Array], held_out: HeldOut) -> int:
+def _fewest(misses: list[Array], held_out: HeldOut, coarse: bool = False) -> int:
     errors = [float(held_out.shares @ values) for values in misses]
     best = int(np.argmin(errors))
     noise = held_out.standard_error(misses[best])
 
     def within_noise(rank: int) -> bool:
         paired = PAIRED_ERRORS * held_out.standard_error(misses[rank] - misses[best])
-        allowed = min(max(paired, SLIGHT * errors[best]), noise) if rank else noise
+        allowed = min(max(paired, SLIGHT * errors[best]), noise) if rank and not coarse else noise
         return errors[rank] - errors[best] <= allowed + NEGLIGIBLE
 
     return next(filter(within_noise, range(best + 1)))

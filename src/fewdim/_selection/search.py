@@ -73,7 +73,10 @@ class Search:
         return [c for c in self.trials.candidates if self.options.allow(c.setting)]
 
     def best(self) -> Candidate:
-        return min(self.allowed(), key=lambda c: c.loss)
+        """The leader. Once some candidates have the rank that the user fixed, it is among them."""
+        allowed = self.allowed()
+        fixed = [c for c in allowed if c.setting.rank == self.options.rank]
+        return min(fixed or allowed, key=lambda c: c.loss)
 
     def explore(self) -> list[Chain]:
         alpha = min(FIRST_ALPHA, self.rows**-0.5)

@@ -96,4 +96,5 @@ def _batches(
     if with_slopes and table.G is not None:
         slopes = [device.put(np.nan_to_num(table.G)), device.put(np.isfinite(table.G))]
     for drawn, weights in zip(device.put_rows(rows), device.put(shares), strict=True):
-        yield Rows(*device.draw(table, drawn), weights, *(part[drawn] for part in slopes))
+        batch = Rows(*device.draw(table, drawn), weights, *(part[drawn] for part in slopes))
+        yield batch._replace(outlier=table.slope_outlier) if slopes else batch

@@ -37,7 +37,8 @@ class Weights(NamedTuple):
 class Rows(NamedTuple):
     """X (B, n, d), Y (B, n, m) and the rows' weights (B, n, 1), which sum to 1.
 
-    With gradients: G (B, n, m, d), and `known` (B, n, m, d), which is 1 where G is.
+    With gradients: G (B, n, m, d), and `known` (B, n, m, d), which is 1 where G is; and the
+    table's `slope_outlier`.
     """
 
     X: Any
@@ -45,6 +46,7 @@ class Rows(NamedTuple):
     shares: Any
     G: Any = None
     known: Any = None
+    outlier: Any = None
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,11 @@ def as_rows(sample: Sample, block: slice, with_slopes: bool) -> Rows:
     values = Rows(table.inputs(rows), table.Y[rows], sample.shares[None, block, None])
     if table.G is None or not with_slopes:
         return values
-    return values._replace(G=np.nan_to_num(table.G[rows]), known=np.isfinite(table.G[rows]))
+    return values._replace(
+        G=np.nan_to_num(table.G[rows]),
+        known=np.isfinite(table.G[rows]),
+        outlier=table.slope_outlier,
+    )
 
 
 def penalty_gradient(w: Weights, k: Constants) -> Weights:
@@ -167,9 +173,10 @@ def loss_gradient(
         W = second @ first_gated if second is not None else first_gated
         paths = slope[:, :, None, :] * w.a.mT[:, None]  # (B, n, m, K): df_o / dz_k
         flat = paths.reshape(len(W), -1, W.shape[1])
-        error = (flat @ W).reshape(rows.G.shape) - rows.G
-        miss = error * rows.known * (k.slope_weight * rows.shares)[..., None]
-        slope_error = (miss * error).sum()
+        error = ((flat @ W).reshape(rows.G.shape) - rows.G) * rows.known
+        weight, size = k.slope_weight * rows.shares, (error * error).sum(-1).sum(-1)[..., None]
+        slope_error = (weight * rows.outlier * xp.log1p(size / rows.outlier)).sum()
+        miss = error * (weight / (1 + size / rows.outlier))[..., None]
         miss = miss.reshape(len(W), -1, W.shape[2])
         d_W = flat.mT @ miss
         d_paths = (miss @ W.mT).reshape(paths.shape)

@@ -2,10 +2,10 @@
 
 For weights w summing to 1, L = depth and m = gates, the objective is
 
-    sum_i w_i loss(f(x_i), y_i)  +  slope_weight sum_i w_i |grad f(x_i) - G_i|^2  +  alpha C,
+    sum_i w_i loss(f(x_i), y_i) + slope_weight sum_i w_i rho(|grad f(x_i) - G_i|^2) + alpha C,
 
-where C is the mean over the L + m layers of their squared weights. With m = 0 it is the
-poster's C_L.
+where ``rho(e) = s log(1 + e / s)`` is about e until a gradient is far off, and C is the mean over
+the L + m layers of their squared weights. With m = 0 it is the poster's C_L.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,9 @@ from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.losses import Loss
 
 ANY_RANK = 2**31
+# An adjoint can fail on a few runs, and a network would bend sharply to fit those. So a gradient is
+# doubted once its squared error is this share of a typical gradient's square.
+OUTLIER = 0.25
 # Entries in a single-precision copy of the inputs: 8 MB and 160 MB.
 SMALL_COPY, LARGEST_COPY = 2 * 10**6, 4 * 10**7
 
@@ -73,6 +76,12 @@ class Table:
         for block in row_blocks(len(copy), len(self.gain)):
             copy[block] = self.inputs(block)
         return copy
+
+    @cached_property
+    def slope_outlier(self) -> float:
+        """The s of rho: the squared error at which a gradient counts half."""
+        squares = np.zeros(0) if self.G is None else np.nansum(np.square(self.G), axis=(1, 2))
+        return OUTLIER * float(np.median(squares[squares > 0])) if squares.any() else 1.0
 
     def part(self, rows: Array) -> "Table":
         """A copy of these rows."""
