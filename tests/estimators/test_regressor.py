@@ -207,3 +207,11 @@ def test_too_few_settings_are_named_as_the_cause_of_rank_0():
     inputs = np.tile([[0.0], [1.0]], (20, 1))
     with pytest.warns(UserWarning, match="only 2 settings"):
         quick().fit(inputs, 3 * inputs[:, 0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rank_that_is_too_low_keeps_one_of_several_equal_directions(seed):
+    inputs = np.random.default_rng(seed).uniform(-1, 1, (1200, 3))
+    target = np.cos(3 * inputs).sum(axis=1)
+    model = quick(rank=1).fit(inputs[:200], target[:200])
+    assert model.score(inputs[200:], target[200:]) > 0.25  # one term of the three gives 1/3

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from math import ceil, sqrt
 
+from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.averaging import Blend, average
+from fewdim._selection.cutting import ROWS, Cutter
 from fewdim._selection.folds import MOST_TRAINING
 from fewdim._selection.options import Options
 from fewdim._selection.workers import Workers
@@ -17,6 +19,8 @@ from fewdim._solvers.train import Job
 STARTS = 2.5
 # A network whose objective is this much over its siblings' is in a poor minimum, and is left out.
 POOR = 1.25
+# An average is spoiled if a cut adds this share of the held-out loss to its training loss.
+SPOILED = 0.1
 # From the search's estimate, a few Newton steps over a huge table gain all that its rows offer.
 HUGE_TABLE_STEPS = 2
 
@@ -51,4 +55,17 @@ def refitted(
             ]
         networks += [layers.network() for layers in runs]
         weights += [weight / len(runs)] * len(runs)
-    return average(networks, weights)
+    whole = average(networks, weights)
+    if not options.rank:
+        return whole
+    # At a rank that is too low, the networks may differ in subspace, and no cut keeps them all.
+    few = sample.thinned(ROWS)
+
+    def loss(F: Array) -> float:
+        return float(few.shares @ few.table.loss.value(F, few.Y))
+
+    def cut_loss(network: Network) -> float:
+        return loss(Cutter(network, few).predict(options.rank or 0, few.X))
+
+    spoiled = cut_loss(whole) - loss(whole.predict(few.X)) > SPOILED * next(iter(blend)).loss
+    return min([whole, *networks], key=cut_loss) if spoiled else whole

@@ -8,6 +8,7 @@
 Every stage starts from an earlier one's networks, and every stage's result is a candidate.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -104,25 +105,35 @@ class Search:
             return free
         # A deep network has already gathered itself into few directions, so it loses less by a cut.
         deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.setting.depth > 2 else CLEAR))
+        if fixed := self.options.rank:
+            # Under the rank that the data want there are many local minima, so every path tries.
+            ordered = sorted(self.allowed(), key=lambda c: -c.loss)
+            leaders = {(c.setting.depth, c.setting.gates): c for c in ordered}.values()
+            down = range(min(fixed + 2, self.d), fixed - 1, -1)
+            lower = [self.through(deep, [rank]) for rank in RANKS[:2] if rank < fixed]
+            self.trials.run([*lower, *(self.through(leader, down) for leader in leaders)])
+            return self.best()
         self.trials.run([self.ranks(deep, free)])
         held = self.trials.candidates[known:]
-        if held and self.options.rank is not None:
-            return held[-1]
         least = min((c.loss for c in held), default=np.inf)
         parent = next((c for c in held if c.loss <= TIE * least), free)
         return parent if parent.loss <= TIE * free.loss else free
 
+    def held_to(self, rank: int, parent: Candidate) -> tuple[Stage, Candidate]:
+        setting = replace(parent.setting, depth=max(parent.setting.depth, HELD_DEPTH), rank=rank)
+        return Stage(setting, self.width, self.effort.steps), parent
+
     def ranks(self, parent: Candidate, free: Candidate) -> Chain:
-        fixed, least = self.options.rank, np.inf
-        ranks = RANKS if fixed is None else [r for r in RANKS[:2] if r < fixed] + [max(fixed, 1)]
-        deep = replace(parent.setting, depth=max(parent.setting.depth, HELD_DEPTH))
-        for rank in ranks:
-            if fixed is None and rank >= self.d:
-                return
-            result = yield Stage(replace(deep, rank=rank), self.width, self.effort.steps), parent
-            if fixed is None and result.loss * TIE**0.5 > least and least < CLEAR * free.loss:
+        least = np.inf
+        for rank in (rank for rank in RANKS if rank < self.d):
+            result = yield self.held_to(rank, parent)
+            if result.loss * TIE**0.5 > least and least < CLEAR * free.loss:
                 return
             least = min(least, result.loss)
+
+    def through(self, parent: Candidate, ranks: Iterable[int]) -> Chain:
+        for rank in ranks:
+            parent = yield self.held_to(rank, parent)
 
     def refine(self, parent: Candidate) -> list[Chain]:
         s, held = parent.setting, parent.setting.rank < ANY_RANK
