@@ -44,7 +44,8 @@ def test_the_whole_search_runs_on_a_pytorch_device(monkeypatch, tmp_path):
     monkeypatch.setattr(workers, "TorchDevice", lambda name: TorchDevice("cpu"))
     teacher = datasets.planted(10, 2, link=lambda z: np.abs(z).sum(axis=1), random_state=0)
     X, y = teacher.sample(2000, noise=0.1, random_state=0)
-    batched, plain = quick(device="cuda").fit(X, y), quick().fit(X, y)
+    batched = MultiIndexRegressor(device="cuda", random_state=0).fit(X, y)
+    plain = quick().fit(X, y)
     assert batched.rank_ == plain.rank_ == 2
     assert subspace_distance(batched.components_.T, plain.components_.T) < 0.05
     assert batched.cv_score_ == pytest.approx(plain.cv_score_, abs=0.01)
