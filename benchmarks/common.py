@@ -89,7 +89,7 @@ def split(X, y, n_train, seed):
     """Random X_train, y_train, X_test, y_test. No test row repeats a training row's inputs."""
     order = np.random.default_rng(seed).permutation(len(X))
     train, rest = np.split(order, [min(n_train, int(TRAINING_SHARE * len(X)))])
-    kind = np.unique(X, axis=0, return_inverse=True)[1]
+    kind = np.unique(X, axis=0, return_inverse=True)[1].ravel()
     test = rest[~np.isin(kind[rest], kind[train])][:TEST_ROWS]
     return X[train], y[train], X[test], y[test]
 
