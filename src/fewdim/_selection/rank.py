@@ -35,7 +35,8 @@ def ladder(candidates: list[Candidate], held_out: HeldOut, options: Options) -> 
     """A rung for each rank from 0.
 
     Each is the better of two cuts: of the blend of all candidates, and of the blend of those that
-    were trained at that rank or under. Every fold is cut to its own directions.
+    were trained at that rank or under. At a rank that the user fixed, its best candidate alone is a
+    third. Every fold is cut to its own directions.
     """
     folds, picks = held_out.folds, options.effort.picks
 
@@ -75,8 +76,8 @@ def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
 
     It is never more than one standard error under the best. Rank 0 is allowed all of that, since
     the best of many fits to pure noise is a little lucky, and so is any rank's accuracy, which
-    turns on a few rows. The top rung is there to show what one
-    more direction would give, so it is chosen only if it is d.
+    turns on a few rows. The top rung is there to show what one more direction would give, so it is
+    chosen only if it is d.
     """
     rungs = rungs if len(rungs) > len(held_out.folds[0].train.table.gain) else rungs[:-1]
     classes = isinstance(held_out.loss, Deviance)

@@ -28,7 +28,7 @@ HUGE_TABLE_STEPS = 2
 def refitted(
     blend: Blend, sample: Sample, searched_rows: int, options: Options, workers: Workers, seed: int
 ) -> Network:
-    """The blend, with its networks trained further on `sample`."""
+    """The blend, trained further on `sample`; or its best network, if a fixed rank spoils it."""
     steps = HUGE_TABLE_STEPS if len(sample) > 2 * MOST_TRAINING else 2 * options.effort.steps
     jobs = []
     for place, (candidate, weight) in enumerate(blend.items()):
