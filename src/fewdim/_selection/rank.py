@@ -19,6 +19,10 @@ PAIRED_ERRORS = 0.5
 # An average's parts differ a little, which shows as further directions worth a steady few percent
 # of the error. A lower rank may lose that much too.
 SLIGHT = 0.04
+# Choosing a blend fits it to the held-out rows, as a few parameters would, and a higher rank has
+# more candidates to choose from. So a lower rank may also lose LUCK / n of the error, over n
+# held-out values. On planted tables of 60 to 100 rows, less leaves spurious directions.
+LUCK = 12
 # A difference in score that counts as none.
 NEGLIGIBLE = 1e-7
 
@@ -92,10 +96,11 @@ def _fewest(misses: list[Array], held_out: HeldOut, coarse: bool = False) -> int
     errors = [float(held_out.shares @ values) for values in misses]
     best = int(np.argmin(errors))
     noise = held_out.standard_error(misses[best])
+    slight = max(SLIGHT, LUCK / held_out.Y.size) * errors[best]
 
     def within_noise(rank: int) -> bool:
         paired = PAIRED_ERRORS * held_out.standard_error(misses[rank] - misses[best])
-        allowed = min(max(paired, SLIGHT * errors[best]), noise) if rank and not coarse else noise
+        allowed = min(max(paired, slight), noise) if rank and not coarse else noise
         return errors[rank] - errors[best] <= allowed + NEGLIGIBLE
 
     return next(filter(within_noise, range(best + 1)))

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from fewdim import MultiIndexRegressor, datasets
+from fewdim._selection.folds import Fold
+from fewdim._selection.rank import Rung, fewest
+from fewdim._selection.validation import HeldOut
+from fewdim._solvers.losses import Squared
+from fewdim._solvers.problem import Sample, Table
+
+
+def chosen(n, errors):
+    """The rank, where each rank's residuals are the same normal draws, scaled to its error."""
+    d, (Y, residuals) = len(errors) - 1, np.random.default_rng(0).normal(size=(2, n, 1))
+    table = Table(np.zeros((n, d)), np.zeros(d), np.ones(d), Y, Squared())
+    sample = Sample(table, np.arange(n), np.ones(n))
+    rungs = [Rung({}, Y + error**0.5 * residuals) for error in errors]
+    return fewest(rungs, HeldOut([Fold(sample, sample, np.arange(n))]))
+
+
+@pytest.mark.parametrize(
+    ("n", "errors", "rank"),
+    [
+        (80, [1, 0.11, 0.1], 1),  # a gain of a tenth is luck on few rows,
+        (400, [1, 0.11, 0.1], 2),  # and real on more
+        (400, [1, 0.103, 0.1], 1),  # a slight gain is not worth a direction,
+        (20_000, [1, 0.103, 0.1], 2),  # unless it is over a standard error
+        (20, [1, 0.15, 0.1], 2),  # which also bounds the allowance for luck
+        (400, [1, 0.96, 0.95], 0),
+    ],
+)
+def test_what_a_direction_must_gain(n, errors, rank):
+    assert chosen(n, errors) == rank
+
+
+@pytest.mark.parametrize("seed", [1, 4, 13])
+def test_a_small_noisy_table_gets_no_spurious_direction(seed):
+    """On these samples a second direction lowers the held-out error, by luck."""
+    problem = datasets.planted(6, 1, link=lambda z: np.abs(z[:, 0] - 0.3), random_state=seed)
+    X, y = problem.sample(70, noise=0.15, random_state=seed)
+    assert MultiIndexRegressor(random_state=seed).fit(X, y).rank_ == 1
