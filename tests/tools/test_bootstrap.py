@@ -14,6 +14,7 @@ from fewdim import (
 from fewdim._columns.column import Column
 from fewdim._columns.encoding import Encoding
 from fewdim._columns.models import on_table
+from fewdim._selection import workers
 
 TEACHER = datasets.planted(5, 1, link=lambda z: np.tanh(2 * z[:, 0]), random_state=0)
 X, y = TEACHER.sample(60, noise=0.2, random_state=0)
@@ -46,6 +47,21 @@ def test_copies_of_a_row_do_not_make_noise_look_like_structure():
     result = bootstrap(model, X, noise, n_resamples=10, random_state=0)
     assert result.rank_counts[0] >= 7
     assert result.loadings[0].shape == (0, 5)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_refits_start_from_scratch_and_gate_inputs_as_the_model_does(sparse, monkeypatch):
+    model = MultiIndexRegressor(effort="quick", sparse=sparse, random_state=0).fit(X, y)
+    starts, train = [], workers.train
+
+    def watched(job):
+        if job.start is None:
+            starts.append(bool(job.stage.setting.gates))
+        return train(job)
+
+    monkeypatch.setattr(workers, "train", watched)
+    bootstrap(model.set_params(sparse="auto"), X, y, n_resamples=2, random_state=0)
+    assert starts == [sparse] * 2 * model.cv
 
 
 def test_the_result_does_not_depend_on_the_workers(model):

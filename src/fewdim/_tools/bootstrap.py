@@ -76,9 +76,9 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit on rows drawn with replacement, and give ranges for what the model found.
 
-    Every refit starts from scratch, with the model's arguments but ``effort="quick"``. Copies of a
-    row share a fold. Groups are drawn whole, and otherwise a classifier's rows class by class. A
-    resample that cannot be split into folds is drawn again.
+    Every refit starts from scratch, with the model's arguments, its choice of `sparse`, and
+    ``effort="quick"``. Copies of a row share a fold. Groups are drawn whole, and otherwise a
+    classifier's rows class by class. A resample that cannot be split into folds is drawn again.
 
     Parameters
     ----------
@@ -101,7 +101,9 @@ def bootstrap(
         raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
     data = _checked(model, X, y, sample_weight, groups, gradients)
     folds = model.cv if isinstance(model.cv, Integral) else 5
-    blank = clone(on_encoded(model).set_params(effort="quick", cv=folds, n_jobs=1, verbose=0))
+    # A quick search has one path, and left to itself gates it, which suits a dense model badly.
+    search = {"effort": "quick", "sparse": model.best_params_["sparse"], "cv": folds}
+    blank = clone(on_encoded(model).set_params(**search, n_jobs=1, verbose=0))
 
     seed, refits = seed_from(random_state), []
     with Parallel(n_jobs) as parallel:
