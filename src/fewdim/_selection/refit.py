@@ -58,7 +58,8 @@ def refitted(
     whole = average(networks, weights)
     if not options.rank:
         return whole
-    # At a rank that is too low, the networks may differ in subspace, and no cut keeps them all.
+    # At a rank that is too low, the networks may differ in subspace, and no cut keeps them all. A
+    # chosen rank has already passed that test on held-out rows, where the average predicts better.
     few = sample.thinned(ROWS)
 
     def loss(F: Array) -> float:

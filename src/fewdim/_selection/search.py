@@ -188,19 +188,15 @@ class Search:
         least: float = np.inf,
         step: float | None = None,
     ) -> Chain:
-        """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing.
-
-        An alpha that the user has fixed is approached in the same stages, whatever they gain.
-        """
-        misses, fixed = 0, self.options.alpha
+        """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing."""
+        if self.options.alpha is not None:
+            yield from self.approach(parent, setting, shake)
+            return
+        misses = 0
         while True:
             setting = self.options.pinned(setting)
             parent = yield Stage(setting, self.width, self.effort.steps, shake), parent
             setting = replace(setting, alpha=setting.alpha / (step or self.effort.alpha_step))
-            if fixed is not None:
-                if parent.setting.alpha == fixed:
-                    return
-                continue
             misses = 0 if self.promising(parent.loss, least) else misses + 1
             if misses >= patience or (parent.loss > TIE * least and not shake):
                 return
@@ -208,3 +204,12 @@ class Search:
             idle = parent.layers[0].penalty() < IDLE_PENALTY * parent.loss and not step
             if idle or least < EXACT or not LAST_ALPHA <= setting.alpha <= 1:
                 return
+
+    def approach(self, parent: Candidate, setting: Setting, shake: float) -> Chain:
+        """Lower alpha, stage by stage, to the value that the user fixed, whatever they gain."""
+        while True:
+            setting = self.options.pinned(setting)
+            parent = yield Stage(setting, self.width, self.effort.steps, shake), parent
+            if setting.alpha == self.options.alpha:
+                return
+            setting = replace(setting, alpha=setting.alpha / self.effort.alpha_step)
