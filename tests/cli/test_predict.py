@@ -167,3 +167,9 @@ def test_memory_is_flat_in_the_rows(run, beams, tmp_path, monkeypatch, form):
         tracemalloc.stop()
         assert len(pd.read_csv(tmp_path / "out.csv")) == 60 * copies
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_an_interval_that_uneven_weights_make_infinite_blames_them(run, beams, tmp_path):
+    beams.frame.assign(w=[100] + [1] * 59).to_csv(table := tmp_path / "t.csv", index=False)
+    run("fit", table, "--target", "sag", "--weights", "w", "-o", model := tmp_path / "m")
+    assert "too uneven weights" in run("predict", model, table, "--interval", 0.9).err

@@ -3,7 +3,9 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 from fewdim import MultiIndexRegressor, load
 from fewdim._report import pictures
@@ -40,7 +42,7 @@ def test_new_rows_are_a_fair_test(report, beams):
     errors = np.log(load(beams.model).predict(new) / new.sag)
     (told,) = re.findall(r"new to the model.* on them is (\d\.\d+)", page)
     assert float(told) == pytest.approx(1 - np.mean(errors**2) / np.var(np.log(new.sag)), abs=1e-3)
-    assert "training rows." not in page
+    assert "All 60 new rows" in page
 
 
 def test_a_mixed_table_with_gaps_says_both(report, beams):
@@ -75,6 +77,77 @@ def test_fit_resamples_with_its_own_weights_and_groups(run, beams, tmp_path, mon
     assert "+1.00 (+1.00 to +1.00)" in page
     np.testing.assert_allclose(calls[0]["sample_weight"], beams.frame.span)
     assert calls[0]["groups"].tolist() == list(range(60))
+
+
+def test_a_model_that_fails_on_the_table_is_called_out_at_the_top(report, beams):
+    def top(frame):
+        return report(frame).partition("</header>")[0]
+
+    assert "much worse" not in top(beams.frame)
+    assert "much worse" not in top(beams.frame.assign(paint=beams.frame.paint.to_numpy()[::-1]))
+    broken = top(beams.frame.assign(load=beams.frame.load.to_numpy()[::-1]))
+    assert "does much worse: its R² is -" in broken
+
+
+def test_weights_count_in_the_score_and_rows_without_any_are_left_out(run, beams, tmp_path):
+    frame = beams.frame.assign(w=np.r_[np.zeros(10), np.ones(25), np.full(25, 4)])
+    frame.loc[:9, "sag"] = 1e30
+    table, model, page = (tmp_path / name for name in ("t.csv", "m", "page.html"))
+    frame.to_csv(table, index=False)
+    flags = "--target sag --inputs load --log load,sag --weights w --bootstrap 2"
+    result = run("fit", table, *flags.split(), "-o", model, "--report", page)
+    text, kept = page.read_text(encoding="utf-8"), frame[10:]
+    (told,) = re.findall(r"its training R² is (\d\.\d+)", text)
+    expected = r2_score(np.log(kept.sag), np.log(load(model).predict(kept)), sample_weight=kept.w)
+    assert float(told) == pytest.approx(expected, abs=1e-3)
+    assert "All 50 training rows" in text
+    assert "Left out 10 rows of weight 0" in text
+    assert "mislead" not in text + result.err
+
+    again = run("report", model, table, "-o", page, "--bootstrap", 2)
+    assert "fitted with weights, but the bootstrap has none" in again.err
+    assert "The fit had weights, but the resamples had none" in page.read_text(encoding="utf-8")
+
+
+def test_a_bootstrap_on_part_of_the_training_table_says_so(run, beams, tmp_path):
+    beams.frame[:30].to_csv(table := tmp_path / "t.csv", index=False)
+    run("report", beams.model, table, "-o", page := tmp_path / "page.html", "--bootstrap", 2)
+    assert "not the one that the model was fitted on" in page.read_text(encoding="utf-8")
+
+
+def test_a_rare_class_is_judged_by_its_probabilities(run, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.uniform(0, 1, (400, 3)), columns=list("abc"))
+    for chance, headline in [
+        (0.4 * (frame.a + frame.b > 1.4), "shifts the odds"),
+        (0.07, "No low"),
+    ]:
+        frame["y"] = np.where(random.random(400) < chance, "fail", "pass")
+        frame.to_csv(table := tmp_path / "t.csv", index=False)
+        run("fit", table, "--target", "y", "--report", page := tmp_path / "page.html")
+        assert headline in re.findall("<h1>.*</h1>", page.read_text(encoding="utf-8"))[0]
+
+
+def test_an_output_that_is_noise_gets_a_caution_and_no_inputs(run, beams, tmp_path):
+    noise = np.random.default_rng(1).normal(size=60)
+    frame = beams.frame.assign(square=beams.frame.span**2, noise=noise)
+    frame.to_csv(table := tmp_path / "t.csv", index=False)
+    flags = "--target sag,square,noise --log load,sag"
+    run(
+        "fit",
+        table,
+        *flags.split(),
+        "--report",
+        page := tmp_path / "page.html",
+        "-o",
+        tmp_path / "m",
+    )
+    text = page.read_text(encoding="utf-8")
+    assert "the held-out R² is low for noise (" in text
+    assert re.findall(r">(\S+)</th>.*None found", text) == ["noise"]
+    for target in ("noise", "square"):
+        result = run("suggest", tmp_path / "m", "--maximize", "--target", target)
+        assert ("poorly" in result.err) == (target == "noise")
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_a_value_between_two_categories_is_out_of_reach(refused, beams, tmp_path
     [
         ("spam,1,2", "line 2: the model has no column 'spam'. The nearest: 'span'"),
         ("span,1,2\nspan,1,3", "line 3: 'span' has bounds already"),
+        ("span,1,2\nload,20\npaint,0,1", "line 3: it needs three cells"),
         ("span,2,1", "above its upper"),
         ("span,1,2\nload,20,heavy", "'heavy'"),
         ("load,0,10", "must be positive"),
@@ -102,6 +103,24 @@ def test_a_class_gets_its_probability_and_no_formula(run, beams, tmp_path):
     found = designs(run("suggest", tmp_path / "model", "--value", 0.5, "--target", "long"))
     assert list(found) == ["'=span", "P(y=long)"]
     np.testing.assert_allclose(found.iloc[0], [1.5, 0.5], atol=0.05)
+
+
+def test_inputs_beyond_the_data_and_open_limits_are_noted(run, beams, tmp_path):
+    (bounds := tmp_path / "bounds.csv").write_text("input,lower,upper\npaint,5,9\nload,20,inf\n")
+    result = run("suggest", beams.model, "--maximize", "--bounds", bounds)
+    assert "has not seen such values of 'paint', and" in result.err
+    assert "where 'load' had no finite one" in result.err
+
+
+def test_suggestions_can_be_read_back_whatever_the_names(run, beams, tmp_path):
+    frame = beams.frame.rename(columns={"span": "-span", "paint": "sag_lower"})
+    frame["alloy"] = frame.alloy.replace({"steel": "+", "tin": "=tin"})
+    frame.to_csv(table := tmp_path / "t.csv", index=False)
+    run("fit", table, "--target", "sag", "--log", "load,sag", "-o", model := tmp_path / "m")
+    result = run("suggest", model, "--minimize")
+    table.write_text(result.out)
+    assert designs(result).alloy[0] == "'+"
+    np.testing.assert_allclose(designs(run("predict", model, table)).sag, designs(result).sag)
 
 
 def test_the_export_takes_encoded_columns_and_answers_in_the_users_units(run, beams, tmp_path):

@@ -9,6 +9,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, plot
+from fewdim._columns.column import Column
+from fewdim._columns.encoding import Encoding
+from fewdim._columns.models import on_table
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (70, 4)), columns=["a", "$b^$", "c", "d"])
 Y = np.c_[X.a**2, X["$b^$"] + X.a]
@@ -127,3 +130,20 @@ def test_bad_arguments_are_named(model, classifier):
     ]:
         with pytest.raises(ValueError, match=message):
             draw()
+
+
+def test_a_frame_of_targets_is_matched_by_name_and_another_models_bootstrap_refused():
+    inputs = np.random.default_rng(0).random((40, 2))
+    frame = pd.DataFrame({"b": inputs[:, 1], "other": 0.0, "a": 5 * inputs[:, 0]})
+    fitted = MultiIndexRegressor(rank=2, effort="quick", random_state=0).fit(
+        inputs, frame[["a", "b"]]
+    )
+    model = on_table(fitted, Encoding((Column("u"), Column("v")), (Column("a"), Column("b"))))
+    display = plot.PredictionDisplay.from_estimator(model, inputs, frame, output="a")
+    np.testing.assert_array_equal(display.y_true, frame.a)
+    assert model.score(inputs, frame[["b", "a"]]) > 0.99
+
+    other = SimpleNamespace(loadings=np.zeros((2, 1, 5)), singular_values=np.zeros((2, 5)))
+    for kind in (plot.LoadingsDisplay, plot.SingularValuesDisplay):
+        with pytest.raises(ValueError, match="another model"):
+            kind.from_estimator(model, bootstrap=other)

@@ -23,7 +23,7 @@ def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, **others):
         n_features_in_=d,
         feature_names_in_=[f"x{j}" for j in range(d)],
         feature_importances_=shares / shares.sum(),
-        _fit=SimpleNamespace(linear_score=linear, n_distinct_rows=n),
+        _fit=SimpleNamespace(linear_score=linear, n_distinct_rows=n, loss_gain=0, loss_gain_se=0.1),
     )
     findings = Findings(model)
     return "\n".join([findings.headline(), *findings.sentences(), *findings.cautions()])

@@ -210,3 +210,5 @@ def test_the_fingerprint_tells_training_rows_from_new_ones():
     assert share_seen(known, rows[50:250]) == 0.25
     assert share_seen(known, rows[:100, ::-1]) == 0
     assert share_seen(fingerprint(rows[::2]), rows) == pytest.approx(0.5, abs=0.06)
+    known = fingerprint(rows[::2])
+    assert np.isnan([share_seen(known, part) for part in np.split(rows[:400], 20)]).all()

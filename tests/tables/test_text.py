@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from fewdim._tables import text
+from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
 
 NAMES = ["span", "température", "load", "y"]
@@ -297,3 +298,10 @@ def test_mangled_files_end_in_a_table_or_a_message(train):
             assert str(error).endswith((".", ",")), content
         else:
             assert np.isfinite(training.X).all(), content
+
+
+def test_a_percent_sign_that_is_taken_off_a_name_is_noted(tmp_path):
+    (path := tmp_path / "t.csv").write_text("% cement,y\n1,2\n3,5\n")
+    with open_table(path, TableOptions()) as table:
+        assert table.names == ["cement", "y"]
+        assert "Took the % that opens the header" in table.notes[0]

@@ -102,6 +102,21 @@ def test_a_column_of_labels_and_a_spent_generator_of_splits_change_nothing():
     np.testing.assert_array_equal(other.loadings, plain.loadings)
 
 
+def test_what_the_fit_had_and_the_bootstrap_lacks_is_warned_of():
+    groups, weights = np.arange(60) // 3, np.arange(60) % 3
+    model = MultiIndexRegressor(effort="quick", random_state=0).fit(X, y, weights, groups=groups)
+    with pytest.warns(UserWarning, match="fitted with groups, but"):
+        bootstrap(model, X, y, n_resamples=2, sample_weight=weights, random_state=0)
+
+
+def test_labels_that_the_model_never_saw_are_refused():
+    classifier = MultiIndexClassifier(effort="quick", random_state=0).fit(
+        X, np.where(y > 0, "a", "b")
+    )
+    with pytest.raises(ValueError, match="the label 'c'"):
+        bootstrap(classifier, X, np.where(y > 0, "a", "c"))
+
+
 def test_bad_calls_are_refused(model):
     with pytest.raises(NotFittedError):
         bootstrap(MultiIndexRegressor(), X, y)

@@ -65,6 +65,35 @@ def test_at_a_corner_the_others_give_up_little(bowl):
     assert ((loss > 0) & (loss < 0.015 * BOWL.sample(1000, random_state=1)[1].std())).all()
 
 
+def test_at_a_corner_the_input_that_matters_least_is_the_one_that_moves():
+    X = np.random.default_rng(0).random((60, 3))
+    model = quick(X, X @ [1, 1, 0.003] + (X[:, 0] - 1) * X[:, 1] / 2, rank=3)
+    found = suggest(model, "min", bounds=[[0, 1]] * 3, n=3, random_state=0)
+    moved = np.ptp(found.X, axis=0)
+    assert moved[2] > 0.7
+    assert moved[:2].max() < 0.02
+
+
+def test_labelled_bounds_are_matched_by_name(slopes):
+    frame = pd.DataFrame({"upper": [0.9, 0.3], "lower": [0.8, 0.2]}, index=["c", "b"])
+    plain = [[None, None], [0.2, 0.3], [0.8, 0.9]]
+    expected = suggest(slopes, "min", output=0, bounds=plain, random_state=0).X
+    for bounds in (frame, frame.T):
+        found = suggest(slopes, "min", output=0, bounds=bounds, random_state=0)
+        pd.testing.assert_frame_equal(found.X, expected)
+    for index, message in [(["c", "z"], "no column 'z'"), (["c", "c"], "'c' twice")]:
+        with pytest.raises(ValueError, match=message):
+            suggest(slopes, "min", output=0, bounds=frame.set_axis(index))
+
+
+def test_a_value_just_out_of_reach_is_told_apart_from_the_limit(bowl):
+    most = suggest(bowl, "max", random_state=0).prediction[0]
+    with pytest.raises(ValueError, match="out of reach") as caught:
+        suggest(bowl, most + 1e-7, random_state=0)
+    words = str(caught.value).split()
+    assert float(words[2]) > float(words[words.index("to") + 1])
+
+
 def test_a_value_is_reached_even_with_no_inactive_direction(bowl):
     bounds = np.zeros((8, 2))
     bounds[:2] = -1, 1

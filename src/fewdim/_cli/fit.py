@@ -150,12 +150,11 @@ def fit(
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
     if report is not None:  # last, so that Ctrl-C in a long bootstrap does not cost the model
-        from fewdim._report.rows import Rows
+        from fewdim._report.rows import training_rows
 
-        rows = Rows(model, training.X, training.y, str(table))
-        given = {"sample_weight": training.weights, "groups": training.groups, "gradients": slopes}
+        rows = training_rows(model, training, slopes, str(table))
         with running_on(scheduler if bootstrap else None):
-            write_report(report, rows, resampled(rows, bootstrap, **given))
+            write_report(report, rows, resampled(rows, bootstrap))
         terminal.note(f"Wrote the report to {report}.")
 
 

@@ -9,12 +9,16 @@ import pandas as pd
 from fewdim._columns.missing import Gaps
 from fewdim._columns.models import encoding_of, on_encoded
 from fewdim._math.arrays import Array
+from fewdim._report.words import too_few
 from fewdim._tables.names import Names
 from fewdim._tables.table import Table
 from fewdim._tables.wording import Tally, counted, where
 
 # Share of an index's range by which round-off may carry a training row outside it.
 RANGE_SLACK = 1e-6
+
+# Last digits by which a constant input may move on its way through a logarithm and back.
+LOG_ROUNDING = 4
 
 
 class Predictions:
@@ -61,8 +65,8 @@ class Predictions:
             table.notes.append(f"No result for {gaps}.")
         if self.coverage is not None and np.isinf(self.model._fit.error_bound(self.coverage)).any():
             table.notes.append(
-                f"The model had too few rows to bound {self.coverage:g} of the true values, so "
-                "the interval is infinite. Ask for a smaller share."
+                f"The model had {too_few(self.model)} to bound {self.coverage:g} of the true "
+                "values, so the interval is infinite. Ask for a smaller share."
             )
         if table.empty and not self.skip:
             table.notes.append(
@@ -90,6 +94,11 @@ class Predictions:
 
 def is_outside(model: Any, Z: Array) -> Array:
     """Which rows of indices lie beyond those of the training rows."""
-    low, high = model._fit.index_range
-    slack = RANGE_SLACK * (high - low)
-    return np.asarray((np.clip(Z, low - slack, high + slack) != Z).any(axis=1))
+    return np.asarray(outside_range(Z, model._fit.index_range).any(axis=1))
+
+
+def outside_range(values: Array, ends: Array) -> Array:
+    """Which of (n, m) values lie beyond their column's `ends`, of shape (2, m)."""
+    low, high = ends
+    slack = RANGE_SLACK * (high - low) + LOG_ROUNDING * np.spacing(np.abs(ends).max(axis=0) + 1)
+    return np.asarray(np.clip(values, low - slack, high + slack) != values)

@@ -1,7 +1,7 @@
 """`fewdim report`: a model and a table as one HTML page."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -47,18 +47,22 @@ def report(
     terminal.note(f"Wrote the report to {output}.")
 
 
-def resampled(rows: "Rows", count: int | None, **fitted_with: Any) -> "Bootstrap | None":
+def resampled(rows: "Rows", count: int | None) -> "Bootstrap | None":
     """The bootstrap that `--bootstrap` asks for, with the seed and the cores of the fit."""
     if count is None:
         return None
     from fewdim._columns.models import on_encoded
     from fewdim._progress import reporting
-    from fewdim._report.page import COVERAGE
+    from fewdim._report.trust import COVERAGE
     from fewdim._tools.bootstrap import bootstrap
 
     model = on_encoded(rows.model)
-    with terminal.progress_bar("Resampling") as advance, reporting(advance):
-        return bootstrap(
+    with (
+        terminal.collected_warnings() as warned,
+        terminal.progress_bar("Resampling") as advance,
+        reporting(advance),
+    ):
+        ranges = bootstrap(
             model,
             rows.X,
             rows.y,
@@ -66,8 +70,12 @@ def resampled(rows: "Rows", count: int | None, **fitted_with: Any) -> "Bootstrap
             coverage=COVERAGE,
             n_jobs=model.n_jobs,
             random_state=model.random_state or 0,
-            **fitted_with,
+            sample_weight=rows.weights,
+            groups=rows.groups,
+            gradients=rows.gradients,
         )
+    terminal.note(*warned, *["Use --bootstrap with fewdim fit instead."] * bool(rows.lacking))
+    return ranges
 
 
 def write_report(path: Path, rows: "Rows", ranges: "Bootstrap | None") -> None:

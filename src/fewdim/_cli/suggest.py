@@ -59,4 +59,4 @@ def suggest(
     with terminal.collected_warnings() as warned:
         found = find(fitted, goal, bounds=limits, n=n, output=target, random_state=0)
     write_csv([as_frame(found, fitted, target)], None)
-    terminal.note(*notes, *warned, *cautions(found, fitted))
+    terminal.note(*notes, *warned, *cautions(found, fitted, target))

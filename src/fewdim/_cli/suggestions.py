@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._cli.predictions import is_outside
+from fewdim._cli.predictions import is_outside, outside_range
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
+from fewdim._report.findings import WEAK
+from fewdim._report.words import score_text, too_few
 from fewdim._tables.cells import label
 from fewdim._tables.names import Names
 from fewdim._tables.table import Table
-from fewdim._tables.wording import counted, quoted, where
+from fewdim._tables.wording import counted, named, quoted, where
+from fewdim._tools.outputs import output_position
 from fewdim._tools.response import Odds
 from fewdim._tools.suggest import Suggestions
 
@@ -32,6 +35,8 @@ def read_bounds(table: Table, model: Any) -> Array:
     seen = set()
     for line, name, *ends in table.without_empty(table.read())[positions].itertuples():
         place = f"{table.source}, {where([line], table.unit)}"
+        if pd.isna(name):
+            raise ValueError(f"{place}: it needs three cells, of which the first names an input.")
         try:
             at = inputs.find(label(name))
         except ValueError as error:
@@ -40,6 +45,10 @@ def read_bounds(table: Table, model: Any) -> Array:
             raise ValueError(f"{place}: {quoted(inputs.names[at])} has bounds already.")
         seen.add(at)
         bounds[at] = ends
+    if open_ended := [inputs.names[at] for at in sorted(seen) if pd.isna(bounds[at]).any()]:
+        table.notes.append(
+            f"Took the training rows' limit where {named(open_ended)} had no finite one."
+        )
     return bounds
 
 
@@ -54,10 +63,22 @@ def as_frame(found: Suggestions, model: Any, output: str | None) -> pd.DataFrame
         names = targets + [f"{name}_{end}" for name in targets for end in ("lower", "upper")]
         ends = np.stack([found.lower, found.upper], axis=-1).reshape(len(inputs), -1)
         answers = np.c_[found.prediction, ends]
+    names = [name + "_" * (name in inputs) for name in names]
     return pd.concat([inputs, pd.DataFrame(answers, columns=names)], axis=1)
 
 
-def cautions(found: Suggestions, model: Any) -> Iterator[str]:
+def cautions(found: Suggestions, model: Any, output: str | None) -> Iterator[str]:
+    encoding = encoding_of(model)
+    if not hasattr(model, "classes_"):
+        at = output_position(model, 0 if output is None else output)
+        if (score := model.output_scores_[at]) < WEAK:
+            yield (
+                f"The model predicts {quoted(encoding.targets[at].name)} poorly: its held-out R² "
+                f"is {score_text(score)}. Do not rely on these suggestions."
+            )
+    beyond = outside_range(encoding.encode_frame(found.X), model._fit.input_range)
+    if names := [column.name for column, span in encoding.spans() if beyond[:, span].any()]:
+        yield f"The model has not seen such values of {named(names)}, and extrapolates there."
     if outside := int(is_outside(model, np.asarray(model.transform(found.X))).sum()):
         yield (
             "Outside the range of the training indices, where the model extrapolates and is less "
@@ -65,4 +86,4 @@ def cautions(found: Suggestions, model: Any) -> Iterator[str]:
             "add it to the table and fit again."
         )
     if np.isinf(found.upper).any():
-        yield "The model had too few rows to bound its error, so the interval is infinite."
+        yield f"The model had {too_few(model)} to bound its error, so the interval is infinite."

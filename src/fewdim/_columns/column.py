@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fewdim._math.arrays import Array
-from fewdim._tables.cells import TRUTH, folded, is_word, label
+from fewdim._tables.cells import TRUTH, folded, is_word, label, unguarded
 from fewdim._tables.dialect import spells_number
 from fewdim._tables.wording import named, quoted, where
 
@@ -77,6 +77,7 @@ class Column:
 
 def spelling_key(text: str) -> str:
     """A key that "Steel", "steel" and "steel." share."""
+    text = unguarded(text)
     return text if len(text) <= CASE_MATTERS_LENGTH else folded(text).rstrip(".")
 
 

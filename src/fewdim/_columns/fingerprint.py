@@ -7,6 +7,10 @@ from fewdim._math.arrays import Array, row_blocks
 # Hashes kept. The smallest are a uniform sample of the rows, good to a few percent at this size.
 SAMPLE_SIZE = 512
 
+# With this many rows in the sample, a half-new table passes for all new, or all old, under 1% of
+# the time.
+FEWEST_SAMPLED = 8
+
 # Low bits of each number that are ignored, as logarithms differ in them between machines.
 _ROUNDED_BITS = 16
 
@@ -14,21 +18,23 @@ _ROUNDED_BITS = 16
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def fingerprint(X: Array) -> Array:
-    """The smallest hashes among the distinct rows of X, whatever their order."""
-    return np.unique(_row_hashes(X))[:SAMPLE_SIZE]
+def fingerprint(X: Array, used: Array | slice = slice(None)) -> Array:
+    """The smallest hashes among the distinct `used` rows of X, whatever their order."""
+    return np.unique(_row_hashes(X)[used])[:SAMPLE_SIZE]
 
 
 def share_seen(known: Array, X: Array) -> float:
     """About what share of the distinct rows of X were behind the fingerprint `known`.
 
     It is exact up to `SAMPLE_SIZE` training rows. Beyond, it rests on the rows of X that fall in
-    the sample, and is NaN if none does.
+    the sample, and is NaN if too few do.
     """
     hashes = np.unique(_row_hashes(X))
     if len(known) == SAMPLE_SIZE:
         hashes = hashes[hashes <= known[-1]]
-    return float(np.isin(hashes, known).mean()) if len(hashes) else np.nan
+        if len(hashes) < FEWEST_SAMPLED:
+            return np.nan
+    return float(np.isin(hashes, known).mean())
 
 
 def _row_hashes(X: Array) -> Array:

@@ -12,6 +12,7 @@ from fewdim._estimators.base import DTYPES, MultiIndexModel
 from fewdim._estimators.classifier import MultiIndexClassifier
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.arrays import Array
+from fewdim._tables.names import Names
 
 
 class _OnTable(MultiIndexModel):
@@ -51,6 +52,9 @@ class TableRegressor(MultiIndexRegressor, _OnTable):
         factors = self._encoding.slope_factors(encoded, bare.predict(encoded))
         return np.asarray(slopes * factors.reshape(slopes.shape))
 
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        return float(super().score(X, targets_among(self, y), sample_weight))
+
     def _in_units(self, y: Array) -> Array:
         return y if self._encoding is None else self._encoding.decode_targets(y)
 
@@ -79,9 +83,19 @@ def encoded_table(model: Any, X: Any, y: Any) -> tuple[Array, Any, Array | float
     X = model._encoding.encode_frame(X)
     if isinstance(model, MultiIndexClassifier):
         return X, y, 1.0
-    y = np.asarray(y, dtype=np.float64)
+    y = np.asarray(targets_among(model, y), dtype=np.float64)
     Y = Encoding(model._encoding.targets, (), False).encode_frame(y.reshape(len(y), -1))
     return X, Y.reshape(y.shape), model._encoding.slope_factors(X, Y)
+
+
+def targets_among(model: Any, y: Any) -> Any:
+    """A data frame's columns in the order of the model's targets, if both have names."""
+    encoding = getattr(model, "_encoding", None)
+    names = list(getattr(y, "columns", []))
+    if encoding is None or encoding.numbered or len(names) < 2 or not isinstance(names[0], str):
+        return y
+    columns = Names(list(map(str, names)), "y")
+    return np.column_stack([y[names[columns.find(target.name)]] for target in encoding.targets])
 
 
 def encoding_of(model: Any) -> Encoding:

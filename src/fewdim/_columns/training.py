@@ -99,6 +99,9 @@ def prepare(table: Table, request: Request) -> Training:
     y = _targets(cells, roles.targets, encoding, table.unit)
     weights = _weights(cells[roles.weights[0]], table) if roles.weights else None
     groups = pd.factorize(cells[roles.groups[0]])[0] if roles.groups else None
+    if groups is not None:
+        name, count = quoted(table.names[roles.groups[0]]), counted(groups.max() + 1, "group")
+        table.notes.append(f"Kept rows with the same {name} together: {count}.")
     table.notes += advise(encoding, X, y, classify)
     description = (
         f"Read {counted(len(kept), 'row')} and {counted(len(table.names), 'column')} from "
@@ -212,5 +215,10 @@ def _weights(cells: pd.Series, table: Table) -> Array:
         raise ValueError(
             f"Weights must not be negative, but {quoted(table.names[cells.name])} is on "
             f"{where(cells.index[cells < 0], table.unit)}."
+        )
+    table.notes.append(f"Weighted the rows by {quoted(table.names[cells.name])}.")
+    if len(idle := cells.index[cells == 0]):
+        table.notes.append(
+            f"Left out {counted(len(idle), 'row')} of weight 0 ({where(idle, table.unit)})."
         )
     return np.asarray(cells)

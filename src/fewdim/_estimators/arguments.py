@@ -131,3 +131,13 @@ def checked_gradients(gradients: Any, y_shape: tuple[int, ...], d: int, names: A
 
 def _is(value: Any, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def extras_given(weights: Array, groups: object, gradients: object) -> tuple[str, ...]:
+    """The names of what a fit has besides X and y. Equal weights count as none."""
+    has = {
+        "weights": np.ptp(weights) > 0,
+        "groups": groups is not None,
+        "gradients": gradients is not None,
+    }
+    return tuple(name for name in has if has[name])

@@ -16,7 +16,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewdim import _progress
 from fewdim._columns.fingerprint import fingerprint
-from fewdim._estimators.arguments import checked_options, checked_splits, numbered_groups
+from fewdim._estimators.arguments import (
+    checked_options,
+    checked_splits,
+    extras_given,
+    numbered_groups,
+)
 from fewdim._estimators.fitted import Fitted, summarised
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
@@ -127,8 +132,9 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         shown = _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext()
         with shown, hired(self.n_jobs, self.device, folds[0].train.table) as workers:
             selection = select(everything, folds, options, workers, seed)
-            self._fit = summarised(selection, everything, scale, y_mean.reshape(shape), y_scale)
-            self._fingerprint = fingerprint(X)
+            y_mean, given = y_mean.reshape(shape), extras_given(weights, groups, G)
+            self._fit = summarised(selection, everything, scale, y_mean, y_scale, given)
+            self._fingerprint = fingerprint(X, weights > 0)
             _progress.report(1.0)
 
         for output, ratio in selection.gradient_ratios.items():

@@ -40,6 +40,11 @@ class Fitted:
     error_shares: Array
     n_distinct_rows: int
     best_params: dict[str, Any]
+    #: The share of a constant's held-out loss that the model removes, and its standard error.
+    loss_gain: float = 0.0
+    loss_gain_se: float = 0.0
+    #: Which of "weights", "groups" and "gradients" the fit had.
+    given: tuple[str, ...] = ()
 
     @property
     def components(self) -> Array:
@@ -69,7 +74,12 @@ class Fitted:
 
 
 def summarised(
-    selection: Selection, sample: Sample, scale: Array, y_mean: Array, y_scale: Array
+    selection: Selection,
+    sample: Sample,
+    scale: Array,
+    y_mean: Array,
+    y_scale: Array,
+    given: tuple[str, ...],
 ) -> Fitted:
     """Take a selection back to the user's units. `y_mean` is 0-d for a flat y."""
     held_out, link, table = selection.held_out, selection.link, sample.table
@@ -97,6 +107,8 @@ def summarised(
 
     a, c = link.a * y_scale, link.c * y_scale + y_mean
     a, c = a.reshape(len(a), *y_mean.shape), c.reshape(y_mean.shape)
+    constant = held_out.losses(selection.rank_outputs[0])
+    gains = (constant - held_out.losses(F)) / (held_out.shares @ constant or 1.0)
     setting, subspace = selection.stage.setting, selection.subspace
     return Fitted(
         mean=table.mean,
@@ -116,9 +128,12 @@ def summarised(
         ),
         output_scores=np.array([held_out.score(F)]) if classes else held_out.output_scores(F),
         linear_score=held_out.score(selection.linear_outputs),
+        loss_gain=float(held_out.shares @ gains),
+        loss_gain_se=held_out.standard_error(gains),
         errors=np.empty((0, 0)) if classes else np.abs(F - held_out.Y) * y_scale,
         error_shares=np.empty(0) if classes else held_out.shares,
         n_distinct_rows=len(sample),
+        given=given,
         best_params={
             "rank": selection.rank,
             "depth": setting.depth,

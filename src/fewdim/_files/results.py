@@ -8,10 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fewdim._files.atomic import replacing
-from fewdim._tables.cells import is_number, parse_cell, tidy
-
-# A spreadsheet runs a cell that begins with one of these as a formula.
-FORMULA_SIGNS = ("=", "+", "-", "@")
+from fewdim._tables.cells import FORMULA_SIGNS, is_number, parse_cell, tidy
 
 # Controls that survive tidying, and how they are written so that no terminal obeys them.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}

@@ -60,13 +60,19 @@ class Findings:
         self.leading = 0
         if self.found:
             self.leading = int(np.argmax(self.scores - self.constant >= LEADING * gain))
+        # A rare class may never be the likeliest, and yet its probability depend on the inputs.
+        self.odds_only = (
+            self.classes
+            and not self.found
+            and model._fit.loss_gain > STANDARD_ERRORS * model._fit.loss_gain_se
+        )
 
     @property
     def too_few(self) -> bool:
         thin = self.n < ROWS_PER_INPUT * self.d and self.skill < STRONG
         # The score may be so uncertain that it could hide a fit that is more than weak.
-        blurred = STANDARD_ERRORS * self.error > WEAK * (1 - self.constant) and not self.found
-        return self.n < FEWEST_ROWS or thin or blurred
+        blurred = STANDARD_ERRORS * self.error > WEAK * (1 - self.constant)
+        return self.n < FEWEST_ROWS or thin or (blurred and not (self.found or self.odds_only))
 
     @property
     def linear_is_as_good(self) -> bool:
@@ -86,6 +92,9 @@ class Findings:
     def headline(self) -> str:
         if self.model.rank == 0:
             return f"No direction was asked for, so {self.target} is predicted by a constant"
+        if self.odds_only and self.n >= FEWEST_ROWS:
+            subject = _NUMBERS.get(self.rank, f"{self.rank} directions")
+            return f"{subject} shift{'s' * (self.rank == 1)} the odds of {self.target}"
         if self.n < FEWEST_ROWS or (self.too_few and not self.found):
             return f"Too few rows to tell what drives {self.target}"
         if not self.found or self.no_reduction:
@@ -99,21 +108,25 @@ class Findings:
         return f"{subject} explain{ending} {share} of the variation in {self.target}"
 
     def sentences(self) -> list[str]:
-        parts = [self._directions(), self._against_linear(), self._inputs()]
-        if not self.found:
-            parts = [self._nothing()]
+        if self.found:
+            parts = [self._directions(), self._against_linear(), self._inputs()]
+        else:
+            parts = [self._odds(), self._inputs()] if self.odds_only else [self._nothing()]
         return [" ".join(part) for part in parts]
 
     def cautions(self) -> Iterator[str]:
         size = f"{counted(self.n, 'distinct row')} for {counted(self.d, 'input')}"
+        if self.odds_only:
+            yield "Use the model's probabilities, not the classes that it names."
         if self.too_few:
             wanted = max(ROWS_PER_INPUT * self.d, 2 * self.n, FEWEST_ROWS)
-            doubt = "be sure of the directions" if self.found else "tell whether there is structure"
+            some = self.found or self.odds_only
+            doubt = "be sure of the directions" if some else "tell whether there is structure"
             yield (
                 f"With {size}, the samples are too few to {doubt}. Try {wanted:,} rows or more, "
                 "or fewer inputs."
             )
-        elif not self.found and self.model.rank != 0:
+        elif not (self.found or self.odds_only or self.model.rank == 0):
             yield (
                 "The target may be noise, depend on something that is not in the table, or vary "
                 f"in a way that is too intricate to learn from {size}."
@@ -128,6 +141,20 @@ class Findings:
                 "The fit is weak: it removes less than half of a constant's error. The rest is "
                 "noise, or is due to something that the model has not found."
             )
+        elif self.found and len(self.encoding.targets) > 1:
+            scores = zip(self.encoding.targets, self.model.output_scores_, strict=True)
+            if weak := [f"{target_title(c)} ({score_text(s)})" for c, s in scores if s < WEAK]:
+                yield f"Not every output is explained: the held-out R² is low for {listed(weak)}."
+
+    def _odds(self) -> Iterator[str]:
+        yield (
+            f"The held-out accuracy, {score_text(self.score)}, is not clearly better than the "
+            f"{score_text(self.scores[0])} of always naming the commonest class."
+        )
+        yield (
+            f"But the probabilities are: they remove {self.model._fit.loss_gain:.0%} of the "
+            "held-out cross-entropy of giving every row the same ones."
+        )
 
     def _nothing(self) -> Iterator[str]:
         guess = "always naming the commonest class" if self.classes else "a constant"

@@ -14,11 +14,11 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from fewdim import plot
-from fewdim._columns.models import encoding_of, on_encoded
+from fewdim._columns.models import encoding_of
 from fewdim._report.rows import Rows
 from fewdim._tools.bootstrap import Bootstrap
-from fewdim._tools.outputs import class_names
-from fewdim.plot._rows import SUBSAMPLE, class_numbers, sampled
+from fewdim._tools.outputs import class_names, class_numbers
+from fewdim.plot._rows import SUBSAMPLE, sampled
 
 # Inches. At this size the text is still legible when a picture is as narrow as a phone.
 SIZE = (4.8, 3.4)
@@ -111,7 +111,8 @@ def of_rank(model: Any, ranges: Bootstrap | None) -> Iterator[Picture]:
         yield _picture(
             partial(plot.SingularValuesDisplay.from_estimator, model, bootstrap=ranges),
             "Strength of each direction",
-            f"The root mean square slope along it. Those after a steep drop add little.{bands}",
+            "The root mean square slope along it. Those after a steep drop add little, and none is "
+            f"drawn under a millionth of the first.{bands}",
         )
 
 
@@ -121,7 +122,7 @@ def of_predictions(rows: Rows, kind: str) -> Iterator[Picture]:
         n = len(rows.X)
         display = plot.PredictionDisplay(
             y_true=class_numbers(model, rows.y, n),
-            y_pred=class_numbers(model, on_encoded(model).predict(rows.X), n),
+            y_pred=class_numbers(model, rows.predicted, n),
             classes=class_names(model),
         )
         yield _picture(display.plot, "Predicted against observed", f"All {n:,} {kind}.")

@@ -1,6 +1,7 @@
 """The rows that a report shows a model with."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fewdim._columns.encoding import Encoding
 from fewdim._columns.fingerprint import share_seen
 from fewdim._columns.missing import Gaps
 from fewdim._columns.models import encoding_of, on_encoded, on_table
-from fewdim._columns.training import without_summary
+from fewdim._columns.training import Training, without_summary
 from fewdim._math.arrays import Array
 from fewdim._tables.names import Names
 from fewdim._tables.table import Table
@@ -22,7 +23,8 @@ from fewdim._tools.outputs import class_names
 class Rows:
     """A model that takes its table's own columns, and complete rows, encoded.
 
-    `notes` are on reading them, where that was not part of the fit.
+    `notes` are on reading them, where that was not part of the fit. Only a fit's own rows have
+    weights, groups and gradients.
     """
 
     model: Any
@@ -30,23 +32,50 @@ class Rows:
     y: Array
     source: str
     notes: tuple[str, ...] = ()
+    weights: Array | None = None
+    groups: Array | None = None
+    gradients: Array | None = None
 
     @property
+    def lacking(self) -> list[str]:
+        """Which of weights, groups and gradients the fit had, and these rows do not."""
+        return [name for name in self.model._fit.given if getattr(self, name) is None]
+
+    @cached_property
     def seen(self) -> float:
         """About what share of the rows the model was fitted on; NaN if that cannot be told."""
         return share_seen(self.model._fingerprint, self.X)
 
+    @cached_property
+    def predicted(self) -> Array:
+        return np.asarray(on_encoded(self.model).predict(self.X))
+
     def score(self) -> float:
         """R² or accuracy, as the model's own held-out score is defined. NaN if y is constant."""
-        predicted = on_encoded(self.model).predict(self.X)
+        mean = partial(np.average, axis=0, weights=self.weights)
         if hasattr(self.model, "classes_"):
-            return float(np.mean(predicted == self.y))
+            return float(mean(self.predicted == self.y))
         Y = self.y.reshape(len(self.X), -1)
-        errors = np.square(predicted.reshape(Y.shape) - Y).mean(axis=0)
-        varies = np.ptp(Y, axis=0) > 0
-        return (
-            float(1 - np.mean(errors[varies] / Y.var(axis=0)[varies])) if varies.any() else np.nan
+        errors, variances = (
+            mean(np.square(Y - F)) for F in (self.predicted.reshape(Y.shape), mean(Y))
         )
+        varies = np.ptp(Y, axis=0) > 0
+        return float(1 - np.mean(errors[varies] / variances[varies])) if varies.any() else np.nan
+
+    def missed(self, coverage: float) -> float:
+        """The share of wrong classes, or else of true values outside their interval."""
+        if hasattr(self.model, "classes_"):
+            return 1 - self.score()
+        errors = np.abs(self.predicted - self.y).reshape(len(self.X), -1)
+        outside = errors > self.model._fit.error_bound(coverage)
+        return float(np.average(outside.mean(axis=1), weights=self.weights))
+
+
+def training_rows(model: Any, training: Training, gradients: Array | None, source: str) -> Rows:
+    """The rows that a fit used: those of positive weight."""
+    used = slice(None) if training.weights is None else training.weights > 0
+    extras = (a if a is None else a[used] for a in (training.weights, training.groups, gradients))
+    return Rows(model, training.X[used], training.y[used], source, (), *extras)
 
 
 def read_rows(table: Table, model: Any) -> Rows:

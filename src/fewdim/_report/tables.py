@@ -7,6 +7,7 @@ import numpy as np
 
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
+from fewdim._report.findings import IDLE
 from fewdim._report.words import figure, score_text, target_title
 from fewdim._tables.wording import listed
 from fewdim._tools.bootstrap import Bootstrap
@@ -20,6 +21,9 @@ MOST_LOADINGS = 10_000
 
 # Inputs named for each of several outputs.
 INPUTS_PER_OUTPUT = 3
+
+# Under this held-out R², an output's slopes are mostly those of fitted noise.
+UNEXPLAINED = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ def outputs(model: Any) -> list[tuple[str, str, str]]:
         encoding.targets, model.output_scores_, model.output_importances_, strict=True
     ):
         ranked = sorted(encoding.by_input(importances).items(), key=lambda item: -item[1])
-        leading = [f"{name} ({share:.0%})" for name, share in ranked[:INPUTS_PER_OUTPUT] if share]
-        rows.append((target_title(target), score_text(score), listed(leading)))
+        top = ranked[:INPUTS_PER_OUTPUT]
+        leading = listed([f"{name} ({share:.0%})" for name, share in top if share >= IDLE])
+        inputs = leading if score >= UNEXPLAINED else "None found"
+        rows.append((target_title(target), score_text(score), inputs))
     return rows

@@ -1,6 +1,7 @@
 """Scores, targets and numbers as a reader sees them."""
 
 import math
+from typing import Any
 
 from fewdim._columns.column import Column
 
@@ -15,6 +16,11 @@ def target_title(target: Column) -> str:
     """What a score is the score of."""
     name = f"column {target.name}" if target.name.isdecimal() else target.name
     return f"log({name})" if target.log else name
+
+
+def too_few(model: Any) -> str:
+    """Why a model has no interval."""
+    return "too few rows" + ", or too uneven weights," * ("weights" in model._fit.given)
 
 
 def score_decimals(score: float) -> int:

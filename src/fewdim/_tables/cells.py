@@ -24,6 +24,9 @@ BLANK_WORDS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
 
 TRUTH = {"true": "True", "false": "False"}
 
+# A spreadsheet runs a cell that begins with one of these as a formula, unless an apostrophe leads.
+FORMULA_SIGNS = ("=", "+", "-", "@")
+
 # Fortran writes D for the exponent, and drops the letter when the exponent has three digits.
 _FORTRAN_BARE = re.compile(r"([+-]?\d?\.\d{4,})([+-]\d{3})")
 
@@ -51,9 +54,14 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
+def unguarded(text: str) -> str:
+    """`text` without the apostrophe that keeps a spreadsheet from running it."""
+    return text.removeprefix("'") if text[1:].startswith(FORMULA_SIGNS) else text
+
+
 def folded(text: str) -> str:
-    """A key under which spellings that differ only in case or width are equal."""
-    return unicodedata.normalize("NFKC", tidy(text)).casefold()
+    """A key under which spellings that differ only in case, width or such a guard are equal."""
+    return unicodedata.normalize("NFKC", unguarded(tidy(text))).casefold()
 
 
 def parse_cell(text: str, decimal: str | None) -> Cell:

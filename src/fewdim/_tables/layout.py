@@ -87,6 +87,8 @@ def find_layout(lines: list[str], options: TableOptions) -> Layout:
         names, start = shape.names(header), header.line + 1
         if len(names) > len(header.cells):
             notes.append("The header is one name short: took the first column for row numbers.")
+        if header.cells[0].startswith("%") and not names[0].startswith("%"):
+            notes.append("Took the % that opens the header for a comment sign, not part of a name.")
         if options.units and len(data) > 1 and shape.is_units(data[0]):
             notes.append(f"Skipped line {data[0].line} under the header, as it looks like units.")
             data = data[1:]

@@ -22,6 +22,8 @@ from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.workers import received, sent_once
+from fewdim._tables.wording import listed
+from fewdim._tools.outputs import class_numbers
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
 REFITS_A_WORKER = 5
@@ -84,7 +86,7 @@ def bootstrap(
     ----------
     model : fitted MultiIndexRegressor or MultiIndexClassifier
     X, y, sample_weight, groups, gradients
-        What the model was fitted on.
+        What the model was fitted on. If any of the last three is left out, a warning says so.
     n_resamples : int, default=50
     coverage : float, default=0.9
         The share of refits that each range holds.
@@ -100,6 +102,13 @@ def bootstrap(
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
     data = _checked(model, X, y, sample_weight, groups, gradients)
+    passed = {"weights": sample_weight, "groups": groups, "gradients": gradients}
+    if lacking := [name for name in model._fit.given if passed[name] is None]:
+        warnings.warn(
+            f"The model was fitted with {listed(lacking)}, but the bootstrap has none, so its "
+            "ranges may mislead.",
+            stacklevel=2,
+        )
     folds = model.cv if isinstance(model.cv, Integral) else 5
     # A quick search has one path, and left to itself gates it, which suits a dense model badly.
     search = {"effort": "quick", "sparse": model.best_params_["sparse"], "cv": folds}
@@ -119,14 +128,16 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     X, y, slope_factors = encoded_table(model, X, y)
     outputs = 1 if is_classifier(model) else len(model.output_scores_)
     X, y = validate_data(on_encoded(model), X, y, reset=False, dtype=DTYPES, multi_output=True)
+    weights = checked_weights(weights, len(X))
     if y.size != len(X) * outputs:
         raise ValueError(f"y must hold the model's {outputs} outputs, but has shape {y.shape}.")
     if is_classifier(model):
         y = y.ravel()
+        class_numbers(model, y[weights > 0], int((weights > 0).sum()))  # refuses unknown labels
     if gradients is not None:
         names = getattr(model, "feature_names_in_", None)
         gradients = checked_gradients(gradients, y.shape, X.shape[1], names) / slope_factors
-    return _Data(X, y, checked_weights(weights, len(X)), numbered_groups(groups, len(X)), gradients)
+    return _Data(X, y, weights, numbered_groups(groups, len(X)), gradients)
 
 
 def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:

@@ -11,6 +11,7 @@ from fewdim._columns.column import Column, spelling_key
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
 from fewdim._tables.cells import label
+from fewdim._tables.names import Names
 from fewdim._tables.wording import named, quoted
 
 
@@ -34,7 +35,12 @@ class Box:
         self._low, high = self._fit.input_range.copy()
         self._limits: dict[str, tuple[float, float]] = {}
         self.choices: list[Choice] = []
-        given = _checked(bounds, [column.name for column in self.encoding.inputs])
+        names = [column.name for column in self.encoding.inputs]
+        if isinstance(bounds, pd.DataFrame):
+            bounds = _by_label(
+                bounds, None if self.encoding.numbered else Names(names, "the model")
+            )
+        given = _checked(bounds, names)
         for (column, span), ends in zip(self.encoding.spans(), given, strict=True):
             if column.categories:
                 self.choices.append(Choice(span, _allowed(column, *ends)))
@@ -69,6 +75,22 @@ class Box:
         for name, limits in self._limits.items():
             frame[name] = frame[name].clip(*limits)
         return frame
+
+
+def _by_label(bounds: pd.DataFrame, inputs: Names | None) -> pd.DataFrame:
+    """A data frame in the order that its labels give, with inputs along either axis."""
+    if inputs and all(isinstance(c, str) and inputs.match(c) is not None for c in bounds.columns):
+        bounds = bounds.T
+    if set(bounds.columns) == {"lower", "upper"}:
+        bounds = bounds[["lower", "upper"]]
+    if not inputs or not any(isinstance(name, str) for name in bounds.index):
+        return bounds
+    places = pd.Index([inputs.find(str(name)) for name in bounds.index])
+    if places.has_duplicates:
+        raise ValueError(
+            f"bounds names {named(map(str, bounds.index[places.duplicated()]))} twice."
+        )
+    return bounds.set_axis(places).reindex(range(len(inputs.names)))
 
 
 def _checked(bounds: Any, names: list[str]) -> Array:

@@ -20,6 +20,9 @@ SAME = 1e-7
 # At a corner no other design has the same indices. Others may then be worse by this share.
 NEARLY = 0.01
 
+# Prices on that loss, from one that holds no input back to one that holds all, in steps of 5%.
+PRICES = np.geomspace(1e-4, 1e6, 480)
+
 # Designs that differ by less than this share of every input's range are not worth choosing among.
 DISTINCT = 0.05
 
@@ -40,25 +43,38 @@ def equal_designs(
     random design to the same response; without it, they give up a little of the response.
     """
 
-    def gaps(U: Array) -> Array:
-        return np.asarray(np.abs(search.levels(U, best.picks) - best.level) / search.spread)
+    slopes, z = search.box.slopes, search.box.indices(best.u[None], best.picks)
 
-    def toward(wish: Array) -> tuple[Array, Array]:
-        """The designs nearest to `wish` that have the same indices, and nearly the same level."""
-        path = np.r_[_path(search.box.slopes, best.u, wish), [best.u]]
-        missed = gaps(path)
-        return path[-2 if missed[-2] <= SAME else -1], path[np.argmax(missed <= NEARLY)]
+    def gaps(moves: Array) -> Array:
+        """What each row of changes in the indices costs, in standard deviations of the response."""
+        return np.asarray(np.abs(search.response(z + moves) - best.level) / search.spread)
 
-    first = toward(search.box.centre)[0]
+    def same(wish: Array) -> Array:
+        """The design nearest to `wish` that has the same indices."""
+        u = _projected(slopes, best.u, wish)
+        return u if gaps((u - best.u)[None] @ slopes.T)[0] <= SAME else best.u
+
+    def near(wish: Array) -> Array:
+        """A design near `wish` that has nearly the same response.
+
+        If input j costs c_j on its whole way w_j, the share of that way which minimises
+        ``|u - wish|² + 2 p cost`` is ``1 - p c_j / w_j²``, or 0. It takes the least price p that
+        keeps the true cost low enough, so the inputs that matter least move first.
+        """
+        way = wish - best.u
+        shares = 1 - PRICES[:, None] * gaps((slopes * way).T) / np.square(way)
+        moves = np.r_[np.maximum(shares, 0) * way, [0 * way]]
+        return np.asarray(best.u + moves[np.argmax(gaps(moves @ slopes.T) <= NEARLY)])
+
+    first = same(search.box.centre)
     if n == 1 or not len(first):
         return first[None]
     wishes = random.random((n + SPARE, len(first)))
-    same, near = map(np.array, zip(*map(toward, wishes), strict=True))
-    designs = _spread_out(first, same, n)
+    designs = _spread_out(first, np.array([same(wish) for wish in wishes]), n)
     if len(designs) == n and np.abs(designs - first).max() >= DISTINCT:
         return designs
-    others = near if exact_from is None else np.array([exact_from(u).u for u in wishes])
-    return _spread_out(first, others, n)
+    others = [near(wish) if exact_from is None else exact_from(wish).u for wish in wishes]
+    return _spread_out(first, np.array(others), n)
 
 
 def _spread_out(first: Array, candidates: Array, n: int) -> Array:
@@ -72,8 +88,8 @@ def _spread_out(first: Array, candidates: Array, n: int) -> Array:
     return np.array(taken)
 
 
-def _path(slopes: Array, start: Array, wish: Array) -> Array:
-    """For each slack s, the u in the cube that minimises ``|u - wish|² + |A (u - start)|² / s``.
+def _projected(slopes: Array, start: Array, wish: Array) -> Array:
+    """The u in the cube that minimises ``|u - wish|² + |A (u - start)|² / s``, as s falls to 0.
 
     A is `slopes`, scaled. The answer is ``clip(wish - A^T m)``, so Newton's method needs to find
     only the multipliers m, one for each index, however many inputs there are.
@@ -85,7 +101,7 @@ def _path(slopes: Array, start: Array, wish: Array) -> Array:
         drift = A @ (u - start)
         return ((u - wish) @ (u - wish) - slack * m @ m) / 2 + m @ drift, drift - slack * m, u
 
-    m, path = np.zeros(len(A)), []
+    m = np.zeros(len(A))
     for slack in SLACKS:
         height, slope, u = dual(m, slack)
         for _ in range(NEWTON_STEPS):
@@ -100,5 +116,4 @@ def _path(slopes: Array, start: Array, wish: Array) -> Array:
             else:
                 break
             m, (height, slope, u) = m + step, trial
-        path.append(u)
-    return np.array(path)
+    return u

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fewdim._columns.models import encoding_of
 from fewdim._math.arrays import Array
@@ -39,6 +40,20 @@ def class_position(model: Any, wanted: object) -> int:
     if position is None:
         raise ValueError(f"The model has no class {wanted!r}. It has {named(names)}.")
     return position
+
+
+def class_numbers(model: Any, y: ArrayLike, n: int) -> Array:
+    """Each label's place in ``classes_``."""
+    labels = np.asarray(y, dtype=object).reshape(-1)
+    if len(labels) != n:
+        raise ValueError(f"y must have a label for each of X's {n} rows, but has {len(labels)}.")
+    places = {label: at for at, label in enumerate(model.classes_.tolist())}
+    try:
+        return np.array([places[label] for label in labels], dtype=np.intp)
+    except KeyError as error:
+        raise ValueError(
+            f"y has the label {error}, but the model knows only {named(class_names(model))}."
+        ) from None
 
 
 def logit_weights(link: Network) -> tuple[Array, Array]:

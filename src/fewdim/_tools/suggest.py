@@ -67,12 +67,13 @@ def suggest(
         For a classifier, the goal is for the probability of one class.
     bounds : array of shape (d, 2), optional
         Each input's lower and upper limit, in its own units. None or NaN stands for the limit
-        of the training rows. Equal limits hold an input fixed, and a category too.
+        of the training rows. Equal limits hold an input fixed, and a category too. A data frame
+        that is labelled by input is matched by name, and may leave inputs out.
     n : int, default=1
         The number of designs, up to 1,000. The first is the nearest to the training rows' mean
         among those with the best indices. The others are spread along the inactive directions.
-        If the bounds leave no room for that, as at a corner, they give up at most 1% of the
-        prediction's standard deviation within the bounds.
+        If the bounds leave no room for that, as at a corner, they move the inputs that matter
+        least, and give up at most 1% of the prediction's standard deviation within the bounds.
     output : int, str or class label, optional
         Which of several outputs the goal is for, by number or name, or which class. Of two
         classes the default is ``classes_[1]``.
@@ -130,14 +131,15 @@ def _reaching(search: Search, value: float) -> Callable[[Array], Design]:
     """A function that leads any design to one with this predicted value."""
     response, extremes = search.response, [search.extreme(1), search.extreme(-1)]
     level, (least, most) = response.level(value), (design.level for design in extremes)
-    reach = (
-        f"Within the bounds, the model predicts from {response.in_units(least):.6g} to "
-        f"{response.in_units(most):.6g} for {response.name}"
+    figures = [value, float(response.in_units(least)), float(response.in_units(most))]
+    rounded = [f"{figure:.6g}" for figure in figures]
+    asked, low, high = map(repr, figures) if rounded[0] in rounded[1:] else rounded
+    problem = (
+        f"The value {asked} is out of reach. Within the bounds, the model predicts from {low} to "
+        f"{high} for {response.name}"
     )
     if not least <= level <= most:
-        raise ValueError(f"The value {value:g} is out of reach. {reach}.")
+        raise ValueError(f"{problem}.")
     if (ends := search.bracket(level, extremes)) is None:
-        raise ValueError(
-            f"The value {value:g} is out of reach. {reach}, but with gaps between categories."
-        )
+        raise ValueError(f"{problem}, but with gaps between categories.")
     return partial(search.crossing, level=level, below=ends[0], above=ends[1])

@@ -71,6 +71,8 @@ class LoadingsDisplay(Display):
                 f"direction is {direction!r}."
             )
         ends = None if bootstrap is None else bootstrap.loadings
+        if ends is not None and ends[0].shape != estimator.loadings_.shape:
+            raise ValueError("bootstrap is that of another model: its loadings differ in shape.")
         return cls(
             loadings=estimator.loadings_[direction],
             names=encoding_of(estimator).encoded_names,

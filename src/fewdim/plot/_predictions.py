@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array
-from fewdim._tools.outputs import class_names
+from fewdim._tools.outputs import class_names, class_numbers
 from fewdim.plot._drawing import (
     AS_TYPED,
     AXIS_LENGTH,
@@ -19,7 +19,7 @@ from fewdim.plot._drawing import (
     label_axes,
     short,
 )
-from fewdim.plot._rows import SUBSAMPLE, class_numbers, observed, sampled
+from fewdim.plot._rows import SUBSAMPLE, observed, sampled
 
 # The most classes whose counts fit in the cells of a small figure, and whose names fit beside it.
 COUNTED_CLASSES = 10

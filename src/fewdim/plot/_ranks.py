@@ -53,8 +53,11 @@ class SingularValuesDisplay(Display):
         cls, estimator: Any, *, bootstrap: "Bootstrap | None" = None, ax: Axes | None = None
     ) -> Self:
         """Draw a fitted model's spectrum, with the ranges of a `fewdim.bootstrap` if given."""
+        values = estimator.subspace_.singular_values
+        if bootstrap is not None and bootstrap.singular_values[0].shape != values.shape:
+            raise ValueError("bootstrap is that of another model: its spectrum differs in length.")
         return cls(
-            singular_values=estimator.subspace_.singular_values,
+            singular_values=values,
             rank=estimator.rank_,
             ranges=None if bootstrap is None else bootstrap.singular_values,
         ).plot(ax)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array
 from fewdim._tables.wording import counted
-from fewdim._tools.outputs import class_names
+from fewdim._tools.outputs import class_names, class_numbers
 from fewdim.plot._drawing import (
     ACCENT,
     AS_TYPED,
@@ -24,7 +24,7 @@ from fewdim.plot._drawing import (
     legend,
     short,
 )
-from fewdim.plot._rows import SUBSAMPLE, class_numbers, observed, sampled
+from fewdim.plot._rows import SUBSAMPLE, observed, sampled
 
 # Points along each index at which the link is drawn: smooth to the eye.
 GRID_POINTS = 120
