@@ -25,7 +25,7 @@ def chosen(n, errors):
         (400, [1, 0.11, 0.1], 2),  # and real on more
         (400, [1, 0.103, 0.1], 1),  # a slight gain is not worth a direction,
         (20_000, [1, 0.103, 0.1], 2),  # unless it is over a standard error
-        (20, [1, 0.15, 0.1], 2),  # which also bounds the allowance for luck
+        (20, [1, 0.125, 0.1], 2),  # luck has a limit, however few the rows
         (400, [1, 0.96, 0.95], 0),
     ],
 )

@@ -21,8 +21,9 @@ PAIRED_ERRORS = 0.5
 SLIGHT = 0.04
 # Choosing a blend fits it to the held-out rows, as a few parameters would, and a higher rank has
 # more candidates to choose from. So a lower rank may also lose LUCK / n of the error, over n
-# held-out values. On planted tables of 60 to 100 rows, less leaves spurious directions.
-LUCK = 12
+# held-out values. On planted tables of 60 to 100 rows, less leaves spurious directions. On
+# smaller ones, more than MOST_LUCK drops true directions.
+LUCK, MOST_LUCK = 12, 0.15
 # A difference in score that counts as none.
 NEGLIGIBLE = 1e-7
 
@@ -96,7 +97,7 @@ def _fewest(misses: list[Array], held_out: HeldOut, coarse: bool = False) -> int
     errors = [float(held_out.shares @ values) for values in misses]
     best = int(np.argmin(errors))
     noise = held_out.standard_error(misses[best])
-    slight = max(SLIGHT, LUCK / held_out.Y.size) * errors[best]
+    slight = np.clip(LUCK / held_out.Y.size, SLIGHT, MOST_LUCK) * errors[best]
 
     def within_noise(rank: int) -> bool:
         paired = PAIRED_ERRORS * held_out.standard_error(misses[rank] - misses[best])
