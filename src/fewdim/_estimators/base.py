@@ -16,23 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewdim import _progress
 from fewdim._columns.fingerprint import fingerprint
-from fewdim._estimators.arguments import (
-    checked_options,
-    checked_splits,
-    extras_given,
-    numbered_groups,
-)
-from fewdim._estimators.fitted import Fitted, summarised
+from fewdim._estimators.arguments import checked_splits, numbered_groups
+from fewdim._estimators.options import checked_options
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.folds import compacted, dealt_folds, given_folds
-from fewdim._selection.rows import distinct_rows
-from fewdim._selection.scaling import scaled_table
-from fewdim._selection.select import select
-from fewdim._selection.workers import hired
-from fewdim._solvers.losses import Deviance, Loss, class_of
-from fewdim._solvers.problem import Sample
+from fewdim._selection.fit import TrainingSet, fit_arrays
+from fewdim._selection.model import NumericModel
+from fewdim._solvers.losses import Loss
 
 Auto = Literal["auto"]
 # Single precision is taken as it is, so that a large table is not copied.
@@ -75,7 +66,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Above 0, progress is printed to standard error.
     """
 
-    _fit: Fitted
+    _fit: NumericModel
 
     def __init__(
         self,
@@ -113,43 +104,35 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Fit the targets Y, of shape (n,) or (n, outputs). A splitter is shown `y`."""
         options = checked_options(self.get_params(), X.shape[1])
-        seed = seed_from(self.random_state)
-        rng = np.random.default_rng(seed)
-        shape, Y = Y.shape[1:], Y.reshape(len(X), -1)
-        distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], weights)
-        table, scale, y_mean, y_scale = scaled_table(X, Y, G, loss, distinct, self.standardize)
-        numbers = numbered_groups(groups, len(X))
-        if isinstance(self.cv, Integral):
-            classes = class_of(Y[distinct.rows] - 0.5) if isinstance(loss, Deviance) else None
-            folds = dealt_folds(table, distinct, int(self.cv), numbers, classes, rng)
-        else:
-            splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-            folds = given_folds(table, distinct, checked_splits(splits, len(X)), numbers, rng)
-
-        folds = compacted(folds)
-        order = rng.permutation(len(distinct.rows))
-        everything = Sample(table, distinct.rows[order], distinct.merged()[order])
-        shown = _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext()
-        with shown, hired(self.n_jobs, self.device, folds[0].train.table) as workers:
-            selection = select(everything, folds, options, workers, seed)
-            y_mean, given = y_mean.reshape(shape), extras_given(weights, groups, G)
-            self._fit = summarised(selection, everything, scale, y_mean, y_scale, given)
-            self._fingerprint = fingerprint(X, weights > 0)
+        data = TrainingSet(X, Y, weights, numbered_groups(groups, len(X)), G)
+        splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+        with _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext():
+            result = fit_arrays(
+                data,
+                loss,
+                int(splits) if isinstance(splits, Integral) else checked_splits(splits, len(X)),
+                options,
+                standardize=self.standardize,
+                n_jobs=self.n_jobs,
+                device=self.device,
+                seed=seed_from(self.random_state),
+            )
+            self._fit, self._fingerprint = result.model, fingerprint(X, weights > 0)
             _progress.report(1.0)
 
-        for output, ratio in selection.gradient_ratios.items():
-            which = f" of output {output}" if Y.shape[1] > 1 else ""
+        for output, ratio in result.gradient_ratios.items():
+            which = f" of output {output}" if Y.size > len(Y) else ""
             cause = "Is their sign reversed?" if ratio < 0 else "Are they in other units?"
             warnings.warn(
                 f"The gradients{which} disagree with the values: they are about {ratio:.2g} times "
                 f"the slopes that the values show. {cause}",
                 stacklevel=3,
             )
-        if not selection.rank and options.rank is None:
+        if not self.rank_ and options.rank is None:
             message = (
                 "No direction predicts held-out rows better than a constant, so the rank is 0."
             )
-            if 2 * (settings := distinct.same_inputs[-1] + 1) <= len(X):
+            if 2 * (settings := result.n_designs) <= len(X):
                 message += (
                     f" The rows repeat only {settings} settings of the inputs, and each has "
                     "to be predicted from the others."
@@ -160,7 +143,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "_fit")
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> NumericModel:
         check_is_fitted(self)
         return self._fit
 

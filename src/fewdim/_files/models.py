@@ -12,18 +12,18 @@ from fewdim._columns.column import Column
 from fewdim._columns.encoding import Encoding
 from fewdim._columns.models import on_table
 from fewdim._estimators.classifier import MultiIndexClassifier
-from fewdim._estimators.fitted import Fitted
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._files import container
 from fewdim._files.packing import pack, unpack
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
+from fewdim._selection.model import NumericModel
 
 # All that a file can ask to have built. These names, and the fields of these classes, are part of
 # the format: a new field needs a default, and any other change needs a new format version.
 ESTIMATORS: dict[str, type] = {"regressor": MultiIndexRegressor, "classifier": MultiIndexClassifier}
 PARTS: dict[str, type] = {
-    "fitted": Fitted,
+    "fitted": NumericModel,
     "network": Network,
     "subspace": ActiveSubspace,
     "encoding": Encoding,

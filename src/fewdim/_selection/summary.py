@@ -1,76 +1,17 @@
-"""All that a fit leaves behind, in the user's units."""
-
-from dataclasses import dataclass
-from typing import Any
+"""From a selection in scaled units to the numeric model."""
 
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
+from fewdim._selection.model import NumericModel
 from fewdim._selection.select import Selection
 from fewdim._solvers.losses import Deviance
 from fewdim._solvers.problem import Sample
 
 # Rows enough to average the squared gradients over.
 ACTIVITY_ROWS = 4000
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """The model is ``link((X - mean) @ (loadings / scale).T)``. A model file holds these fields."""
-
-    mean: Array
-    scale: Array
-    loadings: Array
-    link: Network
-    subspace: ActiveSubspace
-    #: (2, rank): the least and greatest index over the training rows.
-    index_range: Array
-    #: (2, d): the least and greatest value of each input over the training rows.
-    input_range: Array
-    #: (outputs, d): the mean squared slope in each scaled input, with y scaled too.
-    activity: Array
-    rank_scores: Array
-    rank_scores_se: Array
-    output_scores: Array
-    linear_score: float
-    #: (held-out rows, outputs) and (held-out rows,): absolute errors, and their rows' weights.
-    errors: Array
-    error_shares: Array
-    n_distinct_rows: int
-    best_params: dict[str, Any]
-    #: The share of a constant's held-out loss that the model removes, and its standard error.
-    loss_gain: float = 0.0
-    loss_gain_se: float = 0.0
-    #: Which of "weights", "groups" and "gradients" the fit had.
-    given: tuple[str, ...] = ()
-
-    @property
-    def components(self) -> Array:
-        return np.asarray(self.loadings / self.scale)
-
-    def indices(self, X: Array) -> Array:
-        components = self.components.T
-        Z = np.empty((len(X), len(self.loadings)))
-        for rows in row_blocks(*X.shape):
-            Z[rows] = (X[rows] - self.mean) @ components
-        return Z
-
-    def error_bound(self, coverage: float) -> Array:
-        """(outputs,) the half-width of the cross-conformal interval.
-
-        It is the ``ceil((n + 1) coverage)``-th least of the n held-out errors, or its weighted
-        analogue, and infinite when the rows are too few to have one.
-        """
-        n = min(1 / np.square(self.error_shares).sum(), self.n_distinct_rows)
-        level = coverage * (1 + 1 / n) - 1e-12
-        order = self.errors.argsort(axis=0)
-        place = (self.error_shares[order].cumsum(axis=0) < level).sum(axis=0)
-        ranked = np.r_[
-            np.take_along_axis(self.errors, order, 0), np.full_like(self.errors[:1], np.inf)
-        ]
-        return np.asarray(ranked[place, np.arange(len(place))])
 
 
 def summarised(
@@ -80,7 +21,7 @@ def summarised(
     y_mean: Array,
     y_scale: Array,
     given: tuple[str, ...],
-) -> Fitted:
+) -> NumericModel:
     """Take a selection back to the user's units. `y_mean` is 0-d for a flat y."""
     held_out, link, table = selection.held_out, selection.link, sample.table
     loadings = np.ascontiguousarray(selection.subspace.basis[:, : selection.rank].T)
@@ -110,7 +51,7 @@ def summarised(
     constant = held_out.losses(selection.rank_outputs[0])
     gains = (constant - held_out.losses(F)) / (held_out.shares @ constant or 1.0)
     setting, subspace = selection.stage.setting, selection.subspace
-    return Fitted(
+    return NumericModel(
         mean=table.mean,
         scale=scale,
         loadings=loadings,

@@ -1,0 +1,85 @@
+"""One whole fit on arrays: the way into this layer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._selection.folds import compacted, dealt_folds, given_folds
+from fewdim._selection.model import NumericModel
+from fewdim._selection.options import Options
+from fewdim._selection.rows import distinct_rows
+from fewdim._selection.scaling import scaled_table
+from fewdim._selection.select import select
+from fewdim._selection.summary import summarised
+from fewdim._selection.workers import hired
+from fewdim._solvers.losses import Deviance, Loss, class_of
+from fewdim._solvers.problem import Sample
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Checked arrays: X (n, d), Y (n,) or (n, outputs), and for each row a weight and a group.
+
+    The gradients have shape (n, outputs, d), with NaN where they are not known.
+    """
+
+    X: Array
+    Y: Array
+    weights: Array
+    groups: Array | None = None
+    gradients: Array | None = None
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The names of what it has besides X and Y. Equal weights count as none."""
+        has = {
+            "weights": np.ptp(self.weights) > 0,
+            "groups": self.groups is not None,
+            "gradients": self.gradients is not None,
+        }
+        return tuple(name for name in has if has[name])
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The model, and what the fit saw that its caller may want to warn of."""
+
+    model: NumericModel
+    #: For outputs whose given gradients disagree with their values, by what factor.
+    gradient_ratios: dict[int, float]
+    #: The number of distinct rows of X.
+    n_designs: int
+
+
+def fit_arrays(
+    data: TrainingSet,
+    loss: Loss,
+    cv: int | Iterable[tuple[Array, Array]],
+    options: Options,
+    *,
+    standardize: bool,
+    n_jobs: int | None,
+    device: str,
+    seed: int,
+) -> FitResult:
+    """Scale the data, split it into `cv` folds or as given, search, and refit on every row."""
+    X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
+    shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
+    distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
+    table, scale, y_mean, y_scale = scaled_table(X, Y, G, loss, distinct, standardize)
+    if isinstance(cv, int):
+        classes = class_of(Y[distinct.rows] - 0.5) if isinstance(loss, Deviance) else None
+        folds = dealt_folds(table, distinct, cv, data.groups, classes, rng)
+    else:
+        folds = given_folds(table, distinct, cv, data.groups, rng)
+
+    folds = compacted(folds)
+    order = rng.permutation(len(distinct.rows))
+    everything = Sample(table, distinct.rows[order], distinct.merged()[order])
+    with hired(n_jobs, device, folds[0].train.table) as workers:
+        selection = select(everything, folds, options, workers, seed)
+        y_mean = y_mean.reshape(shape)
+        model = summarised(selection, everything, scale, y_mean, y_scale, data.extras)
+    return FitResult(model, selection.gradient_ratios, int(distinct.same_inputs[-1]) + 1)
