@@ -1,28 +1,28 @@
 import numpy as np
 import pytest
 
-from fewdim._selection.folds import compacted, dealt_folds, given_folds
+from fewdim._selection.folds import compact_folds, given_folds, group_kfold
 from fewdim._selection.rows import distinct_rows
 from fewdim._selection.scaling import mean_and_spread
-from fewdim._selection.validation import HeldOut
+from fewdim._selection.validation import OutOfFold
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Table
+from fewdim._solvers.problem import Dataset
 
 
 def folds_of(X, y, groups=None, classes=None):
-    table = Table(X, np.zeros(X.shape[1]), np.ones(X.shape[1]), y[:, None], Squared())
-    distinct = distinct_rows(X, [table.Y], np.ones(len(X)))
+    dataset = Dataset(X, np.zeros(X.shape[1]), np.ones(X.shape[1]), y[:, None], Squared())
+    distinct = distinct_rows(X, [dataset.Y], np.ones(len(X)))
     classes = None if classes is None else classes[distinct.rows]
-    return dealt_folds(table, distinct, 5, groups, classes, np.random.default_rng(0))
+    return group_kfold(dataset, distinct, 5, groups, classes, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_distinct_rows_equal_numpy_unique(seed):
     rng = np.random.default_rng(seed)
-    table, weights = rng.integers(3, size=(200, 5)) * 1.0, rng.integers(3, size=200) * 1.0
-    found = distinct_rows(table[:, :4], [table[:, 4:]], weights)
-    rows, number = np.unique(table[weights > 0], axis=0, return_inverse=True)
-    np.testing.assert_array_equal(table[found.rows], rows)
+    dataset, weights = rng.integers(3, size=(200, 5)) * 1.0, rng.integers(3, size=200) * 1.0
+    found = distinct_rows(dataset[:, :4], [dataset[:, 4:]], weights)
+    rows, number = np.unique(dataset[weights > 0], axis=0, return_inverse=True)
+    np.testing.assert_array_equal(dataset[found.rows], rows)
     np.testing.assert_array_equal(found.merged(), np.bincount(number.ravel(), weights[weights > 0]))
     inputs = np.unique(rows[:, :4], axis=0, return_inverse=True)[1]
     np.testing.assert_array_equal(found.same_inputs, inputs.ravel())
@@ -52,11 +52,11 @@ def test_classes_are_spread_evenly():
 
 def test_given_splits_are_kept_even_if_they_part_equal_rows():
     X, Y = np.array([[0.0], [0], [0], [1], [2]]), np.zeros((5, 1))
-    table, distinct = (
-        Table(X, np.zeros(1), np.ones(1), Y, Squared()),
+    dataset, distinct = (
+        Dataset(X, np.zeros(1), np.ones(1), Y, Squared()),
         distinct_rows(X, [Y], np.ones(5)),
     )
-    (fold,) = given_folds(table, distinct, [([0, 1, 3], [2, 4])], None, np.random.default_rng(0))
+    (fold,) = given_folds(dataset, distinct, [([0, 1, 3], [2, 4])], None, np.random.default_rng(0))
     assert dict(zip(fold.train.X[:, 0], fold.train.weights, strict=True)) == {0: 2, 1: 1}
     assert dict(zip(fold.test.X[:, 0], fold.test.weights, strict=True)) == {0: 1, 2: 1}
 
@@ -64,8 +64,8 @@ def test_given_splits_are_kept_even_if_they_part_equal_rows():
 def test_a_large_table_is_searched_on_a_copy_of_one_split():
     X = np.random.default_rng(0).normal(size=(100_000, 2))
     (whole,) = folds_of(X, X[:, 0])
-    (part,) = compacted([whole])
-    assert len(part.train.table.X) == len(whole.train) + len(whole.test) < len(X) / 2
+    (part,) = compact_folds([whole])
+    assert len(part.train.dataset.X) == len(whole.train) + len(whole.test) < len(X) / 2
     np.testing.assert_array_equal(part.train.X, whole.train.X)
     np.testing.assert_array_equal(part.test.Y, whole.test.Y)
 
@@ -89,5 +89,5 @@ def test_a_few_large_groups_are_each_held_out(sizes):
 def test_rows_of_one_group_count_as_one_in_a_standard_error():
     rng = np.random.default_rng(0)
     groups, values = np.repeat(np.arange(20), 10), rng.normal(size=20)
-    held_out = HeldOut(folds_of(rng.normal(size=(200, 2)), values[groups], groups))
-    assert held_out.standard_error(held_out.Y[:, 0]) == pytest.approx(values.std() / 20**0.5)
+    out_of_fold = OutOfFold(folds_of(rng.normal(size=(200, 2)), values[groups], groups))
+    assert out_of_fold.standard_error(out_of_fold.Y[:, 0]) == pytest.approx(values.std() / 20**0.5)

@@ -3,19 +3,19 @@ import pytest
 
 from fewdim import MultiIndexRegressor, datasets
 from fewdim._selection.folds import Fold
-from fewdim._selection.rank import Rung, fewest
-from fewdim._selection.validation import HeldOut
+from fewdim._selection.rank import RankResult, select_rank
+from fewdim._selection.validation import OutOfFold
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Sample, Table
+from fewdim._solvers.problem import Dataset, Sample
 
 
 def chosen(n, errors):
     """The rank, where each rank's residuals are the same normal draws, scaled to its error."""
     d, (Y, residuals) = len(errors) - 1, np.random.default_rng(0).normal(size=(2, n, 1))
-    table = Table(np.zeros((n, d)), np.zeros(d), np.ones(d), Y, Squared())
-    sample = Sample(table, np.arange(n), np.ones(n))
-    rungs = [Rung({}, Y + error**0.5 * residuals) for error in errors]
-    return fewest(rungs, HeldOut([Fold(sample, sample, np.arange(n))]))
+    dataset = Dataset(np.zeros((n, d)), np.zeros(d), np.ones(d), Y, Squared())
+    sample = Sample(dataset, np.arange(n), np.ones(n))
+    results = [RankResult({}, Y + error**0.5 * residuals) for error in errors]
+    return select_rank(results, OutOfFold([Fold(sample, sample, np.arange(n))]))
 
 
 @pytest.mark.parametrize(

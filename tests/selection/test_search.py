@@ -4,11 +4,11 @@ from sklearn.linear_model import RidgeCV
 
 from fewdim import MultiIndexRegressor, Network, datasets
 from fewdim._selection import workers
-from fewdim._selection.averaging import average
-from fewdim._selection.cutting import Cutter
+from fewdim._selection.ensemble import average
 from fewdim._selection.linear import PENALTIES, ridge_outputs
+from fewdim._selection.projection import SubspaceProjector
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Sample, Table
+from fewdim._solvers.problem import Dataset, Sample
 
 
 def random_network(rng, rank, d=6):
@@ -48,13 +48,13 @@ def test_an_average_of_networks_is_one_network():
 def test_a_cut_to_the_networks_own_rank_changes_nothing():
     rng = np.random.default_rng(0)
     network, X = random_network(rng, 2), rng.normal(size=(50, 6)) @ rng.normal(size=(6, 6))
-    table = Table(X[:4], np.zeros(6), np.ones(6), np.zeros((4, 1)), Squared())
-    cutter = Cutter(network, Sample(table, np.arange(4), np.ones(4)), 6)
-    assert cutter.subspace.rank() == 2
+    dataset = Dataset(X[:4], np.zeros(6), np.ones(6), np.zeros((4, 1)), Squared())
+    projector = SubspaceProjector(network, Sample(dataset, np.arange(4), np.ones(4)), 6)
+    assert projector.subspace.rank() == 2
     np.testing.assert_allclose(
-        cutter.subspace.basis.T @ cutter.subspace.basis, np.eye(6), atol=1e-12
+        projector.subspace.basis.T @ projector.subspace.basis, np.eye(6), atol=1e-12
     )
-    np.testing.assert_allclose(cutter.predict(2, X), network.predict(X), atol=1e-9)
+    np.testing.assert_allclose(projector.predict(2, X), network.predict(X), atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(40, 5), (15, 30)])
@@ -72,7 +72,7 @@ def test_dead_and_duplicate_units_go():
         Network(W, b, [[1], [2], [5], [-1]], [0]),
         np.random.default_rng(0).normal(size=(30, 2)),
     )
-    table = Table(X, np.zeros(2), np.ones(2), np.zeros((30, 1)), Squared())
-    link = Cutter(network, Sample(table, np.arange(30), np.ones(30))).lean_link(1, 1e-9)
+    dataset = Dataset(X, np.zeros(2), np.ones(2), np.zeros((30, 1)), Squared())
+    link = SubspaceProjector(network, Sample(dataset, np.arange(30), np.ones(30))).prune(1, 1e-9)
     assert sorted(link.a[:, 0]) == [-1, 3]
     np.testing.assert_allclose(link.predict(X[:, :1]), network.predict(X), atol=1e-12)

@@ -11,15 +11,15 @@ from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.losses import Deviance, Squared
 from fewdim._solvers.moves import random_layers
-from fewdim._solvers.problem import Sample, Setting, Table
+from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.train import Job, Stage, affordable_rows, train, train_together
 
 
 def planted_sample(n, d=8):
     teacher = datasets.planted(d, 1, link=lambda z: np.tanh(3 * z[:, 0]), random_state=0)
     X, y = teacher.sample(n, noise=0.05, random_state=0)
-    table = Table(X, np.zeros(d), np.full(d, 3**0.5), y[:, None] / y.std(), Squared())
-    return Sample(table, np.arange(n), np.ones(n)), teacher.basis
+    dataset = Dataset(X, np.zeros(d), np.full(d, 3**0.5), y[:, None] / y.std(), Squared())
+    return Sample(dataset, np.arange(n), np.ones(n)), teacher.basis
 
 
 def steepness(layers, sample):
@@ -33,14 +33,16 @@ def first_direction(layers):
 @pytest.mark.parametrize(("loss", "outputs"), [(Squared(), 1), (Squared(), 2), (Deviance(), 3)])
 @pytest.mark.parametrize(("depth", "gates"), [(2, 0), (2, 2), (4, 0)])
 def test_gauss_newton_nears_a_stationary_point(problem, depth, gates, loss, outputs):
-    layers, sample = problem(Setting(depth, 0.02, 1.0, gates), n=30, outputs=outputs, loss=loss)
+    layers, sample = problem(
+        Hyperparameters(depth, 0.02, 1.0, gates), n=30, outputs=outputs, loss=loss
+    )
     result = gauss_newton(layers, sample, 500, tolerance=1e-10)
     assert result.objective == pytest.approx(objective_and_gradient(result.layers, sample)[0])
     assert steepness(result.layers, sample) < 0.02 * steepness(layers, sample)
 
 
 def test_gauss_newton_says_why_it_stopped(problem):
-    layers, sample = problem(Setting(3, 0.02, 1.0), n=30)
+    layers, sample = problem(Hyperparameters(3, 0.02, 1.0), n=30)
     assert gauss_newton(layers, sample, 1).reason == "out of steps"
     assert gauss_newton(layers, sample, 500).reason == "converged"
 
@@ -48,19 +50,19 @@ def test_gauss_newton_says_why_it_stopped(problem):
 @pytest.mark.parametrize("gates", [0, 2])
 def test_curvature_from_a_few_rows_leads_to_the_same_minimum(gates):
     sample, _ = planted_sample(3000)
-    start = random_layers(Setting(3, 3e-3, 1.0, gates), sample, 8, np.random.default_rng(0))
+    start = random_layers(Hyperparameters(3, 3e-3, 1.0, gates), sample, 8, np.random.default_rng(0))
     exact, sketched = gauss_newton(start, sample, 60), gauss_newton(start, sample, 60, 800)
     assert sketched.objective == pytest.approx(exact.objective, rel=0.02)
 
 
 def test_lbfgs_nears_a_stationary_point_of_values_and_slopes(problem):
-    layers, sample = problem(Setting(3, 0.05, 1.0, slope_weight=0.5), n=30)
+    layers, sample = problem(Hyperparameters(3, 0.05, 1.0, gradient_weight=0.5), n=30)
     assert steepness(lbfgs(layers, sample, 2000), sample) < 0.02 * steepness(layers, sample)
 
 
 def test_adam_nears_the_gauss_newton_minimum():
     sample, basis = planted_sample(2000)
-    job = Job(Stage(Setting(3, 3e-3, 1.0), 8, 30), None, sample, (0,))
+    job = Job(Stage(Hyperparameters(3, 3e-3, 1.0), 8, 30), None, sample, (0,))
     by_adam, by_newton = train_together([job], Device())[0], train(job)
     values = [objective_and_gradient(layers, sample)[0] for layers in (by_adam, by_newton)]
     assert values[0] == pytest.approx(values[1], rel=0.1)
@@ -68,8 +70,8 @@ def test_adam_nears_the_gauss_newton_minimum():
 
 
 def test_the_solver_is_chosen_by_size(problem):
-    narrow, _ = problem(Setting(3, 0.1, 1.0, rank=2), d=50, K=24)
-    full, _ = problem(Setting(2, 0.1, 1.0), d=50, K=64)
+    narrow, _ = problem(Hyperparameters(3, 0.1, 1.0, rank=2), d=50, K=24)
+    full, _ = problem(Hyperparameters(2, 0.1, 1.0), d=50, K=64)
     assert affordable_rows(full, 200) == affordable_rows(narrow, 200) == 200
     assert 1000 < affordable_rows(narrow, 10**6) < 10**6
     assert affordable_rows(full, 10**6) == 0
@@ -79,16 +81,16 @@ def mixed_jobs():
     """Folds of two sizes, with every kind of layer, and networks of two widths."""
     sample, _ = planted_sample(400)
     G = np.random.default_rng(0).normal(size=(400, 1, 8))
-    sample = replace(sample, table=replace(sample.table, G=G))
+    sample = replace(sample, dataset=replace(sample.dataset, G=G))
     settings = [
-        Setting(2, 1e-2, 1.0),
-        Setting(2, 1e-2, 0.3, gates=2),
-        Setting(3, 1e-2, 1.0, rank=2),
-        Setting(5, 3e-3, 1.0, gates=1, slope_weight=0.01),
+        Hyperparameters(2, 1e-2, 1.0),
+        Hyperparameters(2, 1e-2, 0.3, gates=2),
+        Hyperparameters(3, 1e-2, 1.0, rank=2),
+        Hyperparameters(5, 3e-3, 1.0, gates=1, gradient_weight=0.01),
     ]
     return [
-        Job(Stage(setting, 6 + fold, 1), None, sample.thinned(300 + 50 * fold), (k, fold))
-        for k, setting in enumerate(settings)
+        Job(Stage(hyper, 6 + fold, 1), None, sample.subsample(300 + 50 * fold), (k, fold))
+        for k, hyper in enumerate(settings)
         for fold in range(2)
     ]
 

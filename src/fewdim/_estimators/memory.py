@@ -6,9 +6,9 @@ from typing import Any
 
 import psutil
 
-from fewdim._selection.cutting import ROWS
 from fewdim._selection.folds import MOST_HELD_OUT, MOST_TRAINING
 from fewdim._selection.options import EFFORTS
+from fewdim._selection.projection import ROWS
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
 ARRAYS_A_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import fewdim
 from fewdim._math.network import Network
 from fewdim._poster import figures, plane, table
-from fewdim._poster.samples import SETTINGS, WEIGHT_DECAY, Sample, draw_sample
+from fewdim._poster.samples import SETTINGS, WEIGHT_DECAY, TeacherSample, draw_sample
 from fewdim._solvers.objective_fit import minimise_objective
 
 # Told the name of the work in hand, how much of it is done, and how much there is.
@@ -56,28 +56,30 @@ def reproduce(folder: Path, *, exact: bool, progress: Progress) -> list[table.Ro
     return rows
 
 
-def fit_fast(sample: Sample, depth: int) -> Network:
+def fit_fast(sample: TeacherSample, depth: int) -> Network:
     """Minimise the poster's objective: a weight decay of lambda is ``eta = lambda L / 2``."""
     with threadpool_limits(1):  # quicker on matrices this small, and the same on any core count
         eta = WEIGHT_DECAY * depth / 2
         return minimise_objective(sample.X_train, sample.y_train, depth=depth, alpha=eta)
 
 
-def fit_defaults(sample: Sample) -> Network:
+def fit_defaults(sample: TeacherSample) -> Network:
     """fewdim as a user would run it, told nothing about the teacher."""
     model = fewdim.MultiIndexRegressor(random_state=0, n_jobs=-1)
     network: Network = model.fit(sample.X_train, sample.y_train).network_
     return network
 
 
-def _exact_trainer(folder: Path) -> Callable[[Sample, int, Callable[[int, int], None]], Network]:
+def _exact_trainer(
+    folder: Path,
+) -> Callable[[TeacherSample, int, Callable[[int, int], None]], Network]:
     from fewdim._poster.exact import Recipe, train  # only this needs PyTorch
 
     recipe = Recipe()
     epochs = len(recipe.schedule())
     folder.mkdir(parents=True, exist_ok=True)
 
-    def fit(sample: Sample, depth: int, report: Callable[[int, int], None]) -> Network:
+    def fit(sample: TeacherSample, depth: int, report: Callable[[int, int], None]) -> Network:
         X, y = sample.X_train, sample.y_train
         checkpoint = folder / f"r{sample.basis.shape[1]}_n{len(X)}_L{depth}.pt"
         return train(X, y, depth, recipe, checkpoint, lambda done: report(done, epochs))

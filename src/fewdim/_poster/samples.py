@@ -22,7 +22,7 @@ TRAIN_SEED, TEST_SEED, TEACHER_SEED = 1, 101, 42
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TeacherSample:
     """One setting of the table. Inputs and outputs are float32 values, held as float64.
 
     Attributes
@@ -46,7 +46,7 @@ class Sample:
     y_ood: Array
 
 
-def draw_sample(rank: int, n_rows: int) -> Sample:
+def draw_sample(rank: int, n_rows: int) -> TeacherSample:
     """The poster's sample of `n_rows` training rows from its teacher of this rank."""
     teacher, basis = _teacher(rank)
     X_train, X_test = _points(TRAIN_SEED, n_rows).copy(), _points(TEST_SEED, N_TEST).copy()
@@ -54,7 +54,7 @@ def draw_sample(rank: int, n_rows: int) -> Sample:
         teacher.predict(X).astype(np.float32).astype(np.float64)
         for X in (X_train, X_test, 2 * X_test)
     )
-    return Sample(teacher, basis, X_train, y_train, X_test, y_test, 2 * X_test, y_ood)
+    return TeacherSample(teacher, basis, X_train, y_train, X_test, y_test, 2 * X_test, y_ood)
 
 
 # These draws use RandomState, whose stream numpy promises never to change.

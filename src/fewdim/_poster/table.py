@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fewdim._math.angles import subspace_distance
 from fewdim._math.network import Network
 from fewdim._math.subspace import ROUND_OFF, ActiveSubspace
-from fewdim._poster.samples import Sample
+from fewdim._poster.samples import TeacherSample
 
 
 class Scores(NamedTuple):
@@ -53,7 +53,7 @@ def model_name(depth: int | None) -> str:
     return "defaults" if depth is None else f"L={depth}"
 
 
-def measure(network: Network, sample: Sample, depth: int | None) -> Row:
+def measure(network: Network, sample: TeacherSample, depth: int | None) -> Row:
     """Score a network as the poster does, with its gradients taken at the test points.
 
     The estimated subspace is the top r directions. A network with fewer is at distance 1.

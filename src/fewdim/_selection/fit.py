@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._selection.folds import compacted, dealt_folds, given_folds
+from fewdim._selection.folds import compact_folds, given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
 from fewdim._selection.rows import distinct_rows
-from fewdim._selection.scaling import scaled_table
+from fewdim._selection.scaling import scale_dataset
 from fewdim._selection.select import select
-from fewdim._selection.summary import summarised
-from fewdim._selection.workers import hired
+from fewdim._selection.summary import summarize
+from fewdim._selection.workers import worker_pool
 from fewdim._solvers.losses import Deviance, Loss, class_of
 from fewdim._solvers.problem import Sample
 
@@ -68,18 +68,18 @@ def fit_arrays(
     X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
     shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
     distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
-    table, scale, y_mean, y_scale = scaled_table(X, Y, G, loss, distinct, standardize)
+    dataset, scale, y_mean, y_scale = scale_dataset(X, Y, G, loss, distinct, standardize)
     if isinstance(cv, int):
         classes = class_of(Y[distinct.rows] - 0.5) if isinstance(loss, Deviance) else None
-        folds = dealt_folds(table, distinct, cv, data.groups, classes, rng)
+        folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng)
     else:
-        folds = given_folds(table, distinct, cv, data.groups, rng)
+        folds = given_folds(dataset, distinct, cv, data.groups, rng)
 
-    folds = compacted(folds)
+    folds = compact_folds(folds)
     order = rng.permutation(len(distinct.rows))
-    everything = Sample(table, distinct.rows[order], distinct.merged()[order])
-    with hired(n_jobs, device, folds[0].train.table) as workers:
-        selection = select(everything, folds, options, workers, seed)
+    all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
+    with worker_pool(n_jobs, device, folds[0].train.dataset) as workers:
+        selection = select(all_rows, folds, options, workers, seed)
         y_mean = y_mean.reshape(shape)
-        model = summarised(selection, everything, scale, y_mean, y_scale, data.extras)
+        model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
     return FitResult(model, selection.gradient_ratios, int(distinct.same_inputs[-1]) + 1)

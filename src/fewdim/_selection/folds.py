@@ -8,8 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fewdim._math.arrays import Array
-from fewdim._selection.rows import Distinct
-from fewdim._solvers.problem import Sample, Table
+from fewdim._selection.rows import DistinctRows
+from fewdim._solvers.problem import Dataset, Sample
 
 # This many held-out rows, in effectively this many independent bundles, score a setting well
 # enough. Further folds are not trained.
@@ -23,12 +23,12 @@ class Fold:
     train: Sample
     test: Sample
     #: A number for each held-out row, shared by rows whose errors are not independent.
-    bundles: Array
+    clusters: Array
 
 
-def dealt_folds(
-    table: Table,
-    distinct: Distinct,
+def group_kfold(
+    dataset: Dataset,
+    distinct: DistinctRows,
     count: int,
     groups: Array | None,
     classes: Array | None,
@@ -39,8 +39,8 @@ def dealt_folds(
     Such bundles are shuffled and dealt out in turn, the largest first, and class by class if
     `classes` gives each distinct row's.
     """
-    bundle = _bundles(distinct, groups)
-    sizes = np.bincount(bundle)
+    cluster = _clusters(distinct, groups)
+    sizes = np.bincount(cluster)
     if (used := int(np.count_nonzero(distinct.weights))) < count:
         raise ValueError(
             f"Too few rows: {count}-fold cross-validation needs at least {count}, but the data "
@@ -50,69 +50,73 @@ def dealt_folds(
         cause = "have equal inputs" if groups is None else "share one group, or equal inputs"
         raise ValueError(f"No row can be held out, because all the rows {cause}.")
     count = min(count, len(sizes))
-    bundle_class = np.zeros(len(sizes), dtype=np.intp)
+    cluster_class = np.zeros(len(sizes), dtype=np.intp)
     if classes is not None:
-        bundle_class[bundle] = classes
+        cluster_class[cluster] = classes
     turn = np.empty(len(sizes), dtype=np.intp)
-    turn[np.lexsort((rng.permutation(len(sizes)), -sizes, bundle_class))] = np.arange(len(sizes))
-    fold_of, weights = turn[bundle] % count, distinct.merged()
+    turn[np.lexsort((rng.permutation(len(sizes)), -sizes, cluster_class))] = np.arange(len(sizes))
+    fold_of, weights = turn[cluster] % count, distinct.merged()
     rows, squares = (np.bincount(turn % count, sizes**power).cumsum() for power in (1.0, 2.0))
     enough = (rows >= ENOUGH_ROWS) & (rows**2 >= ENOUGH_BUNDLES * squares)
     return [
-        _fold(table, distinct, weights * (fold_of != k), weights * (fold_of == k), bundle, rng)
+        _fold(dataset, distinct, weights * (fold_of != k), weights * (fold_of == k), cluster, rng)
         for k in range(int(enough.argmax()) + 1 if enough.any() else count)
     ]
 
 
 def given_folds(
-    table: Table,
-    distinct: Distinct,
+    dataset: Dataset,
+    distinct: DistinctRows,
     splits: Iterable[tuple[Array, Array]],
     groups: Array | None,
     rng: np.random.Generator,
 ) -> list[Fold]:
     """The caller's own splits, with equal rows merged within each side."""
     sides = [(distinct.merged(train), distinct.merged(test)) for train, test in splits]
-    bundle = _bundles(distinct, groups)
+    cluster = _clusters(distinct, groups)
     folds = [
-        _fold(table, distinct, *pair, bundle, rng) for pair in sides if all(w.any() for w in pair)
+        _fold(dataset, distinct, *pair, cluster, rng)
+        for pair in sides
+        if all(w.any() for w in pair)
     ]
     if not folds:
         raise ValueError("No split in cv has rows of positive weight on both of its sides.")
     return folds
 
 
-def compacted(folds: list[Fold]) -> list[Fold]:
+def compact_folds(folds: list[Fold]) -> list[Fold]:
     """The folds on a table of their own rows, if that is under half the table's."""
-    table = folds[0].train.table
+    dataset = folds[0].train.dataset
     rows = np.unique(np.concatenate([s.rows for f in folds for s in (f.train, f.test)]))
-    if len(table.X) <= max(2 * len(rows), MOST_TRAINING):
+    if len(dataset.X) <= max(2 * len(rows), MOST_TRAINING):
         return folds
-    part = table.part(rows)
+    part = dataset.part(rows)
 
     def moved(sample: Sample) -> Sample:
         return Sample(part, np.searchsorted(rows, sample.rows), sample.weights)
 
-    return [Fold(moved(fold.train), moved(fold.test), fold.bundles) for fold in folds]
+    return [Fold(moved(fold.train), moved(fold.test), fold.clusters) for fold in folds]
 
 
 def _fold(
-    table: Table,
-    distinct: Distinct,
+    dataset: Dataset,
+    distinct: DistinctRows,
     train: Array,
     test: Array,
-    bundle: Array,
+    cluster: Array,
     rng: np.random.Generator,
 ) -> Fold:
     used = rng.permutation(np.flatnonzero(train))[:MOST_TRAINING]
     held = rng.permutation(np.flatnonzero(test))[:MOST_HELD_OUT]
     rows = distinct.rows
     return Fold(
-        Sample(table, rows[used], train[used]), Sample(table, rows[held], test[held]), bundle[held]
+        Sample(dataset, rows[used], train[used]),
+        Sample(dataset, rows[held], test[held]),
+        cluster[held],
     )
 
 
-def _bundles(distinct: Distinct, groups: Array | None) -> Array:
+def _clusters(distinct: DistinctRows, groups: Array | None) -> Array:
     """Number the sets of distinct rows that equal inputs or a common group tie together."""
     if groups is None:
         return distinct.same_inputs

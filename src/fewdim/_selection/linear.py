@@ -21,13 +21,13 @@ UNSEEN_CLASS = -1e6
 
 def linear_outputs(fold: Fold) -> Array:
     """Ridge or logistic regression on a fold's training rows, at its held-out rows."""
-    table = fold.train.table
-    train = fold.train.thinned(max(ENTRIES // len(table.gain), LARGEST_SVD))
-    X, Y, weights = table.inputs(train.rows), train.Y, train.shares * len(train)
+    dataset = fold.train.dataset
+    train = fold.train.subsample(max(ENTRIES // len(dataset.inverse_scale), LARGEST_SVD))
+    X, Y, weights = dataset.inputs(train.rows), train.Y, train.normalized_weights * len(train)
     labels = class_of(Y - 0.5)
-    if len(X) == 1 or (isinstance(table.loss, Deviance) and (labels == labels[0]).all()):
-        return np.tile(table.loss.best_constant(Y[0]), (len(fold.test), 1))
-    if not isinstance(table.loss, Deviance):
+    if len(X) == 1 or (isinstance(dataset.loss, Deviance) and (labels == labels[0]).all()):
+        return np.tile(dataset.loss.best_constant(Y[0]), (len(fold.test), 1))
+    if not isinstance(dataset.loss, Deviance):
         if min(X.shape) <= LARGEST_SVD:
             return ridge_outputs(X, Y, weights, fold.test.X)
         ridge = Ridge(solver="lsqr").fit(X, Y, weights)
@@ -46,12 +46,12 @@ def ridge_outputs(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:
     ``X = P S R^T`` a penalty shrinks each component by ``S^2 / (S^2 + penalty)``, and a row's
     leave-one-out residual is its residual over one minus its leverage.
     """
-    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
-    x_mean, y_mean = shares @ X, shares @ Y
+    normalized_weights, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+    x_mean, y_mean = normalized_weights @ X, normalized_weights @ Y
     P, S, Rt = np.linalg.svd(root * (X - x_mean), full_matrices=False)
     Y = root * (Y - y_mean)
     parts, shrinks = P.T @ Y, S**2 / (S**2 + PENALTIES)
-    slack = np.maximum(1 - shares - shrinks @ (P * P).T, np.finfo(float).eps)
+    slack = np.maximum(1 - normalized_weights - shrinks @ (P * P).T, np.finfo(float).eps)
     errors = [
         np.square((Y - P @ (shrink[:, None] * parts)) / left[:, None]).sum()
         for shrink, left in zip(shrinks, slack, strict=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import ceil
 
-from fewdim._solvers.problem import Setting
+from fewdim._solvers.problem import Hyperparameters
 
 # Diagonal layers in a sparse network: with two, an input's cost is its weight to the power 2/3.
 GATES = 2
@@ -104,17 +104,17 @@ class Options:
     sparse: bool | None = None
     effort: Effort = EFFORTS["normal"]
 
-    def pinned(self, setting: Setting) -> Setting:
-        """`setting` with what the user has fixed. A fixed alpha is still approached from above."""
-        gates = {None: setting.gates, True: setting.gates or GATES, False: 0}[self.sparse]
+    def constrain(self, hyper: Hyperparameters) -> Hyperparameters:
+        """`hyper` with what the user has fixed. A fixed alpha is still approached from above."""
+        gates = {None: hyper.gates, True: hyper.gates or GATES, False: 0}[self.sparse]
         return replace(
-            setting,
-            depth=self.depth or setting.depth,
-            alpha=max(setting.alpha, self.alpha or 0),
-            softness=setting.softness if self.smoothness is None else self.smoothness,
+            hyper,
+            depth=self.depth or hyper.depth,
+            alpha=max(hyper.alpha, self.alpha or 0),
+            softness=hyper.softness if self.smoothness is None else self.smoothness,
             gates=gates,
         )
 
-    def allow(self, setting: Setting) -> bool:
+    def allow(self, hyper: Hyperparameters) -> bool:
         """Whether a candidate of this setting may be chosen."""
-        return self.alpha is None or setting.alpha == self.alpha
+        return self.alpha is None or hyper.alpha == self.alpha

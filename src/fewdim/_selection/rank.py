@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._selection.averaging import Blend, blended, fold_average
-from fewdim._selection.cutting import Cutter
+from fewdim._selection.ensemble import Ensemble, fold_average, select_ensemble
 from fewdim._selection.options import Options
-from fewdim._selection.validation import Candidate, HeldOut
+from fewdim._selection.projection import SubspaceProjector
+from fewdim._selection.validation import Candidate, OutOfFold
 from fewdim._solvers.losses import Deviance
 
 # Ranks are scored, up to MOST_RANKS, while a direction's mean squared slope is at least WEAKEST of
@@ -29,54 +29,66 @@ NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True)
-class Rung:
+class RankResult:
     """The best blend when cut to one rank, and its held-out outputs."""
 
-    blend: Blend
+    ensemble: Ensemble
     F: Array
 
 
-def ladder(candidates: list[Candidate], held_out: HeldOut, options: Options) -> list[Rung]:
+def rank_path(
+    candidates: list[Candidate], out_of_fold: OutOfFold, options: Options
+) -> list[RankResult]:
     """A rung for each rank from 0.
 
     Each is the better of two cuts: of the blend of all candidates, and of the blend of those that
     were trained at that rank or under. At a rank that the user fixed, its best candidate alone is a
     third. Every fold is cut to its own directions.
     """
-    folds, picks = held_out.folds, options.effort.picks
+    folds, picks = out_of_fold.folds, options.effort.picks
 
-    def cutters(blend: Blend) -> list[Cutter]:
-        return [Cutter(fold_average(blend, k), fold.train) for k, fold in enumerate(folds)]
+    def cutters(ensemble: Ensemble) -> list[SubspaceProjector]:
+        return [
+            SubspaceProjector(fold_average(ensemble, k), fold.train) for k, fold in enumerate(folds)
+        ]
 
-    def rung(blend: Blend, cuts: list[Cutter], rank: int) -> Rung:
+    def result(ensemble: Ensemble, cuts: list[SubspaceProjector], rank: int) -> RankResult:
         pairs = zip(cuts, folds, strict=True)
-        return Rung(blend, np.concatenate([cut.predict(rank, fold.test.X) for cut, fold in pairs]))
+        return RankResult(
+            ensemble, np.concatenate([cut.predict(rank, fold.test.X) for cut, fold in pairs])
+        )
 
-    overall = blended(candidates, held_out, picks)
+    overall = select_ensemble(candidates, out_of_fold, picks)
     cuts = cutters(overall)
-    constants = [held_out.loss.best_constant(f.train.shares @ f.train.Y) for f in folds]
-    rungs = [Rung(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))]
+    constants = [
+        out_of_fold.loss.best_constant(f.train.normalized_weights @ f.train.Y) for f in folds
+    ]
+    results = [
+        RankResult(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))
+    ]
 
-    d, held = len(folds[0].train.table.gain), {c.setting.rank for c in candidates}
+    d, held = len(folds[0].train.dataset.inverse_scale), {c.hyper.rank for c in candidates}
     least = WEAKEST * min(c.loss for c in overall)
     found = max(int((cut.subspace.singular_values**2 > least).sum()) for cut in cuts)
     top = max(min(found, MOST_RANKS), options.rank or 0, *(rank for rank in held if rank <= d))
     for rank in range(1, min(top + 1, d) + 1):
-        choices = [rung(overall, cuts, rank)]
+        choices = [result(overall, cuts, rank)]
         if rank in held:
-            own = blended([c for c in candidates if c.setting.rank <= rank], held_out, picks)
-            choices.append(rung(own, cutters(own), rank))
+            own = select_ensemble(
+                [c for c in candidates if c.hyper.rank <= rank], out_of_fold, picks
+            )
+            choices.append(result(own, cutters(own), rank))
         if rank in held and rank == options.rank:
             # A rank that is too low has several good subspaces, and a blend of those cuts badly.
             alone = {
-                min((c for c in candidates if c.setting.rank == rank), key=lambda c: c.loss): 1.0
+                min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss): 1.0
             }
-            choices.append(rung(alone, cutters(alone), rank))
-        rungs.append(min(choices, key=lambda choice: held_out.mean_loss(choice.F)))
-    return rungs
+            choices.append(result(alone, cutters(alone), rank))
+        results.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
+    return results
 
 
-def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
+def select_rank(results: list[RankResult], out_of_fold: OutOfFold) -> int:
     """The lowest rank whose held-out score is within noise of the best.
 
     It is never more than one standard error under the best. Rank 0 is allowed all of that, since
@@ -84,23 +96,33 @@ def fewest(rungs: list[Rung], held_out: HeldOut) -> int:
     turns on a few rows. The top rung is there to show what one more direction would give, so it is
     chosen only if it is d.
     """
-    rungs = rungs if len(rungs) > len(held_out.folds[0].train.table.gain) else rungs[:-1]
-    classes = isinstance(held_out.loss, Deviance)
-    rank = _fewest([held_out.misses(rung.F) for rung in rungs], held_out, coarse=classes)
+    results = (
+        results
+        if len(results) > len(out_of_fold.folds[0].train.dataset.inverse_scale)
+        else results[:-1]
+    )
+    classes = isinstance(out_of_fold.loss, Deviance)
+    rank = _lowest_rank_within_noise(
+        [out_of_fold.row_errors(result.F) for result in results], out_of_fold, coarse=classes
+    )
     if classes and not rank:
         # A rare class may never be the likeliest, and yet its probability depend on the inputs.
-        return _fewest([held_out.losses(rung.F) for rung in rungs], held_out)
+        return _lowest_rank_within_noise(
+            [out_of_fold.losses(result.F) for result in results], out_of_fold
+        )
     return rank
 
 
-def _fewest(misses: list[Array], held_out: HeldOut, coarse: bool = False) -> int:
-    errors = [float(held_out.shares @ values) for values in misses]
+def _lowest_rank_within_noise(
+    row_errors: list[Array], out_of_fold: OutOfFold, coarse: bool = False
+) -> int:
+    errors = [float(out_of_fold.normalized_weights @ values) for values in row_errors]
     best = int(np.argmin(errors))
-    noise = held_out.standard_error(misses[best])
-    slight = np.clip(LUCK / held_out.Y.size, SLIGHT, MOST_LUCK) * errors[best]
+    noise = out_of_fold.standard_error(row_errors[best])
+    slight = np.clip(LUCK / out_of_fold.Y.size, SLIGHT, MOST_LUCK) * errors[best]
 
     def within_noise(rank: int) -> bool:
-        paired = PAIRED_ERRORS * held_out.standard_error(misses[rank] - misses[best])
+        paired = PAIRED_ERRORS * out_of_fold.standard_error(row_errors[rank] - row_errors[best])
         allowed = min(max(paired, slight), noise) if rank and not coarse else noise
         return errors[rank] - errors[best] <= allowed + NEGLIGIBLE
 

@@ -5,10 +5,10 @@ from math import ceil, sqrt
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._selection.averaging import Blend, average
-from fewdim._selection.cutting import ROWS, Cutter
+from fewdim._selection.ensemble import Ensemble, average
 from fewdim._selection.folds import MOST_TRAINING
 from fewdim._selection.options import Options
+from fewdim._selection.projection import ROWS, SubspaceProjector
 from fewdim._selection.workers import Workers
 from fewdim._solvers.backprop import objective_and_gradient
 from fewdim._solvers.problem import Sample
@@ -25,18 +25,23 @@ SPOILED = 0.1
 HUGE_TABLE_STEPS = 2
 
 
-def refitted(
-    blend: Blend, sample: Sample, searched_rows: int, options: Options, workers: Workers, seed: int
+def refit(
+    ensemble: Ensemble,
+    sample: Sample,
+    searched_rows: int,
+    options: Options,
+    workers: Workers,
+    seed: int,
 ) -> Network:
     """The blend, trained further on `sample`; or its best network, if a fixed rank spoils it."""
     steps = HUGE_TABLE_STEPS if len(sample) > 2 * MOST_TRAINING else 2 * options.effort.steps
     jobs = []
-    for place, (candidate, weight) in enumerate(blend.items()):
+    for place, (candidate, weight) in enumerate(ensemble.items()):
         # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
-        alpha = options.alpha or candidate.setting.alpha * sqrt(searched_rows / len(sample))
-        setting, starts = replace(candidate.setting, alpha=alpha), candidate.layers
+        alpha = options.alpha or candidate.hyper.alpha * sqrt(searched_rows / len(sample))
+        hyper, starts = replace(candidate.hyper, alpha=alpha), candidate.layers
         stage = replace(
-            candidate.stage, setting=setting, steps=steps, shake=0, grow=False, widen=False
+            candidate.stage, hyper=hyper, steps=steps, perturbation=0, grow=False, widen=False
         )
         count = min(ceil(STARTS * options.effort.picks * weight), len(starts))
         jobs.append([
@@ -46,7 +51,7 @@ def refitted(
     trained = iter(workers([job for siblings in jobs for job in siblings]))
 
     networks, weights = [], []
-    for siblings, weight in zip(jobs, blend.values(), strict=True):
+    for siblings, weight in zip(jobs, ensemble.values(), strict=True):
         runs = [next(trained) for _ in siblings]
         if len(runs) > 1:
             values = [objective_and_gradient(layers, sample)[0] for layers in runs]
@@ -60,13 +65,13 @@ def refitted(
         return whole
     # At a rank that is too low, the networks may differ in subspace, and no cut keeps them all. A
     # chosen rank has already passed that test on held-out rows, where the average predicts better.
-    few = sample.thinned(ROWS)
+    subset = sample.subsample(ROWS)
 
     def loss(F: Array) -> float:
-        return float(few.shares @ few.table.loss.value(F, few.Y))
+        return float(subset.normalized_weights @ subset.dataset.loss.value(F, subset.Y))
 
     def cut_loss(network: Network) -> float:
-        return loss(Cutter(network, few).predict(options.rank or 0, few.X))
+        return loss(SubspaceProjector(network, subset).predict(options.rank or 0, subset.X))
 
-    spoiled = cut_loss(whole) - loss(whole.predict(few.X)) > SPOILED * next(iter(blend)).loss
+    spoiled = cut_loss(whole) - loss(whole.predict(subset.X)) > SPOILED * next(iter(ensemble)).loss
     return min([whole, *networks], key=cut_loss) if spoiled else whole

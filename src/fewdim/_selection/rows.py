@@ -8,7 +8,7 @@ from fewdim._math.arrays import Array
 
 
 @dataclass(frozen=True)
-class Distinct:
+class DistinctRows:
     """The distinct rows of positive weight, in an order that ignores how they were given.
 
     Repeating a row and raising its weight so lead to the very same fit.
@@ -28,7 +28,7 @@ class Distinct:
         return np.bincount(self.number[rows], self.weights[rows], minlength=len(self.rows))
 
 
-def distinct_rows(X: Array, others: list[Array], weights: Array) -> Distinct:
+def distinct_rows(X: Array, others: list[Array], weights: Array) -> DistinctRows:
     """Sort the rows by X's columns and then by those of `others`, and merge equal ones.
 
     The order is also the same in any units, so the folds are too.
@@ -41,7 +41,7 @@ def distinct_rows(X: Array, others: list[Array], weights: Array) -> Distinct:
         _sort_ties(order, starts, columns)
     number = np.zeros(len(weights), dtype=np.intp)
     number[order] = starts.cumsum() - 1
-    return Distinct(order[starts], same_inputs[starts], number, weights)
+    return DistinctRows(order[starts], same_inputs[starts], number, weights)
 
 
 def _sort_ties(order: Array, starts: Array, columns: Array) -> None:

@@ -3,17 +3,17 @@
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._selection.rows import Distinct
+from fewdim._selection.rows import DistinctRows
 from fewdim._solvers.losses import Loss, Squared
-from fewdim._solvers.problem import Table
+from fewdim._solvers.problem import Dataset
 
 # A column that varies by less than this share of its size holds one value and round-off.
 CONSTANT = 8 * np.finfo(np.float64).eps
 
 
-def scaled_table(
-    X: Array, Y: Array, G: Array | None, loss: Loss, distinct: Distinct, standardize: bool
-) -> tuple[Table, Array, Array, Array]:
+def scale_dataset(
+    X: Array, Y: Array, G: Array | None, loss: Loss, distinct: DistinctRows, standardize: bool
+) -> tuple[Dataset, Array, Array, Array]:
     """The table for the solvers, the inputs' scales, and the outputs' means and scales.
 
     A constant input is hidden from the solvers. Without `standardize`, all inputs share one scale.
@@ -30,7 +30,7 @@ def scaled_table(
         divisor = np.where(y_scale > 0, y_scale, np.inf)
         Y = (Y - y_mean) / divisor
         G = None if G is None else G * (scale * varies) / divisor[:, None]
-    return Table(X, mean, varies / scale, Y, loss, G), scale, y_mean, y_scale
+    return Dataset(X, mean, varies / scale, Y, loss, G), scale, y_mean, y_scale
 
 
 def mean_and_spread(A: Array, rows: Array, weights: Array) -> tuple[Array, Array]:
@@ -38,15 +38,17 @@ def mean_and_spread(A: Array, rows: Array, weights: Array) -> tuple[Array, Array
 
     A constant column has a standard deviation of exactly 0.
     """
-    shares, blocks = weights / weights.sum(), list(row_blocks(len(rows), A.shape[1]))
+    normalized_weights, blocks = weights / weights.sum(), list(row_blocks(len(rows), A.shape[1]))
     # Measuring from one of the rows, in units of the range, avoids cancellation and overflow.
     origin = A[rows[0]].astype(np.float64)
     shift, reach = np.zeros_like(origin), np.zeros_like(origin)
     for block in blocks:
         offsets = A[rows[block]] - origin
-        shift += shares[block] @ offsets
+        shift += normalized_weights[block] @ offsets
         np.maximum(reach, np.abs(offsets).max(axis=0), out=reach)
     varies = reach > CONSTANT * np.abs(origin)
     mean, unit = origin + shift, np.where(varies, reach, 1.0)
-    variance = sum(shares[block] @ np.square((A[rows[block]] - mean) / unit) for block in blocks)
+    variance = sum(
+        normalized_weights[block] @ np.square((A[rows[block]] - mean) / unit) for block in blocks
+    )
     return mean, np.sqrt(variance) * unit * varies

@@ -15,8 +15,8 @@ import numpy as np
 
 from fewdim import _progress
 from fewdim._selection.options import Options
-from fewdim._selection.validation import Candidate, Chain, Trials
-from fewdim._solvers.problem import ANY_RANK, Setting
+from fewdim._selection.validation import Candidate, CrossValidator, SearchPath
+from fewdim._solvers.problem import ANY_RANK, Hyperparameters
 from fewdim._solvers.train import Stage
 
 # A path starts where few directions survive on standardised data, or at the size 1 / sqrt(rows) of
@@ -47,11 +47,15 @@ WIDTH_ROWS = 500
 WIDE, WIDE_RANK = 200, 16
 
 
-class Search:
-    def __init__(self, trials: Trials, options: Options) -> None:
+class HyperparameterSearch:
+    def __init__(self, trials: CrossValidator, options: Options) -> None:
         self.trials, self.options, self.effort = trials, options, options.effort
-        sample = trials.held_out.folds[0].train
-        self.table, self.rows, self.d = sample.table, len(sample), len(sample.table.gain)
+        sample = trials.out_of_fold.folds[0].train
+        self.dataset, self.rows, self.d = (
+            sample.dataset,
+            len(sample),
+            len(sample.dataset.inverse_scale),
+        )
         width = int(self.effort.width * np.clip(np.sqrt(self.rows / WIDTH_ROWS), 1, 2))
         self.width = options.width or max(width, 2 * (options.rank or 0))
 
@@ -71,32 +75,34 @@ class Search:
         return self.allowed()
 
     def allowed(self) -> list[Candidate]:
-        return [c for c in self.trials.candidates if self.options.allow(c.setting)]
+        return [c for c in self.trials.candidates if self.options.allow(c.hyper)]
 
     def best(self) -> Candidate:
         """The leader. Once some candidates have the rank that the user fixed, it is among them."""
         allowed = self.allowed()
-        fixed = [c for c in allowed if c.setting.rank == self.options.rank]
+        fixed = [c for c in allowed if c.hyper.rank == self.options.rank]
         return min(fixed or allowed, key=lambda c: c.loss)
 
-    def explore(self) -> list[Chain]:
+    def explore(self) -> list[SearchPath]:
         alpha = min(FIRST_ALPHA, self.rows**-0.5)
-        settings = [Setting(L, alpha / max(t, 1), t, gates) for L, gates, t in self.effort.recipes]
-        if self.table.G is not None:
-            settings += [Setting(2, alpha, 1.0, slope_weight=w) for w in SLOPE_WEIGHTS]
+        settings = [
+            Hyperparameters(L, alpha / max(t, 1), t, gates) for L, gates, t in self.effort.recipes
+        ]
+        if self.dataset.G is not None:
+            settings += [Hyperparameters(2, alpha, 1.0, gradient_weight=w) for w in SLOPE_WEIGHTS]
         if self.d > WIDE:
             rank = max(WIDE_RANK, (self.options.rank or 0) + 1)
             settings = [replace(s, depth=max(s.depth, HELD_DEPTH), rank=rank) for s in settings]
-        return [self.from_scratch(s) for s in dict.fromkeys(map(self.options.pinned, settings))]
+        return [self.from_scratch(s) for s in dict.fromkeys(map(self.options.constrain, settings))]
 
-    def from_scratch(self, setting: Setting) -> Chain:
+    def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
         step = self.effort.alpha_step
-        first = yield Stage(setting, self.width, 2 * self.effort.steps), None
-        lower = replace(setting, alpha=setting.alpha / step)
-        yield from self.descend(first, lower, SHAKE, self.effort.patience, first.loss)
+        first = yield Stage(hyper, self.width, 2 * self.effort.steps), None
+        lower = replace(hyper, alpha=hyper.alpha / step)
+        yield from self.alpha_path(first, lower, SHAKE, self.effort.patience, first.loss)
         if self.options.alpha is None and self.best() is first:
-            higher = replace(setting, alpha=setting.alpha * step)
-            yield from self.descend(first, higher, 0, 1, first.loss, 1 / step)
+            higher = replace(hyper, alpha=hyper.alpha * step)
+            yield from self.alpha_path(first, higher, 0, 1, first.loss, 1 / step)
 
     def narrow(self) -> Candidate:
         """Try ranks, and return the candidate to refine: the lowest rank that ties, if any."""
@@ -104,11 +110,11 @@ class Search:
         if self.options.depth == 2:
             return free
         # A deep network has already gathered itself into few directions, so it loses less by a cut.
-        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.setting.depth > 2 else CLEAR))
+        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else CLEAR))
         if fixed := self.options.rank:
             # Under the rank that the data want there are many local minima, so every path tries.
             ordered = sorted(self.allowed(), key=lambda c: -c.loss)
-            leaders = {(c.setting.depth, c.setting.gates): c for c in ordered}.values()
+            leaders = {(c.hyper.depth, c.hyper.gates): c for c in ordered}.values()
             down = range(min(fixed + 2, self.d), fixed - 1, -1)
             lower = [self.through(deep, [rank]) for rank in RANKS[:2] if rank < fixed]
             self.trials.run([*lower, *(self.through(leader, down) for leader in leaders)])
@@ -120,10 +126,10 @@ class Search:
         return parent if parent.loss <= TIE * free.loss else free
 
     def held_to(self, rank: int, parent: Candidate) -> tuple[Stage, Candidate]:
-        setting = replace(parent.setting, depth=max(parent.setting.depth, HELD_DEPTH), rank=rank)
-        return Stage(setting, self.width, self.effort.steps), parent
+        hyper = replace(parent.hyper, depth=max(parent.hyper.depth, HELD_DEPTH), rank=rank)
+        return Stage(hyper, self.width, self.effort.steps), parent
 
-    def ranks(self, parent: Candidate, free: Candidate) -> Chain:
+    def ranks(self, parent: Candidate, free: Candidate) -> SearchPath:
         least = np.inf
         for rank in (rank for rank in RANKS if rank < self.d):
             result = yield self.held_to(rank, parent)
@@ -131,12 +137,12 @@ class Search:
                 return
             least = min(least, result.loss)
 
-    def through(self, parent: Candidate, ranks: Iterable[int]) -> Chain:
+    def through(self, parent: Candidate, ranks: Iterable[int]) -> SearchPath:
         for rank in ranks:
             parent = yield self.held_to(rank, parent)
 
-    def refine(self, parent: Candidate) -> list[Chain]:
-        s, held = parent.setting, parent.setting.rank < ANY_RANK
+    def refine(self, parent: Candidate) -> list[SearchPath]:
+        s, held = parent.hyper, parent.hyper.rank < ANY_RANK
         s = replace(s, depth=HELD_DEPTH) if held else s
         # Smoother units need larger weights for the same function, so they start at a lower alpha.
         settings = [
@@ -145,33 +151,33 @@ class Search:
             if held or t != s.softness
         ]
         return [
-            self.descend(parent, s, 0 if held else SHAKE, self.effort.patience)
-            for s in dict.fromkeys(map(self.options.pinned, settings))
+            self.alpha_path(parent, s, 0 if held else SHAKE, self.effort.patience)
+            for s in dict.fromkeys(map(self.options.constrain, settings))
         ]
 
-    def polish(self) -> list[Chain]:
+    def polish(self) -> list[SearchPath]:
         best = self.best()
-        s = best.setting
+        s = best.hyper
         further = replace(s, alpha=s.alpha / self.effort.alpha_step)
         if s.softness > 1:
             further = replace(further, softness=SOFTNESS_STEP * s.softness)
         elif s.softness < 1 and s.rank < ANY_RANK:
             further = replace(s, softness=0.0, alpha=max(s.alpha, REHEAT * best.loss))
-        chains = [self.descend(best, further, best.stage.shake, 1)]
+        paths = [self.alpha_path(best, further, best.stage.perturbation, 1)]
         # True kinks cost several times as much to fit, so other ranks are not tried on them.
         if s.rank < self.d and (s.softness or self.options.smoothness == 0):
-            chains.append(self.widen(best))
+            paths.append(self.widen(best))
             if s.rank > 1 and self.options.rank is None:
-                chains.append(self.descend(best, replace(s, rank=s.rank - 1), 0, 1))
-        return chains
+                paths.append(self.alpha_path(best, replace(s, rank=s.rank - 1), 0, 1))
+        return paths
 
-    def widen(self, best: Candidate) -> Chain:
+    def widen(self, best: Candidate) -> SearchPath:
         """Grow a direction, then drop the weakest again: a way out of a wrong subspace too."""
-        s, steps = best.setting, self.effort.steps
+        s, steps = best.hyper, self.effort.steps
         wider = replace(s, rank=s.rank + 1)
         grown = yield Stage(wider, self.width, 2 * steps, SHAKE, widen=True), best
         if grown.loss < best.loss and self.options.rank is None:
-            yield from self.descend(grown, wider, 0, 1)
+            yield from self.alpha_path(grown, wider, 0, 1)
         yield Stage(s, self.width, steps), grown
 
     def promising(self, loss: float, least: float) -> bool:
@@ -179,37 +185,39 @@ class Search:
         hope = loss * (loss / least) ** HORIZON if least else loss
         return loss < self.effort.gain * least and hope <= CLEAR * self.best().loss
 
-    def descend(
+    def alpha_path(
         self,
         parent: Candidate,
-        setting: Setting,
-        shake: float,
+        hyper: Hyperparameters,
+        perturbation: float,
         patience: int,
         least: float = np.inf,
         step: float | None = None,
-    ) -> Chain:
+    ) -> SearchPath:
         """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing."""
         if self.options.alpha is not None:
-            yield from self.approach(parent, setting, shake)
+            yield from self.approach(parent, hyper, perturbation)
             return
-        misses = 0
+        row_errors = 0
         while True:
-            setting = self.options.pinned(setting)
-            parent = yield Stage(setting, self.width, self.effort.steps, shake), parent
-            setting = replace(setting, alpha=setting.alpha / (step or self.effort.alpha_step))
-            misses = 0 if self.promising(parent.loss, least) else misses + 1
-            if misses >= patience or (parent.loss > TIE * least and not shake):
+            hyper = self.options.constrain(hyper)
+            parent = yield Stage(hyper, self.width, self.effort.steps, perturbation), parent
+            hyper = replace(hyper, alpha=hyper.alpha / (step or self.effort.alpha_step))
+            row_errors = 0 if self.promising(parent.loss, least) else row_errors + 1
+            if row_errors >= patience or (parent.loss > TIE * least and not perturbation):
                 return
             least = min(least, parent.loss)
             idle = parent.layers[0].penalty() < IDLE_PENALTY * parent.loss and not step
-            if idle or least < EXACT or not LAST_ALPHA <= setting.alpha <= 1:
+            if idle or least < EXACT or not LAST_ALPHA <= hyper.alpha <= 1:
                 return
 
-    def approach(self, parent: Candidate, setting: Setting, shake: float) -> Chain:
+    def approach(
+        self, parent: Candidate, hyper: Hyperparameters, perturbation: float
+    ) -> SearchPath:
         """Lower alpha, stage by stage, to the value that the user fixed, whatever they gain."""
         while True:
-            setting = self.options.pinned(setting)
-            parent = yield Stage(setting, self.width, self.effort.steps, shake), parent
-            if setting.alpha == self.options.alpha:
+            hyper = self.options.constrain(hyper)
+            parent = yield Stage(hyper, self.width, self.effort.steps, perturbation), parent
+            if hyper.alpha == self.options.alpha:
                 return
-            setting = replace(setting, alpha=setting.alpha / self.effort.alpha_step)
+            hyper = replace(hyper, alpha=hyper.alpha / self.effort.alpha_step)

@@ -8,15 +8,15 @@ from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.cutting import DIRECTIONS, Cutter
 from fewdim._selection.folds import Fold
+from fewdim._selection.gradient_check import gradient_disagreements
 from fewdim._selection.linear import linear_outputs
 from fewdim._selection.options import Options
-from fewdim._selection.rank import SLIGHT, fewest, ladder
-from fewdim._selection.refit import refitted
-from fewdim._selection.search import Search
-from fewdim._selection.slopes import disagreements
-from fewdim._selection.validation import HeldOut, Trials
+from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
+from fewdim._selection.rank import SLIGHT, rank_path, select_rank
+from fewdim._selection.refit import refit
+from fewdim._selection.search import HyperparameterSearch
+from fewdim._selection.validation import CrossValidator, OutOfFold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.train import Stage
@@ -33,7 +33,7 @@ class Selection:
     link: Network
     subspace: ActiveSubspace
     stage: Stage
-    held_out: HeldOut
+    out_of_fold: OutOfFold
     #: The held-out outputs at each rank from 0, and those of a linear fit.
     rank_outputs: list[Array]
     linear_outputs: Array
@@ -42,32 +42,32 @@ class Selection:
 
 
 def select(
-    everything: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
+    all_rows: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
 ) -> Selection:
-    options = replace(options, effort=options.effort.for_rows(len(everything)))
-    held_out = HeldOut(folds)
-    candidates = Search(Trials(held_out, workers, seed), options).run()
+    options = replace(options, effort=options.effort.for_rows(len(all_rows)))
+    out_of_fold = OutOfFold(folds)
+    candidates = HyperparameterSearch(CrossValidator(out_of_fold, workers, seed), options).run()
     _progress.report(0.9)
-    rungs = ladder(candidates, held_out, options)
-    rank = fewest(rungs, held_out) if options.rank is None else options.rank
-    blend = rungs[rank].blend
-    network = refitted(blend, everything, len(folds[0].train), options, workers, seed)
-    stage, loss = next(iter(blend)).stage, held_out.mean_loss(rungs[rank].F)
-    if stage.setting.gates:
-        network = Cutter(network, everything).without_idle_inputs(SLIGHT * loss, max(rank, 1))
-    cutter = Cutter(network, everything, max(DIRECTIONS, len(rungs) - 1))
+    results = rank_path(candidates, out_of_fold, options)
+    rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
+    ensemble = results[rank].ensemble
+    network = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
+    stage, loss = next(iter(ensemble)).stage, out_of_fold.mean_loss(results[rank].F)
+    if stage.hyper.gates:
+        network = SubspaceProjector(network, all_rows).drop_weak_inputs(SLIGHT * loss, max(rank, 1))
+    projector = SubspaceProjector(network, all_rows, max(DIRECTIONS, len(results) - 1))
     if rank:
-        link = cutter.lean_link(rank, DEAD_UNITS * loss**0.5)
+        link = projector.prune(rank, DEAD_UNITS * loss**0.5)
     else:
-        constant = held_out.loss.best_constant(everything.shares @ everything.Y)
+        constant = out_of_fold.loss.best_constant(all_rows.normalized_weights @ all_rows.Y)
         link = Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)
     return Selection(
         rank,
         link,
-        cutter.subspace,
+        projector.subspace,
         stage,
-        held_out,
-        [rung.F for rung in rungs],
+        out_of_fold,
+        [result.F for result in results],
         np.concatenate([linear_outputs(fold) for fold in folds]),
-        {} if everything.table.G is None else disagreements(candidates, held_out),
+        {} if all_rows.dataset.G is None else gradient_disagreements(candidates, out_of_fold),
     )

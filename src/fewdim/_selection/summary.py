@@ -14,7 +14,7 @@ from fewdim._solvers.problem import Sample
 ACTIVITY_ROWS = 4000
 
 
-def summarised(
+def summarize(
     selection: Selection,
     sample: Sample,
     scale: Array,
@@ -23,13 +23,16 @@ def summarised(
     given: tuple[str, ...],
 ) -> NumericModel:
     """Take a selection back to the user's units. `y_mean` is 0-d for a flat y."""
-    held_out, link, table = selection.held_out, selection.link, sample.table
+    out_of_fold, link, dataset = selection.out_of_fold, selection.link, sample.dataset
     loadings = np.ascontiguousarray(selection.subspace.basis[:, : selection.rank].T)
     F = selection.rank_outputs[selection.rank]
-    classes = isinstance(table.loss, Deviance)
+    classes = isinstance(dataset.loss, Deviance)
 
-    few = sample.thinned(ACTIVITY_ROWS)
-    G = link.gradient(table.inputs(few.rows) @ loadings.T) * np.sqrt(few.shares)[:, None, None]
+    subset = sample.subsample(ACTIVITY_ROWS)
+    G = (
+        link.gradient(dataset.inputs(subset.rows) @ loadings.T)
+        * np.sqrt(subset.normalized_weights)[:, None, None]
+    )
     if classes and G.shape[1] > 1:  # a change in all logits alike changes no probability
         G -= G.mean(axis=1, keepdims=True)
     activity = np.square(np.linalg.qr(G.swapaxes(0, 1), mode="r") @ loadings).sum(axis=1)
@@ -38,8 +41,8 @@ def summarised(
     inputs: list[Array] = []
     rows = np.sort(sample.rows)  # a large table is read much faster in its own order
     for block in row_blocks(len(rows), len(scale)):
-        X = table.X[rows[block]]
-        Z = (X - table.mean) @ (loadings / scale).T
+        X = dataset.X[rows[block]]
+        Z = (X - dataset.mean) @ (loadings / scale).T
         indices += [Z.min(axis=0), Z.max(axis=0)]
         inputs = [
             np.min([X.min(axis=0), *inputs], axis=0),
@@ -48,11 +51,11 @@ def summarised(
 
     a, c = link.a * y_scale, link.c * y_scale + y_mean
     a, c = a.reshape(len(a), *y_mean.shape), c.reshape(y_mean.shape)
-    constant = held_out.losses(selection.rank_outputs[0])
-    gains = (constant - held_out.losses(F)) / (held_out.shares @ constant or 1.0)
-    setting, subspace = selection.stage.setting, selection.subspace
+    constant = out_of_fold.losses(selection.rank_outputs[0])
+    gains = (constant - out_of_fold.losses(F)) / (out_of_fold.normalized_weights @ constant or 1.0)
+    hyper, subspace = selection.stage.hyper, selection.subspace
     return NumericModel(
-        mean=table.mean,
+        mean=dataset.mean,
         scale=scale,
         loadings=loadings,
         link=Network(link.W, link.b, a, c, softness=link.softness),
@@ -63,24 +66,24 @@ def summarised(
         index_range=np.array([np.min(indices, axis=0), np.max(indices, axis=0)]),
         input_range=np.array(inputs, dtype=np.float64),
         activity=activity,
-        rank_scores=np.array([held_out.score(F) for F in selection.rank_outputs]),
+        rank_scores=np.array([out_of_fold.score(F) for F in selection.rank_outputs]),
         rank_scores_se=np.array(
-            [held_out.standard_error(held_out.misses(F)) for F in selection.rank_outputs]
+            [out_of_fold.standard_error(out_of_fold.row_errors(F)) for F in selection.rank_outputs]
         ),
-        output_scores=np.array([held_out.score(F)]) if classes else held_out.output_scores(F),
-        linear_score=held_out.score(selection.linear_outputs),
-        loss_gain=float(held_out.shares @ gains),
-        loss_gain_se=held_out.standard_error(gains),
-        errors=np.empty((0, 0)) if classes else np.abs(F - held_out.Y) * y_scale,
-        error_shares=np.empty(0) if classes else held_out.shares,
+        output_scores=np.array([out_of_fold.score(F)]) if classes else out_of_fold.output_scores(F),
+        linear_score=out_of_fold.score(selection.linear_outputs),
+        loss_gain=float(out_of_fold.normalized_weights @ gains),
+        loss_gain_se=out_of_fold.standard_error(gains),
+        errors=np.empty((0, 0)) if classes else np.abs(F - out_of_fold.Y) * y_scale,
+        error_shares=np.empty(0) if classes else out_of_fold.normalized_weights,
         n_distinct_rows=len(sample),
         given=given,
         best_params={
             "rank": selection.rank,
-            "depth": setting.depth,
-            "alpha": float(setting.alpha),
+            "depth": hyper.depth,
+            "alpha": float(hyper.alpha),
             "width": selection.stage.width,
-            "smoothness": float(setting.softness),
-            "sparse": bool(setting.gates),
+            "smoothness": float(hyper.softness),
+            "sparse": bool(hyper.gates),
         },
     )

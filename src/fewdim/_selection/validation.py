@@ -12,7 +12,7 @@ from fewdim._selection.folds import Fold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import Deviance, class_of
-from fewdim._solvers.problem import Setting
+from fewdim._solvers.problem import Hyperparameters
 from fewdim._solvers.train import Job, Stage
 
 
@@ -26,26 +26,28 @@ class Candidate:
     loss: float
 
     @property
-    def setting(self) -> Setting:
-        return self.stage.setting
+    def hyper(self) -> Hyperparameters:
+        return self.stage.hyper
 
 
 #: A line of search. It asks for a stage from a parent, or from scratch, and is sent the result.
-Chain: TypeAlias = Generator[tuple[Stage, Candidate | None], Candidate, None]
+SearchPath: TypeAlias = Generator[tuple[Stage, Candidate | None], Candidate, None]
 
 
-class HeldOut:
+class OutOfFold:
     """The held-out rows of all the folds, one fold after another."""
 
     def __init__(self, folds: list[Fold]) -> None:
         self.folds = folds
-        self.loss = folds[0].test.table.loss
+        self.loss = folds[0].test.dataset.loss
         self.Y = np.concatenate([fold.test.Y for fold in folds])
         weights = np.concatenate([fold.test.weights for fold in folds])
-        self.shares = weights / weights.sum()
-        bundles = np.concatenate([fold.bundles for fold in folds])
-        self.bundles = np.unique(bundles, return_inverse=True)[1]
-        self.variance = self.shares @ np.square(self.Y - self.shares @ self.Y)
+        self.normalized_weights = weights / weights.sum()
+        clusters = np.concatenate([fold.clusters for fold in folds])
+        self.clusters = np.unique(clusters, return_inverse=True)[1]
+        self.variance = self.normalized_weights @ np.square(
+            self.Y - self.normalized_weights @ self.Y
+        )
         self.varies = np.ptp(self.Y, axis=0) > 0
 
     def outputs(self, networks: list[Network]) -> Array:
@@ -57,14 +59,14 @@ class HeldOut:
         return self.loss.value(F, self.Y)
 
     def mean_loss(self, F: Array) -> float:
-        return float(self.shares @ self.losses(F))
+        return float(self.normalized_weights @ self.losses(F))
 
     def output_scores(self, F: Array) -> Array:
         """R² for each output; 0 for one that is constant."""
-        error = self.shares @ np.square(F - self.Y)
+        error = self.normalized_weights @ np.square(F - self.Y)
         return np.asarray(1 - np.divide(error, self.variance, out=error * 0 + 1, where=self.varies))
 
-    def misses(self, F: Array) -> Array:
+    def row_errors(self, F: Array) -> Array:
         """Each row's share of ``1 - score``, where the score is the accuracy or the mean R²."""
         if isinstance(self.loss, Deviance):
             return np.asarray(class_of(F) != class_of(self.Y - 0.5), dtype=np.float64)
@@ -75,37 +77,37 @@ class HeldOut:
         )
 
     def score(self, F: Array) -> float:
-        return float(self.shares @ (1 - self.misses(F)))
+        return float(self.normalized_weights @ (1 - self.row_errors(F)))
 
     def standard_error(self, values: Array) -> float:
         """Of the weighted mean of one value a row, where only bundles are independent."""
-        terms = self.shares * (values - self.shares @ values)
-        return float(np.linalg.norm(np.bincount(self.bundles, terms)))
+        terms = self.normalized_weights * (values - self.normalized_weights @ values)
+        return float(np.linalg.norm(np.bincount(self.clusters, terms)))
 
 
-class Trials:
+class CrossValidator:
     """Runs chains side by side, and keeps every candidate that they give.
 
     A fold's network only ever starts from the same fold's, so it never sees its held-out rows.
     """
 
-    def __init__(self, held_out: HeldOut, workers: Workers, seed: int) -> None:
-        self.held_out, self.workers, self.seed = held_out, workers, seed
+    def __init__(self, out_of_fold: OutOfFold, workers: Workers, seed: int) -> None:
+        self.out_of_fold, self.workers, self.seed = out_of_fold, workers, seed
         self.candidates: list[Candidate] = []
 
-    def run(self, chains: list[Chain]) -> None:
-        asked = [(chain, request) for chain in chains if (request := next(chain, None))]
+    def run(self, paths: list[SearchPath]) -> None:
+        asked = [(path, request) for path in paths if (request := next(path, None))]
         while asked:
             results = self.round([request for _, request in asked])
             answered, asked = zip(asked, results, strict=True), []
-            for (chain, _), candidate in answered:
+            for (path, _), candidate in answered:
                 try:
-                    asked.append((chain, chain.send(candidate)))
+                    asked.append((path, path.send(candidate)))
                 except StopIteration:
                     continue
 
     def round(self, requests: list[tuple[Stage, Candidate | None]]) -> list[Candidate]:
-        folds = self.held_out.folds
+        folds = self.out_of_fold.folds
         jobs = [
             Job(stage, parent.layers[k] if parent else None, fold.train, (self.seed, number, k))
             for number, (stage, parent) in enumerate(requests, len(self.candidates))
@@ -115,7 +117,7 @@ class Trials:
         results = []
         for stage, _ in requests:
             layers = [next(trained) for _ in folds]
-            F = self.held_out.outputs([replace(one).network() for one in layers])
-            results.append(Candidate(stage, layers, F, self.held_out.mean_loss(F)))
+            F = self.out_of_fold.outputs([replace(one).network() for one in layers])
+            results.append(Candidate(stage, layers, F, self.out_of_fold.mean_loss(F)))
         self.candidates += results
         return results

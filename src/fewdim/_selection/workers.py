@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.layers import Layers
-from fewdim._solvers.problem import Sample, Table
+from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.train import Job, train, train_together
 
 LARGE_BLOCK = 2**24
@@ -24,24 +24,24 @@ Workers: TypeAlias = Callable[[list[Job]], list[Layers]]
 
 
 @contextmanager
-def hired(n_jobs: int | None, device: str, table: Table) -> Iterator[Workers]:
-    """Workers that are sent `table` once. Jobs on any other table, too large to send, run here."""
+def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[Workers]:
+    """Workers that are sent `dataset` once. Jobs on any other table, too large to send, run here."""
     with one_thread():
         if device != "cpu":
             yield partial(train_together, device=TorchDevice(device))
             return
         with Parallel(n_jobs, batch_size=1) as parallel:
-            shared = sent_once(table)
+            shared = sent_once(dataset)
 
             def run(jobs: list[Job]) -> list[Layers]:
-                if jobs[0].sample.table is not table:
+                if jobs[0].sample.dataset is not dataset:
                     return list(map(train, jobs))
                 # Jobs are short, so each worker gets one task. Neighbours are folds of one setting,
                 # so dealing them out in turn evens the load.
-                hands = min(max(effective_n_jobs(n_jobs), 1), len(jobs))
-                parcels = [_Parcel(jobs[k::hands]) for k in range(hands)]
-                results = parallel(delayed(_train)(shared, parcel) for parcel in parcels)
-                return [results[k % hands][k // hands] for k in range(len(jobs))]
+                n_workers = min(max(effective_n_jobs(n_jobs), 1), len(jobs))
+                batches = [JobBatch(jobs[k::n_workers]) for k in range(n_workers)]
+                results = parallel(delayed(_train)(shared, batch) for batch in batches)
+                return [results[k % n_workers][k // n_workers] for k in range(len(jobs))]
 
             yield run
 
@@ -72,7 +72,7 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-class _Parcel:
+class JobBatch:
     """Jobs without their table. Layers travel as copies, which have no cached products."""
 
     def __init__(self, jobs: list[Job]) -> None:
@@ -87,16 +87,16 @@ class _Parcel:
             for job in jobs
         ]
 
-    def jobs(self, table: Table) -> list[Job]:
+    def jobs(self, dataset: Dataset) -> list[Job]:
         return [
-            Job(stage, start, Sample(table, rows, weights), seed)
+            Job(stage, start, Sample(dataset, rows, weights), seed)
             for stage, start, rows, weights, seed in self._parts
         ]
 
 
-def _train(shared: Any, parcel: _Parcel) -> list[Layers]:
+def _train(shared: Any, batch: JobBatch) -> list[Layers]:
     with one_thread():
-        return [replace(train(job)) for job in parcel.jobs(received(shared))]
+        return [replace(train(job)) for job in batch.jobs(received(shared))]
 
 
 def _same(data: Any) -> Any:

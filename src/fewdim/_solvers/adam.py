@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fewdim._solvers.backprop import (
-    Rows,
+    Batch,
     Weights,
     flattened,
     loss_gradient,
@@ -46,7 +46,7 @@ def adam(
 
     The rate is annealed to zero. Each network's result does not depend on the others in its batch.
     """
-    xp, loss = device.xp, samples[0].table.loss
+    xp, loss = device.xp, samples[0].dataset.loss
     weights, constants = packed(batch, device.put)
     flat = flattened(weights, xp)
     weights = shaped(flat, weights)
@@ -57,8 +57,8 @@ def adam(
     rates = flattened(ones, xp)
 
     mean, square = xp.zeros_like(flat), xp.zeros_like(flat)
-    with_slopes = any(layers.setting.slope_weight for layers in batch)
-    for step, rows in enumerate(_batches(samples, rngs, steps, with_slopes, device), 1):
+    with_gradients = any(layers.hyper.gradient_weight for layers in batch)
+    for step, rows in enumerate(_batches(samples, rngs, steps, with_gradients, device), 1):
         gradient = (
             flattened(loss_gradient(weights, constants, rows, loss, xp)[2], xp) + decays * flat
         )
@@ -79,22 +79,22 @@ def _batches(
     samples: list[Sample],
     rngs: list[np.random.Generator],
     steps: int,
-    with_slopes: bool,
+    with_gradients: bool,
     device: Device,
-) -> Iterator[Rows]:
+) -> Iterator[Batch]:
     """Each step's rows: all those of a small sample, or BATCH of a large one, epoch by epoch."""
-    table, size = samples[0].table, min(BATCH, max(map(len, samples)))
+    dataset, size = samples[0].dataset, min(BATCH, max(map(len, samples)))
     rows = np.zeros((steps, len(samples), size), dtype=np.intp)
-    shares = np.zeros((*rows.shape, 1), dtype=np.float32)
+    normalized_weights = np.zeros((*rows.shape, 1), dtype=np.float32)
     for k, (sample, rng) in enumerate(zip(samples, rngs, strict=True)):
         n, taken = len(sample), min(size, len(sample))
         epochs = [rng.permutation(n) for _ in range(math.ceil(steps * taken / n))]
         picks = np.concatenate(epochs)[: steps * taken].reshape(steps, taken)
         rows[:, k, :taken] = sample.rows[picks]
-        shares[:, k, :taken, 0] = sample.shares[picks] * (n / taken)
+        normalized_weights[:, k, :taken, 0] = sample.normalized_weights[picks] * (n / taken)
     slopes = []
-    if with_slopes and table.G is not None:
-        slopes = [device.put(np.nan_to_num(table.G)), device.put(np.isfinite(table.G))]
-    for drawn, weights in zip(device.put_rows(rows), device.put(shares), strict=True):
-        batch = Rows(*device.draw(table, drawn), weights, *(part[drawn] for part in slopes))
-        yield batch._replace(outlier=table.slope_outlier) if slopes else batch
+    if with_gradients and dataset.G is not None:
+        slopes = [device.put(np.nan_to_num(dataset.G)), device.put(np.isfinite(dataset.G))]
+    for drawn, weights in zip(device.put_rows(rows), device.put(normalized_weights), strict=True):
+        batch = Batch(*device.draw(dataset, drawn), weights, *(part[drawn] for part in slopes))
+        yield batch._replace(outlier=dataset.gradient_outlier_scale) if slopes else batch

@@ -34,16 +34,16 @@ class Weights(NamedTuple):
     c: Any
 
 
-class Rows(NamedTuple):
+class Batch(NamedTuple):
     """X (B, n, d), Y (B, n, m) and the rows' weights (B, n, 1), which sum to 1.
 
     With gradients: G (B, n, m, d), and `known` (B, n, m, d), which is 1 where G is; and the
-    table's `slope_outlier`.
+    table's `gradient_outlier_scale`.
     """
 
     X: Any
     Y: Any
-    shares: Any
+    normalized_weights: Any
     G: Any = None
     known: Any = None
     outlier: Any = None
@@ -59,7 +59,7 @@ class Constants:
     gates: Any
     decay: Any
     softness: Any
-    slope_weight: Any
+    gradient_weight: Any
     alive: Any
 
 
@@ -76,7 +76,7 @@ def packed(batch: list[Layers], convert: Any) -> tuple[Weights, Constants]:
     def each(values: list[float]) -> Any:
         return convert(np.array(values, dtype=np.float64)[:, None, None])
 
-    settings = [layers.setting for layers in batch]
+    settings = [layers.hyper for layers in batch]
     weights = Weights(*(stack([getattr(layers, n) for layers in batch]) for n in Weights._fields))
     return weights, Constants(
         deep=batch[0].deep,
@@ -85,7 +85,7 @@ def packed(batch: list[Layers], convert: Any) -> tuple[Weights, Constants]:
         gates=each([s.gates for s in settings]),
         decay=each([s.decay for s in settings]),
         softness=each([max(s.softness, LEAST_SOFTNESS) for s in settings]),
-        slope_weight=each([s.slope_weight for s in settings]),
+        gradient_weight=each([s.gradient_weight for s in settings]),
         alive=stack([np.ones((len(layers.b), 1)) for layers in batch]),
     )
 
@@ -95,8 +95,8 @@ def unpacked(weights: Weights, batch: list[Layers]) -> list[Layers]:
     result = []
     for old, U, T, Q, g, b, a, c in zip(batch, *weights, strict=True):
         K = len(old.b)
-        V = (U * T ** (old.setting.depth - 3)) @ Q if old.deep else U
-        result.append(balanced(old.setting, V[:K], g[0], b[0, :K], a[:K], c[0]))
+        V = (U * T ** (old.hyper.depth - 3)) @ Q if old.deep else U
+        result.append(balanced(old.hyper, V[:K], g[0], b[0, :K], a[:K], c[0]))
     return result
 
 
@@ -114,26 +114,30 @@ def objective_and_gradient(layers: Layers, sample: Sample) -> tuple[float, Weigh
     convert = partial(np.asarray, dtype=np.float32 if len(sample) > SINGLE_ROWS else np.float64)
     weights, constants = packed([layers], convert)
     value, total = layers.penalty(), penalty_gradient(*packed([layers], np.asarray))
-    loss, with_slopes = sample.table.loss, bool(layers.setting.slope_weight)
+    loss, with_gradients = sample.dataset.loss, bool(layers.hyper.gradient_weight)
     for block in row_blocks(len(sample), len(layers.b)):
-        rows = as_rows(sample, block, with_slopes)
-        batch = Rows(*(convert(part) for part in rows if part is not None))
-        F, slope_error, parts = loss_gradient(weights, constants, batch, loss, np)
-        value += float(sample.shares[block] @ loss.value(F[0], rows.Y[0]) + slope_error)
+        rows = as_batch(sample, block, with_gradients)
+        batch = Batch(*(convert(part) for part in rows if part is not None))
+        F, gradient_loss, parts = loss_gradient(weights, constants, batch, loss, np)
+        value += float(
+            sample.normalized_weights[block] @ loss.value(F[0], rows.Y[0]) + gradient_loss
+        )
         total = Weights(*map(np.add, total, parts))
     return value, total
 
 
-def as_rows(sample: Sample, block: slice, with_slopes: bool) -> Rows:
+def as_batch(sample: Sample, block: slice, with_gradients: bool) -> Batch:
     """Part of a sample as a batch of one."""
-    table, rows = sample.table, sample.rows[block][None]
-    values = Rows(table.inputs(rows), table.Y[rows], sample.shares[None, block, None])
-    if table.G is None or not with_slopes:
+    dataset, rows = sample.dataset, sample.rows[block][None]
+    values = Batch(
+        dataset.inputs(rows), dataset.Y[rows], sample.normalized_weights[None, block, None]
+    )
+    if dataset.G is None or not with_gradients:
         return values
     return values._replace(
-        G=np.nan_to_num(table.G[rows]),
-        known=np.isfinite(table.G[rows]),
-        outlier=table.slope_outlier,
+        G=np.nan_to_num(dataset.G[rows]),
+        known=np.isfinite(dataset.G[rows]),
+        outlier=dataset.gradient_outlier_scale,
     )
 
 
@@ -144,7 +148,7 @@ def penalty_gradient(w: Weights, k: Constants) -> Weights:
 
 
 def loss_gradient(
-    w: Weights, k: Constants, rows: Rows, loss: Loss, xp: ModuleType
+    w: Weights, k: Constants, rows: Batch, loss: Loss, xp: ModuleType
 ) -> tuple[Any, Any, Weights]:
     """The outputs, the slopes' term, and half the gradient of the terms for values and slopes.
 
@@ -164,18 +168,21 @@ def loss_gradient(
     H = (z + root) * 0.5
     slope = H / root
     F = H @ w.a + w.c
-    d_F = -rows.shares * loss.residual(F, rows.Y, xp)
+    d_F = -rows.normalized_weights * loss.residual(F, rows.Y, xp)
     d_a = H.mT @ d_F
     d_z = (d_F * w.a.mT if w.a.shape[-1] == 1 else d_F @ w.a.mT) * slope
 
-    d_W, slope_error = None, 0.0
+    d_W, gradient_loss = None, 0.0
     if rows.G is not None:
         W = second @ first_gated if second is not None else first_gated
         paths = slope[:, :, None, :] * w.a.mT[:, None]  # (B, n, m, K): df_o / dz_k
         flat = paths.reshape(len(W), -1, W.shape[1])
         error = ((flat @ W).reshape(rows.G.shape) - rows.G) * rows.known
-        weight, size = k.slope_weight * rows.shares, (error * error).sum(-1).sum(-1)[..., None]
-        slope_error = (weight * rows.outlier * xp.log1p(size / rows.outlier)).sum()
+        weight, size = (
+            k.gradient_weight * rows.normalized_weights,
+            (error * error).sum(-1).sum(-1)[..., None],
+        )
+        gradient_loss = (weight * rows.outlier * xp.log1p(size / rows.outlier)).sum()
         miss = error * (weight / (1 + size / rows.outlier))[..., None]
         miss = miss.reshape(len(W), -1, W.shape[2])
         d_W = flat.mT @ miss
@@ -195,7 +202,7 @@ def loss_gradient(
         d_U, d_T, d_Q = d_first * through, w.T, w.Q  # T and Q are empty
     d_g = (d_first * first).sum(1)[:, None] * _power_rule(w.g, k.gates) if k.gated else 0 * w.g
     d_b, d_c = d_z.sum(1)[:, None], d_F.sum(1)[:, None]
-    return F, slope_error, Weights(d_U, d_T, d_Q, d_g, d_b, d_a * k.alive, d_c)
+    return F, gradient_loss, Weights(d_U, d_T, d_Q, d_g, d_b, d_a * k.alive, d_c)
 
 
 def _power_rule(x: Any, power: Any) -> Any:

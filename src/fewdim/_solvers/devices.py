@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._solvers.problem import Table
+from fewdim._solvers.problem import Dataset
 
 
 class Device:
@@ -23,10 +23,10 @@ class Device:
     def get(self, array: Any) -> Array:
         return np.asarray(array, dtype=np.float64)
 
-    def draw(self, table: Table, rows: Any) -> tuple[Any, Any]:
+    def draw(self, dataset: Dataset, rows: Any) -> tuple[Any, Any]:
         """The scaled inputs and the targets of these rows."""
-        X = table.inputs(rows) if table.single is None else table.single[rows]
-        return self.put(X), self.put(table.Y[rows])
+        X = dataset.inputs(rows) if dataset.float32_inputs is None else dataset.float32_inputs[rows]
+        return self.put(X), self.put(dataset.Y[rows])
 
 
 class TorchDevice(Device):
@@ -42,7 +42,7 @@ class TorchDevice(Device):
         if name == "cuda" and not torch.cuda.is_available():
             raise ValueError('device="cuda" needs a GPU, but PyTorch finds none. Use device="cpu".')
         self.xp, self.name = torch, name
-        self._held: tuple[Table, Any, Any] | None = None
+        self._held: tuple[Dataset, Any, Any] | None = None
 
     def put(self, array: Array) -> Any:
         return self.xp.tensor(super().put(array), device=self.name)
@@ -53,11 +53,11 @@ class TorchDevice(Device):
     def get(self, array: Any) -> Array:
         return super().get(array.cpu().numpy())
 
-    def draw(self, table: Table, rows: Any) -> tuple[Any, Any]:
-        if self._held is None or self._held[0] is not table:
-            X = self.xp.empty(table.X.shape, dtype=self.xp.float32, device=self.name)
+    def draw(self, dataset: Dataset, rows: Any) -> tuple[Any, Any]:
+        if self._held is None or self._held[0] is not dataset:
+            X = self.xp.empty(dataset.X.shape, dtype=self.xp.float32, device=self.name)
             for block in row_blocks(*X.shape):
-                X[block] = self.put(table.inputs(block))
-            self._held = table, X, self.put(table.Y)
+                X[block] = self.put(dataset.inputs(block))
+            self._held = dataset, X, self.put(dataset.Y)
         _, X, Y = self._held
         return X[rows], Y[rows]

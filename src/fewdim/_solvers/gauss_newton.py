@@ -56,10 +56,12 @@ def gauss_newton(
 
     With `curvature_rows`, J^T J is estimated from that many rows. The gradient is still exact.
     """
-    few = sample.thinned(curvature_rows or len(sample))
+    subset = sample.subsample(curvature_rows or len(sample))
 
     def at(layers: Layers) -> _Exact | _Sketched:
-        return _Exact.at(layers, sample) if few is sample else _Sketched.at(layers, sample, few)
+        return (
+            _Exact.at(layers, sample) if subset is sample else _Sketched.at(layers, sample, subset)
+        )
 
     point, slow_steps = at(layers), 0
     damping = FIRST_DAMPING * point.objective
@@ -70,7 +72,7 @@ def gauss_newton(
             if (tried := step(damping)) and (moved := at(tried)).objective < point.objective:
                 damping /= 1 if trial else DAMPING_DOWN
                 break
-            damping = DAMPING_UP * damping + layers.setting.decay / DAMPING_UP
+            damping = DAMPING_UP * damping + layers.hyper.decay / DAMPING_UP
         else:
             return Result(point.layers, point.objective, "converged")
         slow_steps = slow_steps + 1 if moved.objective > (1 - tolerance) * point.objective else 0
@@ -95,24 +97,24 @@ class _Exact:
     def at(cls, layers: Layers, sample: Sample, solve_output: bool = True) -> "_Exact":
         z = sample.X @ layers.W.T
         z += layers.b
-        H, root = units(z, layers.setting.softness)
-        loss = sample.table.loss
+        H, root = units(z, layers.hyper.softness)
+        loss = sample.dataset.loss
         if solve_output and isinstance(loss, Squared):
             layers = _with_best_output(layers, H, sample)
         F = H @ layers.a + layers.c
-        objective = float(sample.shares @ loss.value(F, sample.Y)) + layers.penalty()
+        objective = float(sample.normalized_weights @ loss.value(F, sample.Y)) + layers.penalty()
         return cls(layers, objective, sample, H, root, F)
 
     def linearised(self) -> tuple[Jacobian, Array]:
         """J and r, with each row scaled by the root of its weight and of the loss's curvature."""
-        sample, loss = self.sample, self.sample.table.loss
+        sample, loss = self.sample, self.sample.dataset.loss
         curvature = loss.curvature(self.F)
-        scale = np.sqrt(sample.shares[:, None] * curvature)
+        scale = np.sqrt(sample.normalized_weights[:, None] * curvature)
         residual = scale * loss.residual(self.F, sample.Y) / curvature
         return Jacobian(self.layers, sample.X, self.H, self.H / self.root, scale), residual.ravel()
 
     def stepper(self, least_damping: float) -> Stepper:
-        decay, (jacobian, residual) = self.layers.setting.decay, self.linearised()
+        decay, (jacobian, residual) = self.layers.hyper.decay, self.linearised()
         solve, pull = jacobian.ridge_solver(decay + least_damping), jacobian.times(jacobian.decayed)
 
         def step(damping: float) -> Layers | None:
@@ -130,17 +132,17 @@ class _Sketched:
 
     layers: Layers
     objective: float
-    few: Sample
+    subset: Sample
     gradient: Weights
 
     @classmethod
-    def at(cls, layers: Layers, sample: Sample, few: Sample) -> "_Sketched":
+    def at(cls, layers: Layers, sample: Sample, subset: Sample) -> "_Sketched":
         objective, gradient = objective_and_gradient(layers, sample)
-        return cls(layers, objective, few, gradient)
+        return cls(layers, objective, subset, gradient)
 
     def stepper(self, least_damping: float) -> Stepper:
-        decay = self.layers.setting.decay
-        jacobian, _ = _Exact.at(self.layers, self.few, solve_output=False).linearised()
+        decay = self.layers.hyper.decay
+        jacobian, _ = _Exact.at(self.layers, self.subset, solve_output=False).linearised()
         solve = jacobian.normal_solver(decay + least_damping)
         descent = -jacobian.flat_gradient(self.gradient)
 
@@ -153,10 +155,14 @@ class _Sketched:
 
 def _with_best_output(layers: Layers, H: Array, sample: Sample) -> Layers:
     """Ridge regression of Y on the units, with a free constant."""
-    mean = sample.shares @ H
+    mean = sample.normalized_weights @ H
     centred = H - mean
-    weighted = centred.T * sample.shares
+    weighted = centred.T * sample.normalized_weights
     gram = weighted @ centred
-    gram.flat[:: len(gram) + 1] += layers.setting.decay + JITTER * gram.trace()
+    gram.flat[:: len(gram) + 1] += layers.hyper.decay + JITTER * gram.trace()
     _, a, failed = lapack.dposv(gram, weighted @ sample.Y)
-    return layers if failed else replace(layers, a=a, c=sample.shares @ sample.Y - mean @ a)
+    return (
+        layers
+        if failed
+        else replace(layers, a=a, c=sample.normalized_weights @ sample.Y - mean @ a)
+    )

@@ -33,7 +33,7 @@ class Jacobian:
 
     def __init__(self, layers: Layers, X: Array, H: Array, slope: Array, scale: Array) -> None:
         self.layers = layers
-        (n, K), outputs, m = H.shape, scale.shape[1], layers.setting.gates
+        (n, K), outputs, m = H.shape, scale.shape[1], layers.hyper.gates
         by_output = scale[:, :, None] * np.eye(outputs)
         # df/dz, the derivative in each unit's input.
         D = (slope[:, None, :] * (scale[:, :, None] * layers.a.T)).reshape(-1, K)
@@ -62,12 +62,12 @@ class Jacobian:
     def moved(self, step: Array) -> Layers:
         """The layers after a flat `step`, balanced again."""
         old = self.layers
-        m = old.setting.gates
+        m = old.hyper.gates
         shapes = [old.a.shape, old.c.shape, old.b.shape, old.g.shape if m else (0,)]
         a, c, b, g, U, Q = split(step, [*shapes, old.U.shape, old.Q.shape])
         V = ((old.U + U) * old.middle) @ (old.Q + Q) if old.deep else old.U + U
         g = old.g + g / m**0.5 if m else old.g
-        return balanced(old.setting, V, g, old.b + b, old.a + a, old.c + BIAS_GAIN * c)
+        return balanced(old.hyper, V, g, old.b + b, old.a + a, old.c + BIAS_GAIN * c)
 
     def times(self, step: Array) -> Array:
         """``J step``."""
@@ -85,7 +85,7 @@ class Jacobian:
 
     def flat_gradient(self, parts: Weights) -> Array:
         """A gradient in the layers' weights, as one in the flat vector."""
-        m = self.layers.setting.gates
+        m = self.layers.hyper.gates
         gates = [parts.g / m**0.5] if m else []
         ordered = [parts.a, BIAS_GAIN * parts.c, parts.b, *gates, parts.U, parts.Q]
         return np.concatenate([part.ravel() for part in ordered])

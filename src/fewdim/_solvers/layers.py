@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._solvers.problem import Setting
+from fewdim._solvers.problem import Hyperparameters
 
 # A direction this much weaker than the first is on its way to zero, and is dropped.
 DEAD_DIRECTION = 1e-4
@@ -30,7 +30,7 @@ TINY = 1e-100
 class Layers:
     """The weights. At depth 2, U is V itself, and T and Q are empty."""
 
-    setting: Setting
+    hyper: Hyperparameters
     U: Array
     T: Array
     Q: Array
@@ -41,12 +41,12 @@ class Layers:
 
     @property
     def deep(self) -> bool:
-        return self.setting.depth > 2
+        return self.hyper.depth > 2
 
     @property
     def middle(self) -> Array:
         """The diagonal of the middle layers' product."""
-        return np.asarray(self.T ** (self.setting.depth - 3))
+        return np.asarray(self.T ** (self.hyper.depth - 3))
 
     @cached_property
     def V(self) -> Array:
@@ -54,7 +54,7 @@ class Layers:
 
     @cached_property
     def W(self) -> Array:
-        return np.asarray(self.V * self.g**self.setting.gates) if self.setting.gates else self.V
+        return np.asarray(self.V * self.g**self.hyper.gates) if self.hyper.gates else self.V
 
     @property
     def rank(self) -> int:
@@ -62,36 +62,36 @@ class Layers:
 
     def penalty(self) -> float:
         """``alpha C``: the decay times the sum of squared weights over all the literal layers."""
-        s = self.setting
+        s = self.hyper
         squares = np.vdot(self.a, self.a) + np.vdot(self.U, self.U) + np.vdot(self.Q, self.Q)
         squares += (s.depth - 3) * (self.T @ self.T) + s.gates * (self.g @ self.g)
         return s.decay * float(squares)
 
     def network(self) -> Network:
-        return Network(self.W, self.b, self.a, self.c, softness=self.setting.softness)
+        return Network(self.W, self.b, self.a, self.c, softness=self.hyper.softness)
 
-    def under(self, setting: Setting) -> "Layers":
+    def reparametrized(self, hyper: Hyperparameters) -> "Layers":
         """The same function, but for its softness and rank, in the layers of another setting."""
-        if setting.gates == self.setting.gates:
-            return balanced(setting, self.V, self.g, self.b, self.a, self.c)
-        g = (np.linalg.norm(self.W, axis=0) + TINY) ** (1 / (setting.gates + 1))
-        return balanced(setting, self.W / g**setting.gates, g, self.b, self.a, self.c)
+        if hyper.gates == self.hyper.gates:
+            return balanced(hyper, self.V, self.g, self.b, self.a, self.c)
+        g = (np.linalg.norm(self.W, axis=0) + TINY) ** (1 / (hyper.gates + 1))
+        return balanced(hyper, self.W / g**hyper.gates, g, self.b, self.a, self.c)
 
 
-def balanced(setting: Setting, V: Array, g: Array, b: Array, a: Array, c: Array) -> Layers:
+def balanced(hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: Array) -> Layers:
     """Layers for the product V (K, d), with their sum of squares lowered at no change of f."""
-    if setting.depth == 2:
+    if hyper.depth == 2:
         U, T, Q = V, np.empty(0), np.empty((0, V.shape[1]))
     else:
-        U, T, Q = _balanced_factors(V, setting.depth, setting.rank)
-    if m := setting.gates:
+        U, T, Q = _balanced_factors(V, hyper.depth, hyper.rank)
+    if m := hyper.gates:
         # Least |first_j|^2 / h^(2m) + m g_j^2 h^2, for the layer next to the gates.
-        first = U if setting.depth == 2 else Q
+        first = U if hyper.depth == 2 else Q
         h = _ratio((first * first).sum(axis=0), g * g) ** (1 / (2 * m + 2))
         g = g * h
-        U, Q = (U / h**m, Q) if setting.depth == 2 else (U, Q / h**m)
-    layers = Layers(setting, U, T, Q, g, b, a, c)
-    if setting.softness:
+        U, Q = (U / h**m, Q) if hyper.depth == 2 else (U, Q / h**m)
+    layers = Layers(hyper, U, T, Q, g, b, a, c)
+    if hyper.softness:
         return layers
     # A ReLU unit keeps its values when its input weights grow by what its output weights shrink.
     h = _ratio((a * a).sum(axis=1), (U * U).sum(axis=1)) ** 0.25

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from fewdim._math.arrays import Array
 from fewdim._solvers.backprop import (
     Weights,
-    as_rows,
+    as_batch,
     flattened,
     loss_gradient,
     packed,
@@ -27,14 +27,20 @@ TOLERANCE = 1e-6
 
 def lbfgs(layers: Layers, sample: Sample, steps: int) -> Layers:
     """Lower the objective, with its term for the slopes, in at most `steps` steps."""
-    table, (like, constants) = sample.table, packed([layers], np.asarray)
-    rows = as_rows(sample, slice(None), with_slopes=True)
+    dataset, (like, constants) = sample.dataset, packed([layers], np.asarray)
+    rows = as_batch(sample, slice(None), with_gradients=True)
     decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)
 
     def objective(flat: Array) -> tuple[float, Array]:
-        F, slope_error, parts = loss_gradient(shaped(flat, like), constants, rows, table.loss, np)
+        F, gradient_loss, parts = loss_gradient(
+            shaped(flat, like), constants, rows, dataset.loss, np
+        )
         pull = decays * flat
-        value = sample.shares @ table.loss.value(F[0], sample.Y) + slope_error + pull @ flat
+        value = (
+            sample.normalized_weights @ dataset.loss.value(F[0], sample.Y)
+            + gradient_loss
+            + pull @ flat
+        )
         return float(value), 2 * (flattened(parts, np) + pull)
 
     start = flattened(like, np)

@@ -12,8 +12,8 @@ import numpy as np
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import TINY, Layers, balanced, units
-from fewdim._solvers.problem import Sample, Setting
-from fewdim._solvers.screening import evidence
+from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.screening import screening_scores
 
 # The spread of a unit's input and of its bias at the start: small, with every kink in the data.
 START_SCALE, START_BIAS = 0.5, 0.35
@@ -27,22 +27,24 @@ POWER_STEPS = 15
 NEW_DIRECTION_UNITS = ((1, 0), (-1, 0), (1, 1), (-1, -1))
 
 
-def random_layers(setting: Setting, sample: Sample, width: int, rng: np.random.Generator) -> Layers:
+def random_layers(
+    hyper: Hyperparameters, sample: Sample, width: int, rng: np.random.Generator
+) -> Layers:
     """Small random weights.
 
     With two or more gates a small input weight cannot grow, so they start in proportion to the
     evidence for their inputs.
     """
-    table = sample.table
-    d, outputs = len(table.gain), table.Y.shape[1]
-    V = rng.normal(size=(width, d)) * (table.gain > 0) * START_SCALE / np.sqrt(d)
+    dataset = sample.dataset
+    d, outputs = len(dataset.inverse_scale), dataset.Y.shape[1]
+    V = rng.normal(size=(width, d)) * (dataset.inverse_scale > 0) * START_SCALE / np.sqrt(d)
     b = rng.normal(size=width) * START_BIAS
     a = rng.normal(size=(width, outputs)) * START_SCALE / np.sqrt(width)
     g = np.ones(d)
-    if setting.gates > 1:
-        scales = evidence(sample) + TINY
-        g = (scales / np.sqrt(np.mean(scales**2))) ** (1 / setting.gates)
-    return balanced(setting, V, g, b, a, np.zeros(outputs))
+    if hyper.gates > 1:
+        scales = screening_scores(sample) + TINY
+        g = (scales / np.sqrt(np.mean(scales**2))) ** (1 / hyper.gates)
+    return balanced(hyper, V, g, b, a, np.zeros(outputs))
 
 
 def without_dead_units(layers: Layers, most: int | None = None) -> Layers:
@@ -50,19 +52,19 @@ def without_dead_units(layers: Layers, most: int | None = None) -> Layers:
     size = np.linalg.norm(layers.a, axis=1) * np.linalg.norm(layers.U, axis=1)
     alive = size >= DEAD_UNIT * size.max()
     alive[np.argsort(-size)[most or len(size) :]] = False
-    c = layers.c + units(layers.b[~alive], layers.setting.softness)[0] @ layers.a[~alive]
-    return balanced(layers.setting, layers.V[alive], layers.g, layers.b[alive], layers.a[alive], c)
+    c = layers.c + units(layers.b[~alive], layers.hyper.softness)[0] @ layers.a[~alive]
+    return balanced(layers.hyper, layers.V[alive], layers.g, layers.b[alive], layers.a[alive], c)
 
 
-def shaken(layers: Layers, sample: Sample, share: float, rng: np.random.Generator) -> Layers:
+def perturb(layers: Layers, sample: Sample, share: float, rng: np.random.Generator) -> Layers:
     """Raise dead directions and gates to about `share` of the largest, by adding noise."""
-    m, g = layers.setting.gates, np.abs(layers.g)
+    m, g = layers.hyper.gates, np.abs(layers.g)
     if m:
         g = np.maximum(g, share ** (1 / (m + 1)) * g.max()) + TINY
     V = layers.W / g**m
-    noise = rng.normal(size=V.shape) * (sample.table.gain > 0) / np.sqrt(V.shape[1])
+    noise = rng.normal(size=V.shape) * (sample.dataset.inverse_scale > 0) / np.sqrt(V.shape[1])
     V += share * np.abs(V).max() * noise
-    return balanced(layers.setting, V, g, layers.b, layers.a, layers.c)
+    return balanced(layers.hyper, V, g, layers.b, layers.a, layers.c)
 
 
 def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator) -> Layers:
@@ -76,26 +78,26 @@ def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator)
     blocks = list(row_blocks(len(sample), len(layers.g)))
 
     def inputs() -> Iterator[Array]:
-        return (device.draw(sample.table, sample.rows[block])[0] for block in blocks)
+        return (device.draw(sample.dataset, sample.rows[block])[0] for block in blocks)
 
     F = np.concatenate([network.predict(X) for X in inputs()])
-    r = sample.table.loss.residual(F, sample.Y) @ rng.normal(size=outputs)
+    r = sample.dataset.loss.residual(F, sample.Y) @ rng.normal(size=outputs)
     r = np.tanh(r / (r.std() + TINY))  # large residuals would add more noise than signal
-    r = device.put(sample.shares * (r - sample.shares @ r))
+    r = device.put(sample.normalized_weights * (r - sample.normalized_weights @ r))
     known = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.rank]
-    v = rng.normal(size=len(layers.g)) * (sample.table.gain > 0)
+    v = rng.normal(size=len(layers.g)) * (sample.dataset.inverse_scale > 0)
     for _ in range(POWER_STEPS):
         single = device.put(v)
         v = np.sum([(r[b] * (X @ single)) @ X for b, X in zip(blocks, inputs(), strict=True)], 0)
         v = v - (known @ v) @ known
-        v *= (sample.table.gain > 0) / (np.linalg.norm(v) + TINY)
+        v *= (sample.dataset.inverse_scale > 0) / (np.linalg.norm(v) + TINY)
 
     sides, kinks = np.array(NEW_DIRECTION_UNITS).T
     size = np.linalg.norm(layers.W, axis=1).max()
     W, b = np.r_[layers.W, size * np.outer(sides, v)], np.r_[layers.b, -size * sides * kinks]
     a = np.r_[layers.a, np.zeros((len(sides), outputs))]
-    ungated = replace(layers.setting, gates=0)
-    return balanced(ungated, W, np.ones_like(v), b, a, layers.c).under(layers.setting)
+    ungated = replace(layers.hyper, gates=0)
+    return balanced(ungated, W, np.ones_like(v), b, a, layers.c).reparametrized(layers.hyper)
 
 
 def with_new_units(layers: Layers, sample: Sample, count: int, rng: np.random.Generator) -> Layers:
@@ -105,19 +107,19 @@ def with_new_units(layers: Layers, sample: Sample, count: int, rng: np.random.Ge
     """
     if count <= 0:
         return layers
-    sample, (K, outputs), setting = sample.thinned(POOL_ROWS), layers.a.shape, layers.setting
-    root = np.sqrt(sample.shares)[:, None]
+    sample, (K, outputs), hyper = sample.subsample(POOL_ROWS), layers.a.shape, layers.hyper
+    root = np.sqrt(sample.normalized_weights)[:, None]
     z = sample.X @ layers.W.T
-    H = units(z + layers.b, setting.softness)[0]
-    residual = root * sample.table.loss.residual(H @ layers.a + layers.c, sample.Y)
+    H = units(z + layers.b, hyper.softness)[0]
+    residual = root * sample.dataset.loss.residual(H @ layers.a + layers.c, sample.Y)
 
     mix = rng.normal(size=(POOL * count, K)) / np.sqrt(K)
     z_new = z @ mix.T
     b = -z_new[rng.integers(len(z), size=len(mix)), np.arange(len(mix))]
-    new = root * units(z_new + b, setting.softness)[0]
+    new = root * units(z_new + b, hyper.softness)[0]
     known = np.linalg.qr(root * np.c_[H, np.ones(len(H))])[0]
     new -= known @ (known.T @ new)
-    gain = np.square(new.T @ residual).sum(axis=1) / (np.square(new).sum(axis=0) + setting.decay)
+    gain = np.square(new.T @ residual).sum(axis=1) / (np.square(new).sum(axis=0) + hyper.decay)
     best = np.argsort(-gain)[:count]
     V, a = np.r_[layers.V, mix[best] @ layers.V], np.r_[layers.a, np.zeros((count, outputs))]
-    return balanced(setting, V, layers.g, np.r_[layers.b, b[best]], a, layers.c)
+    return balanced(hyper, V, layers.g, np.r_[layers.b, b[best]], a, layers.c)

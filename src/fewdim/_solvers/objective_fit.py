@@ -8,7 +8,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._solvers.gauss_newton import Result, gauss_newton
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Sample, Setting, Table
+from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.train import Job, Stage, train
 
 STARTS = 3
@@ -33,32 +33,34 @@ def minimise_objective(
     # Shifts are free, and dividing X by u and y by v divides C_L by (v / u)^(2/L): so the problem
     # is solved at unit scale, for which the solver's constants are made, with alpha to match.
     u, v = float(np.sqrt(X.var(axis=0).mean())) or 1.0, float(Y.std()) or 1.0
-    table = Table(X, X.mean(axis=0), np.full(X.shape[1], 1 / u), (Y - Y.mean()) / v, Squared())
-    sample = Sample(table, np.arange(len(X)), np.ones(len(X)))
-    setting = Setting(depth, alpha * (v / u) ** (2 / depth) / v**2, 0.0)
-    results = [_from_one_start(setting, sample, width, (seed, start)) for start in range(STARTS)]
+    dataset = Dataset(X, X.mean(axis=0), np.full(X.shape[1], 1 / u), (Y - Y.mean()) / v, Squared())
+    sample = Sample(dataset, np.arange(len(X)), np.ones(len(X)))
+    hyper = Hyperparameters(depth, alpha * (v / u) ** (2 / depth) / v**2, 0.0)
+    results = [_from_one_start(hyper, sample, width, (seed, start)) for start in range(STARTS)]
     best = min(results, key=lambda result: result.objective).layers
     W = best.W / u
-    return Network(W, best.b - W @ table.mean, v * best.a[:, 0], v * best.c[0] + Y.mean())
+    return Network(W, best.b - W @ dataset.mean, v * best.a[:, 0], v * best.c[0] + Y.mean())
 
 
-def _from_one_start(goal: Setting, sample: Sample, width: int, seed: tuple[int, ...]) -> Result:
-    setting = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
-    layers, count = train(Job(Stage(setting, width, STEPS), None, sample, seed)), 0
-    while setting.alpha > goal.alpha:
-        setting, count = (
-            replace(setting, alpha=max(setting.alpha / ALPHA_STEP, goal.alpha)),
+def _from_one_start(
+    goal: Hyperparameters, sample: Sample, width: int, seed: tuple[int, ...]
+) -> Result:
+    hyper = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
+    layers, count = train(Job(Stage(hyper, width, STEPS), None, sample, seed)), 0
+    while hyper.alpha > goal.alpha:
+        hyper, count = (
+            replace(hyper, alpha=max(hyper.alpha / ALPHA_STEP, goal.alpha)),
             count + 1,
         )
-        layers = train(Job(Stage(setting, width, STEPS, SHAKE), layers, sample, (*seed, count)))
+        layers = train(Job(Stage(hyper, width, STEPS, SHAKE), layers, sample, (*seed, count)))
 
     best = latest = gauss_newton(layers, sample, 2 * STEPS)
     while layers.deep and latest.layers.rank > 1:
-        stage = Stage(replace(setting, rank=latest.layers.rank - 1), width, STEPS)
+        stage = Stage(replace(hyper, rank=latest.layers.rank - 1), width, STEPS)
         latest = gauss_newton(train(Job(stage, latest.layers, sample, seed)), sample, STEPS)
         best = min(best, latest, key=lambda result: result.objective)
 
-    stage, finishes = Stage(replace(best.layers.setting, softness=0.0), width, 2 * STEPS), []
+    stage, finishes = Stage(replace(best.layers.hyper, softness=0.0), width, 2 * STEPS), []
     for count in range(FINISHES):
         best = gauss_newton(train(Job(stage, best.layers, sample, (*seed, count))), sample, STEPS)
         finishes.append(best)

@@ -2,7 +2,7 @@
 
 For weights w summing to 1, L = depth and m = gates, the objective is
 
-    sum_i w_i loss(f(x_i), y_i) + slope_weight sum_i w_i rho(|grad f(x_i) - G_i|^2) + alpha C,
+    sum_i w_i loss(f(x_i), y_i) + gradient_weight sum_i w_i rho(|grad f(x_i) - G_i|^2) + alpha C,
 
 where ``rho(e) = s log(1 + e / s)`` is about e until a gradient is far off, and C is the mean over
 the L + m layers of their squared weights. With m = 0 it is the poster's C_L.
@@ -26,7 +26,7 @@ SMALL_COPY, LARGEST_COPY = 2 * 10**6, 4 * 10**7
 
 
 @dataclass(frozen=True)
-class Setting:
+class Hyperparameters:
     """The constants of the objective, and the highest rank that the linear layers may have."""
 
     depth: int
@@ -34,7 +34,7 @@ class Setting:
     softness: float
     gates: int = 0
     rank: int = ANY_RANK
-    slope_weight: float = 0.0
+    gradient_weight: float = 0.0
 
     @property
     def decay(self) -> float:
@@ -43,16 +43,16 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Table:
+class Dataset:
     """All the rows. The inputs stay as the caller gave them, and are scaled a block at a time.
 
-    The solvers see ``(X - mean) * gain``. The targets Y (n, outputs) and their gradients
+    The solvers see ``(X - mean) * inverse_scale``. The targets Y (n, outputs) and their gradients
     G (n, outputs, d) are scaled already; a gradient that is not known is NaN.
     """
 
     X: Array
     mean: Array
-    gain: Array
+    inverse_scale: Array
     Y: Array
     loss: Loss
     G: Array | None = None
@@ -60,11 +60,11 @@ class Table:
     def inputs(self, rows: Array | slice) -> Array:
         """The scaled inputs of these rows, as float64."""
         block: Array = self.X[rows] - self.mean
-        block *= self.gain
+        block *= self.inverse_scale
         return block
 
     @cached_property
-    def single(self) -> Array | None:
+    def float32_inputs(self) -> Array | None:
         """The scaled inputs in single precision, or None if memory is better saved.
 
         A large table that its owner keeps in single precision or on disk is never copied.
@@ -73,17 +73,17 @@ class Table:
         if self.X.size > (SMALL_COPY if frugal else LARGEST_COPY):
             return None
         copy = np.empty(self.X.shape, dtype=np.float32)
-        for block in row_blocks(len(copy), len(self.gain)):
+        for block in row_blocks(len(copy), len(self.inverse_scale)):
             copy[block] = self.inputs(block)
         return copy
 
     @cached_property
-    def slope_outlier(self) -> float:
+    def gradient_outlier_scale(self) -> float:
         """The s of rho: the squared error at which a gradient counts half."""
         squares = np.zeros(0) if self.G is None else np.nansum(np.square(self.G), axis=(1, 2))
         return OUTLIER * float(np.median(squares[squares > 0])) if squares.any() else 1.0
 
-    def part(self, rows: Array) -> "Table":
+    def part(self, rows: Array) -> "Dataset":
         """A copy of these rows."""
         G = None if self.G is None else self.G[rows]
         return replace(self, X=self.X[rows], Y=self.Y[rows], G=G)
@@ -93,7 +93,7 @@ class Table:
 class Sample:
     """Some rows of a table, with positive weights."""
 
-    table: Table
+    dataset: Dataset
     rows: Array
     weights: Array
 
@@ -103,20 +103,20 @@ class Sample:
     @cached_property
     def X(self) -> Array:
         """A scaled copy of the inputs, so only for a sample that is small."""
-        return self.table.inputs(self.rows)
+        return self.dataset.inputs(self.rows)
 
     @cached_property
     def Y(self) -> Array:
-        return np.asarray(self.table.Y[self.rows])
+        return np.asarray(self.dataset.Y[self.rows])
 
     @cached_property
-    def shares(self) -> Array:
+    def normalized_weights(self) -> Array:
         """The weights, summing to 1."""
         return np.asarray(self.weights / self.weights.sum())
 
-    def thinned(self, most: int) -> "Sample":
+    def subsample(self, most: int) -> "Sample":
         """At most `most` evenly spaced rows."""
         if len(self) <= most:
             return self
         keep = np.linspace(0, len(self) - 1, most).astype(np.intp)
-        return Sample(self.table, self.rows[keep], self.weights[keep])
+        return Sample(self.dataset, self.rows[keep], self.weights[keep])

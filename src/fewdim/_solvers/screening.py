@@ -17,14 +17,16 @@ PAIRED_INPUTS = 128
 LEAST_ROWS, MOST_ROWS, ENTRIES = 500, 2000, 10**6
 
 
-def evidence(sample: Sample) -> Array:
+def screening_scores(sample: Sample) -> Array:
     """For each input, the largest squared t-statistic of a term that holds it: shape (d,).
 
     The terms are ``p(x_j)`` and ``p(x_j) q(x_k)``, for Legendre polynomials p and q. Under pure
     noise each statistic is about chi-squared with one degree of freedom.
     """
-    sample = sample.thinned(int(np.clip(ENTRIES // len(sample.table.gain), LEAST_ROWS, MOST_ROWS)))
-    w, (n, d) = sample.shares, sample.X.shape
+    sample = sample.subsample(
+        int(np.clip(ENTRIES // len(sample.dataset.inverse_scale), LEAST_ROWS, MOST_ROWS))
+    )
+    w, (n, d) = sample.normalized_weights, sample.X.shape
     ordered = np.sort(sample.X, axis=0)
     ranks = np.column_stack([
         np.searchsorted(column, x, "left") + np.searchsorted(column, x, "right")
@@ -41,7 +43,7 @@ def evidence(sample: Sample) -> Array:
     for r in residuals:
         pairs = _t_squared((terms.T * r) @ terms, (terms.T * r) ** 2 @ terms**2)
         best[paired] = np.maximum(best[paired], pairs.reshape(len(paired), -1).max(axis=1))
-    return np.asarray(best * (sample.table.gain > 0))
+    return np.asarray(best * (sample.dataset.inverse_scale > 0))
 
 
 def _t_squared(total: Array, squares: Array) -> Array:

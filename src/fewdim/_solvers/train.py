@@ -11,7 +11,7 @@ from fewdim._solvers.devices import Device
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.lbfgs import lbfgs
-from fewdim._solvers.problem import Sample, Setting
+from fewdim._solvers.problem import Hyperparameters, Sample
 
 # Units that one stage may add.
 NEW_UNITS = 8
@@ -32,10 +32,10 @@ ADAM_STEPS, LBFGS_STEPS = 50, 10
 class Stage:
     """What to do to a network: give it a direction, and units up to `width`; shake it; train it."""
 
-    setting: Setting
+    hyper: Hyperparameters
     width: int
     steps: int
-    shake: float = 0.0
+    perturbation: float = 0.0
     grow: bool = True
     widen: bool = False
 
@@ -55,16 +55,16 @@ def train(job: Job) -> Layers:
     rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
     layers = _prepared(job, rng)
     rows = affordable_rows(layers, len(sample))
-    if stage.setting.slope_weight and len(sample) <= 2 * BATCH:
+    if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
         return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
     if not rows:
         return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
-    stalls = not stage.setting.softness and len(sample) <= STALLING_ROWS
+    stalls = not stage.hyper.softness and len(sample) <= STALLING_ROWS
     for softness in SHARPENING if stalls else ():
-        rounded = layers.under(replace(stage.setting, softness=softness))
+        rounded = layers.reparametrized(replace(stage.hyper, softness=softness))
         layers = gauss_newton(
             rounded, sample, min(stage.steps, SHARPENING_STEPS), rows
-        ).layers.under(stage.setting)
+        ).layers.reparametrized(stage.hyper)
     return gauss_newton(layers, sample, stage.steps, rows).layers
 
 
@@ -85,10 +85,10 @@ def train_together(jobs: list[Job], device: Device) -> list[Layers]:
 
 def affordable_rows(layers: Layers, n: int) -> int:
     """How many of n rows a Gauss-Newton step can take its curvature from; 0 if too few."""
-    if layers.setting.slope_weight:  # each row would bring d more residuals
+    if layers.hyper.gradient_weight:  # each row would bring d more residuals
         return 0
     (K, d), outputs = layers.W.shape, layers.a.shape[1]
-    weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.setting.gates)
+    weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.hyper.gates)
     adam_flops = ADAM_STEPS * 4 * min(n, BATCH) * weights
     budget, residuals = max(min(FLOPS + FLOPS_A_ROW * n, MOST_FLOPS), adam_flops), n * outputs
     if residuals < weights:
@@ -108,11 +108,11 @@ def _adam_steps(job: Job) -> int:
 def _prepared(job: Job, rng: np.random.Generator) -> Layers:
     stage, sample = job.stage, job.sample
     if job.start is None:
-        return moves.random_layers(stage.setting, sample, stage.width, rng)
-    layers = moves.without_dead_units(job.start.under(stage.setting))
+        return moves.random_layers(stage.hyper, sample, stage.width, rng)
+    layers = moves.without_dead_units(job.start.reparametrized(stage.hyper))
     if stage.widen and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
         layers = moves.with_new_direction(moves.without_dead_units(layers, room), sample, rng)
     if stage.grow:
         count = min(NEW_UNITS, stage.width - len(layers.b))
         layers = moves.with_new_units(layers, sample, count, rng)
-    return moves.shaken(layers, sample, stage.shake, rng) if stage.shake else layers
+    return moves.perturb(layers, sample, stage.perturbation, rng) if stage.perturbation else layers

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._selection.validation import Candidate, HeldOut
+from fewdim._selection.validation import Candidate, OutOfFold
 
 BAGS, PICKS = 32, 6
 # The rows' random weights are gamma variables. Shape 1 is the Bayesian bootstrap; a lower one
@@ -14,10 +14,10 @@ BAGS, PICKS = 32, 6
 BAG_SHAPE = 0.5
 
 #: Candidates with weights that sum to 1, the best first.
-Blend: TypeAlias = dict[Candidate, float]
+Ensemble: TypeAlias = dict[Candidate, float]
 
 
-def blended(candidates: list[Candidate], held_out: HeldOut, most: int) -> Blend:
+def select_ensemble(candidates: list[Candidate], out_of_fold: OutOfFold, most: int) -> Ensemble:
     """Weights for at most `most` candidates, by bagged forward selection.
 
     Forward selection adds, again and again, the candidate that leaves the average with the least
@@ -25,9 +25,13 @@ def blended(candidates: list[Candidate], held_out: HeldOut, most: int) -> Blend:
     weighted at random, and the results are averaged.
     """
     rng = np.random.default_rng(0)
-    R = np.array([held_out.loss.residual(c.F, held_out.Y).ravel() for c in candidates])
-    shares = held_out.shares * rng.gamma(BAG_SHAPE, size=(BAGS, len(held_out.shares)))
-    grams = np.array([(R * bag) @ R.T for bag in shares.repeat(held_out.Y.shape[1], axis=1)])
+    R = np.array([out_of_fold.loss.residual(c.F, out_of_fold.Y).ravel() for c in candidates])
+    normalized_weights = out_of_fold.normalized_weights * rng.gamma(
+        BAG_SHAPE, size=(BAGS, len(out_of_fold.normalized_weights))
+    )
+    grams = np.array(
+        [(R * bag) @ R.T for bag in normalized_weights.repeat(out_of_fold.Y.shape[1], axis=1)]
+    )
     weights = _forward_selection(grams).sum(axis=0)
     kept = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
     return {candidates[k]: weights[k] / weights[kept].sum() for k in kept}
@@ -57,5 +61,7 @@ def average(networks: list[Network], weights: list[float]) -> Network:
     )
 
 
-def fold_average(blend: Blend, fold: int) -> Network:
-    return average([candidate.layers[fold].network() for candidate in blend], list(blend.values()))
+def fold_average(ensemble: Ensemble, fold: int) -> Network:
+    return average(
+        [candidate.layers[fold].network() for candidate in ensemble], list(ensemble.values())
+    )

@@ -18,18 +18,18 @@ COLLINEAR = 1e-8
 SAME_UNIT_DIGITS = 7
 
 
-class Cutter:
+class SubspaceProjector:
     """A network's active subspace over a sample, and the network on its first directions."""
 
     def __init__(self, network: Network, sample: Sample, least_directions: int = 1) -> None:
-        sample = sample.thinned(ROWS)
-        self.network, self._root = network, np.sqrt(sample.shares)[:, None]
+        sample = sample.subsample(ROWS)
+        self.network, self._root = network, np.sqrt(sample.normalized_weights)[:, None]
         # Gradients lie in the span of W's rows, so the work is done there and not in d dimensions.
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
         span = np.zeros((len(used), min(used.sum(), len(network.W))))
         span[used] = np.linalg.qr(network.W[:, used].T)[0]
-        span = _completed(span, least_directions, sample.table.gain > 0)
+        span = _completed(span, least_directions, sample.dataset.inverse_scale > 0)
         X, inside = sample.X @ span, _with_weights(network, network.W @ span)
 
         G = (inside.gradient(X) * self._root[:, :, None]).reshape(-1, span.shape[1])
@@ -53,7 +53,7 @@ class Cutter:
         fit = np.linalg.lstsq(self._root * design, self._root * rest, rcond=COLLINEAR)[0]
         return Network(W + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
 
-    def lean_link(self, rank: int, slack: float) -> Network:
+    def prune(self, rank: int, slack: float) -> Network:
         """`link` less its duplicate and dead units, at an RMS change under `slack`."""
         link = self.link(rank)
         keys = np.c_[link.W, link.b, link.softness].round(SAME_UNIT_DIGITS)
@@ -62,9 +62,12 @@ class Cutter:
         np.add.at(a, kind.ravel(), link.a)
         W, b, softness = link.W[first], link.b[first], link.softness[first]
 
-        H, shares = units(self._indices[:, :rank] @ W.T + b, softness)[0], self._root[:, 0] ** 2
-        mean = shares @ H
-        sizes = np.sqrt(shares @ np.square(H - mean)) * np.linalg.norm(a, axis=1)
+        H, normalized_weights = (
+            units(self._indices[:, :rank] @ W.T + b, softness)[0],
+            self._root[:, 0] ** 2,
+        )
+        mean = normalized_weights @ H
+        sizes = np.sqrt(normalized_weights @ np.square(H - mean)) * np.linalg.norm(a, axis=1)
         order = np.argsort(sizes, kind="stable")
         dead, live = np.split(order, [np.searchsorted(sizes[order].cumsum(), slack)])
         return Network(
@@ -74,7 +77,7 @@ class Cutter:
     def predict(self, rank: int, X: Array) -> Array:
         return self.link(rank).predict(X @ self.subspace.basis[:, :rank])
 
-    def without_idle_inputs(self, budget: float, least_inputs: int) -> Network:
+    def drop_weak_inputs(self, budget: float, least_inputs: int) -> Network:
         """The network less its weakest inputs, whose mean squared slopes sum to under `budget`."""
         activity = np.square(self.subspace.basis * self.subspace.singular_values).sum(axis=1)
         order = np.argsort(activity, kind="stable")[: len(activity) - least_inputs]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewdim._selection.validation import Candidate, HeldOut
+from fewdim._selection.validation import Candidate, OutOfFold
 
 # A fit to the values alone must explain this much before it can judge the gradients.
 LEAST_SCORE = 0.2
@@ -12,23 +12,23 @@ LEEWAY = 1.6
 ROWS = 200
 
 
-def disagreements(candidates: list[Candidate], held_out: HeldOut) -> dict[int, float]:
+def gradient_disagreements(candidates: list[Candidate], out_of_fold: OutOfFold) -> dict[int, float]:
     """The outputs whose gradients G plainly disagree, each with G's size relative to the values'.
 
     With A the gradients of the best fit to the values alone, that is ``<A, G> / <A, A>``. The inner
     product is that of the inputs' covariance, as the values say nothing where inputs do not vary.
     """
-    best = min((c for c in candidates if not c.setting.slope_weight), key=lambda c: c.loss)
-    sample = held_out.folds[0].train
-    assert sample.table.G is not None
-    X = sample.thinned(ROWS).X
+    best = min((c for c in candidates if not c.hyper.gradient_weight), key=lambda c: c.loss)
+    sample = out_of_fold.folds[0].train
+    assert sample.dataset.G is not None
+    X = sample.subsample(ROWS).X
     ratios = {}
-    for output, score in enumerate(held_out.output_scores(best.F)):
-        rows = sample.rows[np.isfinite(sample.table.G[sample.rows, output]).any(axis=1)][:ROWS]
+    for output, score in enumerate(out_of_fold.output_scores(best.F)):
+        rows = sample.rows[np.isfinite(sample.dataset.G[sample.rows, output]).any(axis=1)][:ROWS]
         if score < LEAST_SCORE or not len(rows):
             continue
-        G = sample.table.G[rows, output]
-        A = best.layers[0].network().gradient(sample.table.inputs(rows))[:, output]
+        G = sample.dataset.G[rows, output]
+        A = best.layers[0].network().gradient(sample.dataset.inputs(rows))[:, output]
         A, G = np.where(np.isfinite(G), A, 0) @ X.T, np.nan_to_num(G) @ X.T
         if A.any():
             ratio = float(np.vdot(A, G) / np.vdot(A, A))
