@@ -39,7 +39,7 @@ def test_residual_and_curvature_are_half_the_derivatives(problem, loss, outputs)
         up, middle, down = (loss.value(F + k * step, Y) for k in (1, 0, -1))
         np.testing.assert_allclose(-2 * loss.residual(F, Y)[:, o], (up - down) / 2e-4, atol=1e-6)
         bend = (up - 2 * middle + down) / 1e-8
-        np.testing.assert_allclose(2 * loss.curvature(F)[:, o], bend, atol=1e-5)
+        np.testing.assert_allclose(2 * loss.curvature(F, Y)[:, o], bend, atol=1e-5)
 
 
 @pytest.mark.parametrize("gradient_weight", [0, 0.7])

@@ -14,7 +14,7 @@ from fewdim._selection.scaling import scale_dataset
 from fewdim._selection.select import select
 from fewdim._selection.summary import summarize
 from fewdim._selection.workers import worker_pool
-from fewdim._solvers.losses import Deviance, Loss, class_of
+from fewdim._solvers.losses import Loss, labels_of
 from fewdim._solvers.problem import Sample
 
 
@@ -70,7 +70,7 @@ def fit_arrays(
     distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
     dataset, scale, y_mean, y_scale = scale_dataset(X, Y, G, loss, distinct, standardize)
     if isinstance(cv, int):
-        classes = class_of(Y[distinct.rows] - 0.5) if isinstance(loss, Deviance) else None
+        classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
         folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng)
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng)

@@ -8,35 +8,32 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from fewdim._math.arrays import Array
 from fewdim._selection.folds import Fold
-from fewdim._solvers.losses import Deviance, class_of
+from fewdim._solvers.losses import labels_of
 
 # Entries of X, in 80 MB, that are plenty for a linear fit.
 ENTRIES = 10**7
 PENALTIES = np.logspace(-8, 5, 27)[:, None]
 # Choosing the penalty takes an SVD. Past this many rows and inputs a fixed one does, by LSQR.
 LARGEST_SVD = 1000
-# Far under any logit that a class seen in training gets.
-UNSEEN_CLASS = -1e6
 
 
-def linear_outputs(fold: Fold) -> Array:
-    """Ridge or logistic regression on a fold's training rows, at its held-out rows."""
-    dataset = fold.train.dataset
-    train = fold.train.subsample(max(ENTRIES // len(dataset.inverse_scale), LARGEST_SVD))
+def linear_predictions(fold: Fold) -> Array:
+    """Fit ridge or logistic regression to a fold's training rows, and predict its held-out rows."""
+    dataset, loss = fold.train.dataset, fold.train.dataset.loss
+    train = fold.train.subsample(max(ENTRIES // dataset.n_inputs, LARGEST_SVD))
     X, Y, weights = dataset.inputs(train.rows), train.Y, train.normalized_weights * len(train)
-    labels = class_of(Y - 0.5)
-    if len(X) == 1 or (isinstance(dataset.loss, Deviance) and (labels == labels[0]).all()):
-        return np.tile(dataset.loss.best_constant(Y[0]), (len(fold.test), 1))
-    if not isinstance(dataset.loss, Deviance):
+    if len(X) == 1 or (loss.is_classification and (Y[0] == Y).all()):
+        return np.tile(Y[0], (len(fold.test), 1))
+    if not loss.is_classification:
         if min(X.shape) <= LARGEST_SVD:
             return ridge_outputs(X, Y, weights, fold.test.X)
         ridge = Ridge(solver="lsqr").fit(X, Y, weights)
         return np.reshape(ridge.predict(fold.test.X), fold.test.Y.shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        logistic = LogisticRegression().fit(X, labels, weights)
-    F = np.full((len(fold.test), max(Y.shape[1], 2)), UNSEEN_CLASS)
-    F[:, logistic.classes_] = logistic.predict_proba(fold.test.X)
-    return F if Y.shape[1] > 1 else F[:, 1:] - F[:, :1]
+        logistic = LogisticRegression().fit(X, labels_of(Y), weights)
+    p = np.zeros((len(fold.test), max(Y.shape[1], 2)))
+    p[:, logistic.classes_] = logistic.predict_proba(fold.test.X)
+    return loss.predict(p if Y.shape[1] > 1 else p[:, 1:] - p[:, :1])
 
 
 def ridge_outputs(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:

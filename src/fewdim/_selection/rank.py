@@ -9,7 +9,6 @@ from fewdim._selection.ensemble import Ensemble, fold_average, select_ensemble
 from fewdim._selection.options import Options
 from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.validation import Candidate, OutOfFold
-from fewdim._solvers.losses import Deviance
 
 # Ranks are scored, up to MOST_RANKS, while a direction's mean squared slope is at least WEAKEST of
 # the held-out loss.
@@ -60,14 +59,12 @@ def rank_path(
 
     overall = select_ensemble(candidates, out_of_fold, picks)
     cuts = cutters(overall)
-    constants = [
-        out_of_fold.loss.best_constant(f.train.normalized_weights @ f.train.Y) for f in folds
-    ]
+    constants = [fold.train.best_constant() for fold in folds]
     results = [
         RankResult(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))
     ]
 
-    d, held = len(folds[0].train.dataset.inverse_scale), {c.hyper.rank for c in candidates}
+    d, held = folds[0].train.dataset.n_inputs, {c.hyper.rank for c in candidates}
     least = WEAKEST * min(c.loss for c in overall)
     found = max(int((cut.subspace.singular_values**2 > least).sum()) for cut in cuts)
     top = max(min(found, MOST_RANKS), options.rank or 0, *(rank for rank in held if rank <= d))
@@ -97,13 +94,13 @@ def select_rank(results: list[RankResult], out_of_fold: OutOfFold) -> int:
     chosen only if it is d.
     """
     results = (
-        results
-        if len(results) > len(out_of_fold.folds[0].train.dataset.inverse_scale)
-        else results[:-1]
+        results if len(results) > out_of_fold.folds[0].train.dataset.n_inputs else results[:-1]
     )
-    classes = isinstance(out_of_fold.loss, Deviance)
+    classes = out_of_fold.loss.is_classification
     rank = _lowest_rank_within_noise(
-        [out_of_fold.row_errors(result.F) for result in results], out_of_fold, coarse=classes
+        [out_of_fold.row_errors(out_of_fold.loss.predict(result.F)) for result in results],
+        out_of_fold,
+        coarse=classes,
     )
     if classes and not rank:
         # A rare class may never be the likeliest, and yet its probability depend on the inputs.

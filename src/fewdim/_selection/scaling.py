@@ -4,7 +4,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._selection.rows import DistinctRows
-from fewdim._solvers.losses import Loss, Squared
+from fewdim._solvers.losses import Loss
 from fewdim._solvers.problem import Dataset
 
 # A column that varies by less than this share of its size holds one value and round-off.
@@ -25,7 +25,7 @@ def scale_dataset(
     if not standardize and varies.any():
         scale[:] = np.hypot.reduce(spread) / np.sqrt(varies.sum())
     y_mean, y_scale = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
-    if isinstance(loss, Squared):
+    if loss.standardizes_targets:
         y_mean, y_scale = mean_and_spread(Y, distinct.rows, weights)
         divisor = np.where(y_scale > 0, y_scale, np.inf)
         Y = (Y - y_mean) / divisor

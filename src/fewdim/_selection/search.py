@@ -54,7 +54,7 @@ class HyperparameterSearch:
         self.dataset, self.rows, self.d = (
             sample.dataset,
             len(sample),
-            len(sample.dataset.inverse_scale),
+            sample.dataset.n_inputs,
         )
         width = int(self.effort.width * np.clip(np.sqrt(self.rows / WIDTH_ROWS), 1, 2))
         self.width = options.width or max(width, 2 * (options.rank or 0))

@@ -10,7 +10,7 @@ from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.folds import Fold
 from fewdim._selection.gradient_check import gradient_disagreements
-from fewdim._selection.linear import linear_outputs
+from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
 from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
 from fewdim._selection.rank import SLIGHT, rank_path, select_rank
@@ -34,9 +34,9 @@ class Selection:
     subspace: ActiveSubspace
     stage: Stage
     out_of_fold: OutOfFold
-    #: The held-out outputs at each rank from 0, and those of a linear fit.
+    #: The held-out outputs at each rank from 0, and the predictions of a linear fit.
     rank_outputs: list[Array]
-    linear_outputs: Array
+    linear_predictions: Array
     #: For outputs whose given gradients disagree with their values, by what factor.
     gradient_ratios: dict[int, float]
 
@@ -59,7 +59,7 @@ def select(
     if rank:
         link = projector.prune(rank, DEAD_UNITS * loss**0.5)
     else:
-        constant = out_of_fold.loss.best_constant(all_rows.normalized_weights @ all_rows.Y)
+        constant = all_rows.best_constant()
         link = Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)
     return Selection(
         rank,
@@ -68,6 +68,6 @@ def select(
         stage,
         out_of_fold,
         [result.F for result in results],
-        np.concatenate([linear_outputs(fold) for fold in folds]),
+        np.concatenate([linear_predictions(fold) for fold in folds]),
         {} if all_rows.dataset.G is None else gradient_disagreements(candidates, out_of_fold),
     )

@@ -7,7 +7,6 @@ from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.model import NumericModel
 from fewdim._selection.select import Selection
-from fewdim._solvers.losses import Deviance
 from fewdim._solvers.problem import Sample
 
 # Rows enough to average the squared gradients over.
@@ -26,7 +25,10 @@ def summarize(
     out_of_fold, link, dataset = selection.out_of_fold, selection.link, sample.dataset
     loadings = np.ascontiguousarray(selection.subspace.basis[:, : selection.rank].T)
     F = selection.rank_outputs[selection.rank]
-    classes = isinstance(dataset.loss, Deviance)
+    classes = dataset.loss.is_classification
+    predictions = [dataset.loss.predict(outputs) for outputs in selection.rank_outputs]
+    scores = np.array([out_of_fold.score(at_rank) for at_rank in predictions])
+    errors = np.abs(predictions[selection.rank] - out_of_fold.Y) * y_scale
 
     subset = sample.subsample(ACTIVITY_ROWS)
     G = (
@@ -66,15 +68,15 @@ def summarize(
         index_range=np.array([np.min(indices, axis=0), np.max(indices, axis=0)]),
         input_range=np.array(inputs, dtype=np.float64),
         activity=activity,
-        rank_scores=np.array([out_of_fold.score(F) for F in selection.rank_outputs]),
+        rank_scores=scores,
         rank_scores_se=np.array(
-            [out_of_fold.standard_error(out_of_fold.row_errors(F)) for F in selection.rank_outputs]
+            [out_of_fold.standard_error(out_of_fold.row_errors(at_rank)) for at_rank in predictions]
         ),
-        output_scores=np.array([out_of_fold.score(F)]) if classes else out_of_fold.output_scores(F),
-        linear_score=out_of_fold.score(selection.linear_outputs),
+        output_scores=scores[[selection.rank]] if classes else out_of_fold.output_scores(F),
+        linear_score=out_of_fold.score(selection.linear_predictions),
         loss_gain=float(out_of_fold.normalized_weights @ gains),
         loss_gain_se=out_of_fold.standard_error(gains),
-        errors=np.empty((0, 0)) if classes else np.abs(F - out_of_fold.Y) * y_scale,
+        errors=np.empty((0, 0)) if classes else errors,
         error_shares=np.empty(0) if classes else out_of_fold.normalized_weights,
         n_distinct_rows=len(sample),
         given=given,

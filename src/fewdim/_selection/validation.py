@@ -11,7 +11,7 @@ from fewdim._math.network import Network
 from fewdim._selection.folds import Fold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
-from fewdim._solvers.losses import Deviance, class_of
+from fewdim._solvers.losses import labels_of
 from fewdim._solvers.problem import Hyperparameters
 from fewdim._solvers.train import Job, Stage
 
@@ -63,21 +63,20 @@ class OutOfFold:
 
     def output_scores(self, F: Array) -> Array:
         """R² for each output; 0 for one that is constant."""
-        error = self.normalized_weights @ np.square(F - self.Y)
+        error = self.normalized_weights @ np.square(self.loss.predict(F) - self.Y)
         return np.asarray(1 - np.divide(error, self.variance, out=error * 0 + 1, where=self.varies))
 
-    def row_errors(self, F: Array) -> Array:
-        """Each row's share of ``1 - score``, where the score is the accuracy or the mean R²."""
-        if isinstance(self.loss, Deviance):
-            return np.asarray(class_of(F) != class_of(self.Y - 0.5), dtype=np.float64)
+    def row_errors(self, predictions: Array) -> Array:
+        """An error for each row, whose mean is 1 minus the accuracy or the mean R²."""
+        if self.loss.is_classification:
+            return np.asarray(labels_of(predictions) != labels_of(self.Y), dtype=np.float64)
         if not self.varies.any():
-            return np.ones(len(F))
-        return np.asarray(
-            (np.square(F - self.Y)[:, self.varies] / self.variance[self.varies]).mean(axis=1)
-        )
+            return np.ones(len(predictions))
+        squares = np.square(predictions - self.Y)[:, self.varies]
+        return np.asarray((squares / self.variance[self.varies]).mean(axis=1))
 
-    def score(self, F: Array) -> float:
-        return float(self.normalized_weights @ (1 - self.row_errors(F)))
+    def score(self, predictions: Array) -> float:
+        return float(self.normalized_weights @ (1 - self.row_errors(predictions)))
 
     def standard_error(self, values: Array) -> float:
         """Of the weighted mean of one value a row, where only bundles are independent."""

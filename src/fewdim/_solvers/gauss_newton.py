@@ -19,7 +19,6 @@ from fewdim._math.arrays import Array
 from fewdim._solvers.backprop import Weights, objective_and_gradient
 from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
-from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Sample
 
 # The damping starts at this many times the objective: a poor fit is far from its minimum.
@@ -99,7 +98,7 @@ class _Exact:
         z += layers.b
         H, root = units(z, layers.hyper.softness)
         loss = sample.dataset.loss
-        if solve_output and isinstance(loss, Squared):
+        if solve_output and loss.is_least_squares:
             layers = _with_best_output(layers, H, sample)
         F = H @ layers.a + layers.c
         objective = float(sample.normalized_weights @ loss.value(F, sample.Y)) + layers.penalty()
@@ -108,7 +107,7 @@ class _Exact:
     def linearised(self) -> tuple[Jacobian, Array]:
         """J and r, with each row scaled by the root of its weight and of the loss's curvature."""
         sample, loss = self.sample, self.sample.dataset.loss
-        curvature = loss.curvature(self.F)
+        curvature = loss.curvature(self.F, sample.Y)
         scale = np.sqrt(sample.normalized_weights[:, None] * curvature)
         residual = scale * loss.residual(self.F, sample.Y) / curvature
         return Jacobian(self.layers, sample.X, self.H, self.H / self.root, scale), residual.ravel()

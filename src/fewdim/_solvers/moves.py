@@ -36,7 +36,7 @@ def random_layers(
     evidence for their inputs.
     """
     dataset = sample.dataset
-    d, outputs = len(dataset.inverse_scale), dataset.Y.shape[1]
+    d, outputs = dataset.n_inputs, dataset.Y.shape[1]
     V = rng.normal(size=(width, d)) * (dataset.inverse_scale > 0) * START_SCALE / np.sqrt(d)
     b = rng.normal(size=width) * START_BIAS
     a = rng.normal(size=(width, outputs)) * START_SCALE / np.sqrt(width)

@@ -57,6 +57,10 @@ class Dataset:
     loss: Loss
     G: Array | None = None
 
+    @property
+    def n_inputs(self) -> int:
+        return len(self.inverse_scale)
+
     def inputs(self, rows: Array | slice) -> Array:
         """The scaled inputs of these rows, as float64."""
         block: Array = self.X[rows] - self.mean
@@ -73,7 +77,7 @@ class Dataset:
         if self.X.size > (SMALL_COPY if frugal else LARGEST_COPY):
             return None
         copy = np.empty(self.X.shape, dtype=np.float32)
-        for block in row_blocks(len(copy), len(self.inverse_scale)):
+        for block in row_blocks(len(copy), self.n_inputs):
             copy[block] = self.inputs(block)
         return copy
 
@@ -113,6 +117,10 @@ class Sample:
     def normalized_weights(self) -> Array:
         """The weights, summing to 1."""
         return np.asarray(self.weights / self.weights.sum())
+
+    def best_constant(self) -> Array:
+        """The constant output with the least loss on these rows."""
+        return self.dataset.loss.best_constant(self.Y, self.normalized_weights)
 
     def subsample(self, most: int) -> "Sample":
         """At most `most` evenly spaced rows."""

@@ -24,7 +24,7 @@ def screening_scores(sample: Sample) -> Array:
     noise each statistic is about chi-squared with one degree of freedom.
     """
     sample = sample.subsample(
-        int(np.clip(ENTRIES // len(sample.dataset.inverse_scale), LEAST_ROWS, MOST_ROWS))
+        int(np.clip(ENTRIES // sample.dataset.n_inputs, LEAST_ROWS, MOST_ROWS))
     )
     w, (n, d) = sample.normalized_weights, sample.X.shape
     ordered = np.sort(sample.X, axis=0)
