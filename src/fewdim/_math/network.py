@@ -1,11 +1,30 @@
 """The shallow network that every fit ends in."""
 
 from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array, finite_array, row_blocks
+
+
+def activate(z: Any, squared_softness: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    """The units' values ``H = (z + root) / 2``, and ``root = sqrt(z**2 + softness**2)``.
+
+    Their slopes are ``H / root``. H is written over z, to save an allocation. `xp` is numpy or
+    PyTorch. A `squared_softness` of None gives the ReLU without squaring z, which could overflow.
+    """
+    if squared_softness is None:
+        root = xp.abs(z)
+    else:
+        root = z * z
+        root += squared_softness
+        xp.sqrt(root, out=root)
+    z += root
+    z *= 0.5
+    return z, root
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -72,10 +91,8 @@ class Network:
         X = self._rows(X)
         values = np.empty((len(X), *self.c.shape))
         for rows in row_blocks(len(X), max(self.W.shape)):
-            z, root = self._kinks(X[rows])
-            z += root
-            values[rows] = z @ self.a
-        return np.asarray(values / 2 + self.c)
+            values[rows] = self._units(X[rows])[0] @ self.a
+        return np.asarray(values + self.c)
 
     def gradient(self, X: ArrayLike) -> Array:
         """The gradients ``sum_k a_k unit'(z_k) w_k``: shape (n, d), or (n, outputs, d).
@@ -85,8 +102,8 @@ class Network:
         X = self._rows(X)
         gradients = np.empty((len(X), *self.c.shape, X.shape[1]))
         for rows in row_blocks(len(X), self.c.size * max(self.W.shape)):
-            z, root = self._kinks(X[rows])
-            slope = np.divide(z + root, 2 * root, out=np.zeros_like(z), where=root > 0)
+            H, root = self._units(X[rows])
+            slope = np.divide(H, root, out=np.zeros_like(H), where=root > 0)
             gradients[rows] = ((slope[:, None] if self.c.ndim else slope) * self.a.T) @ self.W
         return gradients
 
@@ -96,12 +113,8 @@ class Network:
             raise ValueError(f"X must have shape (n, {self.W.shape[1]}), but has shape {X.shape}.")
         return X
 
-    def _kinks(self, X: Array) -> tuple[Array, Array]:
-        """``z = W x + b`` and ``sqrt(z**2 + softness**2)``, each of shape (n, K)."""
+    def _units(self, X: Array) -> tuple[Array, Array]:
+        """`activate` at ``z = W x + b``. Both arrays have shape (n, K)."""
         z = finite_array(X, "X", 2) @ self.W.T
         z += self.b
-        if not self.softness.any():  # quicker, and right where z**2 would leave the floats
-            return z, np.abs(z)
-        root = z * z
-        root += self.softness**2
-        return z, np.sqrt(root, out=root)
+        return activate(z, self.softness**2 if self.softness.any() else None)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks, split
+from fewdim._math.network import activate
 from fewdim._solvers.layers import Layers, balanced
 from fewdim._solvers.losses import Loss
 from fewdim._solvers.problem import Sample
@@ -164,8 +165,7 @@ def loss_gradient(
 
     inner = rows.X @ first_gated.mT
     z = (inner @ second.mT if second is not None else inner) + w.b
-    root = xp.sqrt(z * z + k.softness**2)
-    H = (z + root) * 0.5
+    H, root = activate(z, k.softness**2, xp)
     slope = H / root
     F = H @ w.a + w.c
     d_F = -rows.normalized_weights * loss.residual(F, rows.Y, xp)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
-from fewdim._math.network import Network
+from fewdim._math.network import Network, activate
 from fewdim._solvers.problem import Hyperparameters
 
 # A direction this much weaker than the first is on its way to zero, and is dropped.
@@ -115,10 +115,5 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 
 def units(z: Array, softness: float | Array) -> tuple[Array, Array]:
-    """``H = (z + root) / 2`` and ``root = sqrt(z^2 + softness^2)``. The slope is ``H / root``."""
-    root = z * z
-    root += softness**2 + TINY
-    np.sqrt(root, out=root)
-    H = z + root
-    H *= 0.5
-    return H, root
+    """`activate` with a root that is never 0, so that it can be a divisor. It overwrites z."""
+    return activate(z, softness**2 + TINY)
