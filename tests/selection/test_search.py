@@ -25,7 +25,7 @@ def test_no_fold_starts_from_a_fit_that_saw_its_held_out_rows(monkeypatch):
         rows = frozenset(job.sample.rows)
         inherited = rows if job.start is None else rows | seen[job.start.b.tobytes()]
         result = train(job)
-        seen[result.b.tobytes()] = inherited
+        seen[result.layers.b.tobytes()] = inherited
         lineages.append((rows, inherited))
         return result
 

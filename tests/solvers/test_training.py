@@ -41,10 +41,20 @@ def test_gauss_newton_nears_a_stationary_point(problem, depth, gates, loss, outp
     assert steepness(result.layers, sample) < 0.02 * steepness(layers, sample)
 
 
-def test_gauss_newton_says_why_it_stopped(problem):
-    layers, sample = problem(Hyperparameters(3, 0.02, 1.0), n=30)
-    assert gauss_newton(layers, sample, 1).reason == "out of steps"
-    assert gauss_newton(layers, sample, 500).reason == "converged"
+@pytest.mark.parametrize(("solver", "gradient_weight"), [(gauss_newton, 0), (lbfgs, 0.5)])
+def test_a_solver_says_why_it_stopped(problem, solver, gradient_weight):
+    layers, sample = problem(Hyperparameters(3, 0.02, 1.0, gradient_weight=gradient_weight), n=30)
+    assert solver(layers, sample, 1).reason == "out of steps"
+    assert solver(layers, sample, 5000).reason == "converged"
+
+
+def test_gauss_newton_stalls_where_only_round_off_is_left(problem):
+    layers, sample = problem(Hyperparameters(2, 100.0, 1.0), n=30)
+    assert gauss_newton(layers, sample, 5000, tolerance=0).reason == "stalled"
+
+
+def test_adam_takes_all_its_steps():
+    assert {result.reason for result in train_together(mixed_jobs(), Device())} == {"out of steps"}
 
 
 @pytest.mark.parametrize("gates", [0, 2])
@@ -57,13 +67,13 @@ def test_curvature_from_a_few_rows_leads_to_the_same_minimum(gates):
 
 def test_lbfgs_nears_a_stationary_point_of_values_and_slopes(problem):
     layers, sample = problem(Hyperparameters(3, 0.05, 1.0, gradient_weight=0.5), n=30)
-    assert steepness(lbfgs(layers, sample, 2000), sample) < 0.02 * steepness(layers, sample)
+    assert steepness(lbfgs(layers, sample, 2000).layers, sample) < 0.02 * steepness(layers, sample)
 
 
 def test_adam_nears_the_gauss_newton_minimum():
     sample, basis = planted_sample(2000)
     job = Job(Stage(Hyperparameters(3, 3e-3, 1.0), 8, 30), None, sample, (0,))
-    by_adam, by_newton = train_together([job], Device())[0], train(job)
+    by_adam, by_newton = train_together([job], Device())[0].layers, train(job).layers
     values = [objective_and_gradient(layers, sample)[0] for layers in (by_adam, by_newton)]
     assert values[0] == pytest.approx(values[1], rel=0.1)
     assert subspace_distance(first_direction(by_adam), basis) < 0.02
@@ -104,7 +114,7 @@ def test_one_pytorch_batch_equals_numpy_one_network_at_a_time(name):
     for job, together in zip(jobs, train_together(jobs, TorchDevice(name)), strict=True):
         alone = train_together([job], Device())[0]
         np.testing.assert_allclose(
-            together.network().predict(job.sample.X),
-            alone.network().predict(job.sample.X),
+            together.layers.network().predict(job.sample.X),
+            alone.layers.network().predict(job.sample.X),
             atol=2e-3,
         )

@@ -16,6 +16,7 @@ from fewdim._selection.summary import summarize
 from fewdim._selection.workers import worker_pool
 from fewdim._solvers.losses import Loss, labels_of
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import StopReason
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class FitResult:
     gradient_ratios: dict[int, float]
     #: The number of distinct rows of X.
     n_designs: int
+    #: Why the solver stopped, for each network in the final average.
+    stop_reasons: tuple[StopReason, ...]
 
 
 def fit_arrays(
@@ -82,4 +85,5 @@ def fit_arrays(
         selection = select(all_rows, folds, options, workers, seed)
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
-    return FitResult(model, selection.gradient_ratios, int(distinct.same_inputs[-1]) + 1)
+    n_designs = int(distinct.same_inputs[-1]) + 1
+    return FitResult(model, selection.gradient_ratios, n_designs, selection.stop_reasons)

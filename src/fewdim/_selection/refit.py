@@ -12,6 +12,7 @@ from fewdim._selection.projection import ROWS, SubspaceProjector
 from fewdim._selection.workers import Workers
 from fewdim._solvers.backprop import objective_and_gradient
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Job
 
 # A candidate starts from more of its folds' networks the more it weighs: this many at weight 1,
@@ -32,7 +33,7 @@ def refit(
     options: Options,
     workers: Workers,
     seed: int,
-) -> Network:
+) -> tuple[Network, tuple[StopReason, ...]]:
     """The blend, trained further on `sample`; or its best network, if a fixed rank spoils it."""
     steps = HUGE_TABLE_STEPS if len(sample) > 2 * MOST_TRAINING else 2 * options.effort.steps
     jobs = []
@@ -50,19 +51,20 @@ def refit(
         ])  # fmt: skip
     trained = iter(workers([job for siblings in jobs for job in siblings]))
 
-    networks, weights = [], []
+    networks, weights, reasons = [], [], []
     for siblings, weight in zip(jobs, ensemble.values(), strict=True):
         runs = [next(trained) for _ in siblings]
         if len(runs) > 1:
-            values = [objective_and_gradient(layers, sample)[0] for layers in runs]
+            values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
             runs = [
                 run for run, value in zip(runs, values, strict=True) if value <= POOR * min(values)
             ]
-        networks += [layers.network() for layers in runs]
+        networks += [run.layers.network() for run in runs]
+        reasons += [run.reason for run in runs]
         weights += [weight / len(runs)] * len(runs)
     whole = average(networks, weights)
     if not options.rank:
-        return whole
+        return whole, tuple(reasons)
     # At a rank that is too low, the networks may differ in subspace, and no cut keeps them all. A
     # chosen rank has already passed that test on held-out rows, where the average predicts better.
     subset = sample.subsample(ROWS)
@@ -74,4 +76,7 @@ def refit(
         return loss(SubspaceProjector(network, subset).predict(options.rank or 0, subset.X))
 
     spoiled = cut_loss(whole) - loss(whole.predict(subset.X)) > SPOILED * next(iter(ensemble)).loss
-    return min([whole, *networks], key=cut_loss) if spoiled else whole
+    choices = [(whole, tuple(reasons))]
+    if spoiled:
+        choices += [(network, (reason,)) for network, reason in zip(networks, reasons, strict=True)]
+    return min(choices, key=lambda choice: cut_loss(choice[0]))

@@ -19,6 +19,7 @@ from fewdim._selection.search import HyperparameterSearch
 from fewdim._selection.validation import CrossValidator, OutOfFold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Stage
 
 # Units count as dead if together they move the prediction by this share of its error, at most.
@@ -33,6 +34,7 @@ class Selection:
     link: Network
     subspace: ActiveSubspace
     stage: Stage
+    stop_reasons: tuple[StopReason, ...]
     out_of_fold: OutOfFold
     #: The held-out outputs at each rank from 0, and the predictions of a linear fit.
     rank_outputs: list[Array]
@@ -51,7 +53,7 @@ def select(
     results = rank_path(candidates, out_of_fold, options)
     rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
-    network = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
+    network, reasons = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
     stage, loss = next(iter(ensemble)).stage, out_of_fold.mean_loss(results[rank].F)
     if stage.hyper.gates:
         network = SubspaceProjector(network, all_rows).drop_weak_inputs(SLIGHT * loss, max(rank, 1))
@@ -66,6 +68,7 @@ def select(
         link,
         projector.subspace,
         stage,
+        reasons,
         out_of_fold,
         [result.F for result in results],
         np.concatenate([linear_predictions(fold) for fold in folds]),

@@ -13,6 +13,7 @@ from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import labels_of
 from fewdim._solvers.problem import Hyperparameters
+from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Job, Stage
 
 
@@ -22,6 +23,7 @@ class Candidate:
 
     stage: Stage
     layers: list[Layers]
+    stop_reasons: tuple[StopReason, ...]
     F: Array
     loss: float
 
@@ -115,8 +117,9 @@ class CrossValidator:
         trained = iter(self.workers(jobs))
         results = []
         for stage, _ in requests:
-            layers = [next(trained) for _ in folds]
+            runs = [next(trained) for _ in folds]
+            layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
             F = self.out_of_fold.outputs([replace(one).network() for one in layers])
-            results.append(Candidate(stage, layers, F, self.out_of_fold.mean_loss(F)))
+            results.append(Candidate(stage, layers, reasons, F, self.out_of_fold.mean_loss(F)))
         self.candidates += results
         return results

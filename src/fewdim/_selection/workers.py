@@ -13,19 +13,19 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from fewdim._solvers.devices import TorchDevice
-from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.result import SolverResult
 from fewdim._solvers.train import Job, train, train_together
 
 LARGE_BLOCK = 2**24
 
 #: Runs jobs on one table, and gives their results in order.
-Workers: TypeAlias = Callable[[list[Job]], list[Layers]]
+Workers: TypeAlias = Callable[[list[Job]], list[SolverResult]]
 
 
 @contextmanager
 def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[Workers]:
-    """Workers that are sent `dataset` once. Jobs on any other table, too large to send, run here."""
+    """Workers that are sent `dataset` once. Jobs on any other, too large to send, run here."""
     with one_thread():
         if device != "cpu":
             yield partial(train_together, device=TorchDevice(device))
@@ -33,7 +33,7 @@ def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[W
         with Parallel(n_jobs, batch_size=1) as parallel:
             shared = sent_once(dataset)
 
-            def run(jobs: list[Job]) -> list[Layers]:
+            def run(jobs: list[Job]) -> list[SolverResult]:
                 if jobs[0].sample.dataset is not dataset:
                     return list(map(train, jobs))
                 # Jobs are short, so each worker gets one task. Neighbours are folds of one setting,
@@ -94,9 +94,10 @@ class JobBatch:
         ]
 
 
-def _train(shared: Any, batch: JobBatch) -> list[Layers]:
+def _train(shared: Any, batch: JobBatch) -> list[SolverResult]:
     with one_thread():
-        return [replace(train(job)) for job in batch.jobs(received(shared))]
+        results = [train(job) for job in batch.jobs(received(shared))]
+    return [replace(result, layers=replace(result.layers)) for result in results]
 
 
 def _same(data: Any) -> Any:

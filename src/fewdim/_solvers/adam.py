@@ -22,6 +22,7 @@ from fewdim._solvers.backprop import (
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import SolverResult
 
 BATCH = 256
 RATE = 2e-2
@@ -41,7 +42,7 @@ def adam(
     rngs: list[np.random.Generator],
     steps: int,
     device: Device,
-) -> list[Layers]:
+) -> list[SolverResult]:
     """Train layers that are all deep or all not, on samples of one table.
 
     The rate is annealed to zero. Each network's result does not depend on the others in its batch.
@@ -72,7 +73,8 @@ def adam(
             flat *= abs(flat) > FLUSH
             mean *= abs(mean) > FLUSH
             square += FLUSH**2
-    return unpacked(Weights(*map(device.get, weights)), batch)
+    trained = unpacked(Weights(*map(device.get, weights)), batch)
+    return [SolverResult(layers, "out of steps") for layers in trained]
 
 
 def _batches(

@@ -10,7 +10,7 @@ with more damping.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +20,7 @@ from fewdim._solvers.backprop import Weights, objective_and_gradient
 from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import SolverResult
 
 # The damping starts at this many times the objective: a poor fit is far from its minimum.
 FIRST_DAMPING = 0.1
@@ -36,21 +37,13 @@ JITTER = 1e-14
 Stepper: TypeAlias = Callable[[float], Layers | None]
 
 
-class Result(NamedTuple):
-    """Trained layers, their objective, and why the solver stopped."""
-
-    layers: Layers
-    objective: float
-    reason: Literal["converged", "out of steps"]
-
-
 def gauss_newton(
     layers: Layers,
     sample: Sample,
     steps: int,
     curvature_rows: int | None = None,
     tolerance: float = TOLERANCE,
-) -> Result:
+) -> SolverResult:
     """Lower the objective from `layers`, in at most `steps` steps.
 
     With `curvature_rows`, J^T J is estimated from that many rows. The gradient is still exact.
@@ -73,12 +66,12 @@ def gauss_newton(
                 break
             damping = DAMPING_UP * damping + layers.hyper.decay / DAMPING_UP
         else:
-            return Result(point.layers, point.objective, "converged")
+            return SolverResult(point.layers, "stalled", point.objective)
         slow_steps = slow_steps + 1 if moved.objective > (1 - tolerance) * point.objective else 0
         point = moved
         if slow_steps == 2:
-            return Result(point.layers, point.objective, "converged")
-    return Result(point.layers, point.objective, "out of steps")
+            return SolverResult(point.layers, "converged", point.objective)
+    return SolverResult(point.layers, "out of steps", point.objective)
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,15 @@ from fewdim._solvers.backprop import (
 )
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import SolverResult, StopReason
 
 # The run ends once a step gains under this share of the objective at the start.
 TOLERANCE = 1e-6
+# By scipy's status code. Any other code means that the line search failed.
+REASONS: dict[int, StopReason] = {0: "converged", 1: "out of steps"}
 
 
-def lbfgs(layers: Layers, sample: Sample, steps: int) -> Layers:
+def lbfgs(layers: Layers, sample: Sample, steps: int) -> SolverResult:
     """Lower the objective, with its term for the slopes, in at most `steps` steps."""
     dataset, (like, constants) = sample.dataset, packed([layers], np.asarray)
     rows = as_batch(sample, slice(None), with_gradients=True)
@@ -45,5 +48,6 @@ def lbfgs(layers: Layers, sample: Sample, steps: int) -> Layers:
 
     start = flattened(like, np)
     options = {"maxiter": steps, "ftol": TOLERANCE * min(objective(start)[0], 1), "gtol": 0}
-    end = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-    return unpacked(shaped(end, like), [layers])[0]
+    end = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    trained = unpacked(shaped(end.x, like), [layers])[0]
+    return SolverResult(trained, REASONS.get(end.status, "stalled"), float(end.fun))

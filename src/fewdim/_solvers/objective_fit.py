@@ -6,9 +6,10 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._solvers.gauss_newton import Result, gauss_newton
+from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
+from fewdim._solvers.result import SolverResult
 from fewdim._solvers.train import Job, Stage, train
 
 STARTS = 3
@@ -44,24 +45,28 @@ def minimise_objective(
 
 def _from_one_start(
     goal: Hyperparameters, sample: Sample, width: int, seed: tuple[int, ...]
-) -> Result:
+) -> SolverResult:
     hyper = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
-    layers, count = train(Job(Stage(hyper, width, STEPS), None, sample, seed)), 0
+    layers, count = train(Job(Stage(hyper, width, STEPS), None, sample, seed)).layers, 0
     while hyper.alpha > goal.alpha:
         hyper, count = (
             replace(hyper, alpha=max(hyper.alpha / ALPHA_STEP, goal.alpha)),
             count + 1,
         )
-        layers = train(Job(Stage(hyper, width, STEPS, SHAKE), layers, sample, (*seed, count)))
+        layers = train(
+            Job(Stage(hyper, width, STEPS, SHAKE), layers, sample, (*seed, count))
+        ).layers
 
     best = latest = gauss_newton(layers, sample, 2 * STEPS)
     while layers.deep and latest.layers.rank > 1:
         stage = Stage(replace(hyper, rank=latest.layers.rank - 1), width, STEPS)
-        latest = gauss_newton(train(Job(stage, latest.layers, sample, seed)), sample, STEPS)
+        latest = gauss_newton(train(Job(stage, latest.layers, sample, seed)).layers, sample, STEPS)
         best = min(best, latest, key=lambda result: result.objective)
 
     stage, finishes = Stage(replace(best.layers.hyper, softness=0.0), width, 2 * STEPS), []
     for count in range(FINISHES):
-        best = gauss_newton(train(Job(stage, best.layers, sample, (*seed, count))), sample, STEPS)
+        best = gauss_newton(
+            train(Job(stage, best.layers, sample, (*seed, count))).layers, sample, STEPS
+        )
         finishes.append(best)
     return min(finishes, key=lambda result: result.objective)

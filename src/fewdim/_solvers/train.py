@@ -12,6 +12,7 @@ from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.result import SolverResult
 
 # Units that one stage may add.
 NEW_UNITS = 8
@@ -50,7 +51,7 @@ class Job:
     seed: tuple[int, ...]
 
 
-def train(job: Job) -> Layers:
+def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
     rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
     layers = _prepared(job, rng)
@@ -65,22 +66,22 @@ def train(job: Job) -> Layers:
         layers = gauss_newton(
             rounded, sample, min(stage.steps, SHARPENING_STEPS), rows
         ).layers.reparametrized(stage.hyper)
-    return gauss_newton(layers, sample, stage.steps, rows).layers
+    return gauss_newton(layers, sample, stage.steps, rows)
 
 
-def train_together(jobs: list[Job], device: Device) -> list[Layers]:
+def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     """Train jobs on one table by Adam, in as few batched computations as their shapes allow."""
     rngs = [np.random.default_rng(job.seed) for job in jobs]
     layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
     batches: dict[tuple[bool, int], list[int]] = {}
     for k, job in enumerate(jobs):
         batches.setdefault((layers[k].deep, _adam_steps(job)), []).append(k)
+    results: dict[int, SolverResult] = {}
     for (_, steps), ks in batches.items():
         starts, samples = [layers[k] for k in ks], [jobs[k].sample for k in ks]
         trained = adam(starts, samples, [rngs[k] for k in ks], steps, device)
-        for k, result in zip(ks, trained, strict=True):
-            layers[k] = result
-    return layers
+        results.update(zip(ks, trained, strict=True))
+    return [results[k] for k in range(len(jobs))]
 
 
 def affordable_rows(layers: Layers, n: int) -> int:
