@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fewdim import ActiveSubspace, Network, representation_cost
-from fewdim._solvers.objective_fit import minimise_objective
+from fewdim._poster.objective import minimise_objective
 from fewdim.theory import decay_bound, spectrum_bound
 
 D = 5

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fewdim._selection.config import SearchConfig
 from fewdim._selection.folds import compact_folds, given_folds, group_kfold
 from fewdim._selection.rows import distinct_rows
 from fewdim._selection.scaling import mean_and_spread
@@ -13,7 +14,9 @@ def folds_of(X, y, groups=None, classes=None):
     dataset = Dataset(X, np.zeros(X.shape[1]), np.ones(X.shape[1]), y[:, None], Squared())
     distinct = distinct_rows(X, [dataset.Y], np.ones(len(X)))
     classes = None if classes is None else classes[distinct.rows]
-    return group_kfold(dataset, distinct, 5, groups, classes, np.random.default_rng(0))
+    return group_kfold(
+        dataset, distinct, 5, groups, classes, np.random.default_rng(0), SearchConfig()
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -56,7 +59,9 @@ def test_given_splits_are_kept_even_if_they_part_equal_rows():
         Dataset(X, np.zeros(1), np.ones(1), Y, Squared()),
         distinct_rows(X, [Y], np.ones(5)),
     )
-    (fold,) = given_folds(dataset, distinct, [([0, 1, 3], [2, 4])], None, np.random.default_rng(0))
+    (fold,) = given_folds(
+        dataset, distinct, [([0, 1, 3], [2, 4])], None, np.random.default_rng(0), SearchConfig()
+    )
     assert dict(zip(fold.train.X[:, 0], fold.train.weights, strict=True)) == {0: 2, 1: 1}
     assert dict(zip(fold.test.X[:, 0], fold.test.weights, strict=True)) == {0: 1, 2: 1}
 
@@ -64,7 +69,7 @@ def test_given_splits_are_kept_even_if_they_part_equal_rows():
 def test_a_large_table_is_searched_on_a_copy_of_one_split():
     X = np.random.default_rng(0).normal(size=(100_000, 2))
     (whole,) = folds_of(X, X[:, 0])
-    (part,) = compact_folds([whole])
+    (part,) = compact_folds([whole], SearchConfig())
     assert len(part.train.dataset.X) == len(whole.train) + len(whole.test) < len(X) / 2
     np.testing.assert_array_equal(part.train.X, whole.train.X)
     np.testing.assert_array_equal(part.test.Y, whole.test.Y)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fewdim._selection.config import EFFORTS
 from fewdim._selection.fit import TrainingSet, fit_arrays
-from fewdim._selection.options import EFFORTS, Options
+from fewdim._selection.options import Options
 from fewdim._solvers.losses import Squared
 
 SEEDS = range(5)
@@ -57,7 +58,7 @@ class Poisson:
 
 
 def fitted(loss, X, y):
-    data, options = TrainingSet(X, y, np.ones(len(X))), Options(rank=1, effort=EFFORTS["quick"])
+    data, options = TrainingSet(X, y, np.ones(len(X))), Options(rank=1, config=EFFORTS["quick"])
     return fit_arrays(
         data, loss, 3, options, standardize=True, n_jobs=None, device="cpu", seed=0
     ).model

@@ -4,8 +4,9 @@ from sklearn.linear_model import RidgeCV
 
 from fewdim import MultiIndexRegressor, Network, datasets
 from fewdim._selection import workers
+from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import average
-from fewdim._selection.linear import PENALTIES, ridge_outputs
+from fewdim._selection.linear import PENALTIES, ridge_predictions
 from fewdim._selection.projection import SubspaceProjector
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
@@ -45,11 +46,13 @@ def test_an_average_of_networks_is_one_network():
     np.testing.assert_allclose(average([first, second], [0.25, 0.75]).predict(X), expected)
 
 
-def test_a_cut_to_the_networks_own_rank_changes_nothing():
+def test_a_projection_to_the_networks_own_rank_changes_nothing():
     rng = np.random.default_rng(0)
     network, X = random_network(rng, 2), rng.normal(size=(50, 6)) @ rng.normal(size=(6, 6))
     dataset = Dataset(X[:4], np.zeros(6), np.ones(6), np.zeros((4, 1)), Squared())
-    projector = SubspaceProjector(network, Sample(dataset, np.arange(4), np.ones(4)), 6)
+    projector = SubspaceProjector(
+        network, Sample(dataset, np.arange(4), np.ones(4)), SearchConfig(), 6
+    )
     assert projector.subspace.rank() == 2
     np.testing.assert_allclose(
         projector.subspace.basis.T @ projector.subspace.basis, np.eye(6), atol=1e-12
@@ -63,7 +66,7 @@ def test_the_linear_fit_equals_scikit_learns(shape):
     X, weights = rng.normal(size=shape), rng.uniform(0.5, 2, shape[0])
     Y = 2 * X[:, :2] + rng.normal(size=(len(X), 2))
     expected = RidgeCV(PENALTIES.ravel()).fit(X, Y, weights).predict(X + 1)
-    np.testing.assert_allclose(ridge_outputs(X, Y, weights, X + 1), expected, atol=1e-6)
+    np.testing.assert_allclose(ridge_predictions(X, Y, weights, X + 1), expected, atol=1e-6)
 
 
 def test_dead_and_duplicate_units_go():
@@ -73,6 +76,8 @@ def test_dead_and_duplicate_units_go():
         np.random.default_rng(0).normal(size=(30, 2)),
     )
     dataset = Dataset(X, np.zeros(2), np.ones(2), np.zeros((30, 1)), Squared())
-    link = SubspaceProjector(network, Sample(dataset, np.arange(30), np.ones(30))).prune(1, 1e-9)
+    link = SubspaceProjector(
+        network, Sample(dataset, np.arange(30), np.ones(30)), SearchConfig()
+    ).prune(1, 1e-9)
     assert sorted(link.a[:, 0]) == [-1, 3]
     np.testing.assert_allclose(link.predict(X[:, :1]), network.predict(X), atol=1e-12)

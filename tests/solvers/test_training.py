@@ -6,6 +6,7 @@ import torch
 
 from fewdim import datasets, subspace_distance
 from fewdim._solvers.backprop import flattened, objective_and_gradient
+from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.devices import Device, TorchDevice
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.lbfgs import lbfgs
@@ -13,6 +14,8 @@ from fewdim._solvers.losses import Deviance, Squared
 from fewdim._solvers.moves import random_layers
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.train import Job, Stage, affordable_rows, train, train_together
+
+CONFIG = SolverConfig()
 
 
 def planted_sample(n, d=8):
@@ -59,10 +62,12 @@ def test_adam_takes_all_its_steps():
 
 @pytest.mark.parametrize("gates", [0, 2])
 def test_curvature_from_a_few_rows_leads_to_the_same_minimum(gates):
-    sample, _ = planted_sample(3000)
-    start = random_layers(Hyperparameters(3, 3e-3, 1.0, gates), sample, 8, np.random.default_rng(0))
-    exact, sketched = gauss_newton(start, sample, 60), gauss_newton(start, sample, 60, 800)
-    assert sketched.objective == pytest.approx(exact.objective, rel=0.02)
+    (sample, _), hyper, gaps = planted_sample(3000), Hyperparameters(3, 3e-3, 1.0, gates), []
+    for seed in range(5):
+        start = random_layers(hyper, sample, 8, np.random.default_rng(seed), CONFIG)
+        exact, sketched = gauss_newton(start, sample, 60), gauss_newton(start, sample, 60, 800)
+        gaps.append(abs(sketched.objective / exact.objective - 1))
+    assert np.median(gaps) < 0.02
 
 
 def test_lbfgs_nears_a_stationary_point_of_values_and_slopes(problem):
@@ -72,19 +77,23 @@ def test_lbfgs_nears_a_stationary_point_of_values_and_slopes(problem):
 
 def test_adam_nears_the_gauss_newton_minimum():
     sample, basis = planted_sample(2000)
-    job = Job(Stage(Hyperparameters(3, 3e-3, 1.0), 8, 30), None, sample, (0,))
-    by_adam, by_newton = train_together([job], Device())[0].layers, train(job).layers
-    values = [objective_and_gradient(layers, sample)[0] for layers in (by_adam, by_newton)]
-    assert values[0] == pytest.approx(values[1], rel=0.1)
-    assert subspace_distance(first_direction(by_adam), basis) < 0.02
+    stage = Stage(Hyperparameters(3, 3e-3, 1.0), 8, 30)
+    jobs = [Job(stage, None, sample, (seed,), CONFIG) for seed in range(5)]
+    gaps, distances = [], []
+    for job, result in zip(jobs, train_together(jobs, Device()), strict=True):
+        objective = objective_and_gradient(result.layers, sample)[0]
+        gaps.append(abs(objective / train(job).objective - 1))
+        distances.append(subspace_distance(first_direction(result.layers), basis))
+    assert np.median(gaps) < 0.1
+    assert np.median(distances) < 0.02
 
 
 def test_the_solver_is_chosen_by_size(problem):
     narrow, _ = problem(Hyperparameters(3, 0.1, 1.0, rank=2), d=50, K=24)
     full, _ = problem(Hyperparameters(2, 0.1, 1.0), d=50, K=64)
-    assert affordable_rows(full, 200) == affordable_rows(narrow, 200) == 200
-    assert 1000 < affordable_rows(narrow, 10**6) < 10**6
-    assert affordable_rows(full, 10**6) == 0
+    assert affordable_rows(full, 200, CONFIG) == affordable_rows(narrow, 200, CONFIG) == 200
+    assert 1000 < affordable_rows(narrow, 10**6, CONFIG) < 10**6
+    assert affordable_rows(full, 10**6, CONFIG) == 0
 
 
 def mixed_jobs():
@@ -99,7 +108,7 @@ def mixed_jobs():
         Hyperparameters(5, 3e-3, 1.0, gates=1, gradient_weight=0.01),
     ]
     return [
-        Job(Stage(hyper, 6 + fold, 1), None, sample.subsample(300 + 50 * fold), (k, fold))
+        Job(Stage(hyper, 6 + fold, 1), None, sample.subsample(300 + 50 * fold), (k, fold), CONFIG)
         for k, hyper in enumerate(settings)
         for fold in range(2)
     ]

@@ -6,12 +6,10 @@ from typing import Any
 
 import psutil
 
-from fewdim._selection.folds import MOST_HELD_OUT, MOST_TRAINING
-from fewdim._selection.options import EFFORTS
-from fewdim._selection.projection import ROWS
+from fewdim._selection.config import EFFORTS
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
-ARRAYS_A_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2
+ARRAYS_PER_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2
 # Networks alive at once, each of `width` rows of weights, and square matrices of the width.
 NETWORKS, SQUARES = 200, 8
 
@@ -24,10 +22,11 @@ def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
     if len(getattr(X, "shape", ())) != 2:
         return
     (n, d), outputs = X.shape, math.prod(getattr(y, "shape", ())[1:])
-    K = int(width) if isinstance(width, Integral) else EFFORTS["normal"].width
-    numbers = n * (ARRAYS_A_ROW + COPIES_OF_Y * outputs * (1 + d * with_gradients))
-    numbers += COPIES_OF_ROWS_IN_USE * min(n, MOST_TRAINING + MOST_HELD_OUT) * d
-    numbers += COPIES_OF_Y * min(n, ROWS) * outputs * max(min(d, NETWORKS), K)
+    config = EFFORTS["normal"]
+    K = int(width) if isinstance(width, Integral) else config.width
+    numbers = n * (ARRAYS_PER_ROW + COPIES_OF_Y * outputs * (1 + d * with_gradients))
+    numbers += COPIES_OF_ROWS_IN_USE * min(n, config.max_train_rows + config.max_test_rows) * d
+    numbers += COPIES_OF_Y * min(n, config.projection_rows) * outputs * max(min(d, NETWORKS), K)
     numbers += NETWORKS * K * (d + outputs) + SQUARES * K * K
     types = getattr(X, "dtypes", [getattr(X, "dtype", None)])
     if set(map(str, set(types))) not in ({"float32"}, {"float64"}):

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._selection.options import EFFORTS, Options
+from fewdim._selection.config import EFFORTS
+from fewdim._selection.options import Options
 
 
 def checked_options(params: dict[str, Any], n_inputs: int) -> Options:
@@ -58,7 +59,7 @@ def checked_options(params: dict[str, Any], n_inputs: int) -> Options:
         width=whole("width", 1),
         smoothness=real("smoothness", zero_allowed=True),
         sparse=None if auto("sparse") else bool(params["sparse"]),
-        effort=EFFORTS[params["effort"]],
+        config=EFFORTS[params["effort"]],
     )
 
 

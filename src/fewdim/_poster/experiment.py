@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 import fewdim
 from fewdim._math.network import Network
 from fewdim._poster import figures, plane, table
+from fewdim._poster.objective import minimise_objective
 from fewdim._poster.samples import SETTINGS, WEIGHT_DECAY, TeacherSample, draw_sample
-from fewdim._solvers.objective_fit import minimise_objective
 
 # Told the name of the work in hand, how much of it is done, and how much there is.
 Progress: TypeAlias = Callable[[str, int, int], None]

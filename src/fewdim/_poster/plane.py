@@ -5,7 +5,7 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._solvers.objective_fit import minimise_objective
+from fewdim._poster.objective import minimise_objective
 
 # Both figures turn their main direction by this angle, to show that it need not be an axis.
 ANGLE = np.pi / 6

@@ -1,4 +1,4 @@
-"""One whole fit on arrays: the way into this layer."""
+"""One whole fit on arrays. This is the entry point of the selection layer."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -74,11 +74,11 @@ def fit_arrays(
     dataset, scale, y_mean, y_scale = scale_dataset(X, Y, G, loss, distinct, standardize)
     if isinstance(cv, int):
         classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
-        folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng)
+        folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng, options.config)
     else:
-        folds = given_folds(dataset, distinct, cv, data.groups, rng)
+        folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
-    folds = compact_folds(folds)
+    folds = compact_folds(folds, options.config)
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
     with worker_pool(n_jobs, device, folds[0].train.dataset) as workers:

@@ -8,14 +8,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fewdim._math.arrays import Array
+from fewdim._selection.config import SearchConfig
 from fewdim._selection.rows import DistinctRows
 from fewdim._solvers.problem import Dataset, Sample
-
-# This many held-out rows, in effectively this many independent bundles, score a setting well
-# enough. Further folds are not trained.
-ENOUGH_ROWS, ENOUGH_BUNDLES = 1000, 100
-# The search sees at most this many rows on each side of a fold. The last fit sees them all.
-MOST_TRAINING, MOST_HELD_OUT = 20_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -33,11 +28,12 @@ def group_kfold(
     groups: Array | None,
     classes: Array | None,
     rng: np.random.Generator,
+    config: SearchConfig,
 ) -> list[Fold]:
     """Up to `count` folds, in which a group, and rows with equal inputs, stay together.
 
-    Such bundles are shuffled and dealt out in turn, the largest first, and class by class if
-    `classes` gives each distinct row's.
+    These clusters are shuffled and assigned to the folds in turn, the largest first. If `classes`
+    gives each distinct row's class, that is done class by class, which stratifies the folds.
     """
     cluster = _clusters(distinct, groups)
     sizes = np.bincount(cluster)
@@ -56,12 +52,12 @@ def group_kfold(
     turn = np.empty(len(sizes), dtype=np.intp)
     turn[np.lexsort((rng.permutation(len(sizes)), -sizes, cluster_class))] = np.arange(len(sizes))
     fold_of, weights = turn[cluster] % count, distinct.merged()
+    # The effective number of clusters is the square of their total size over their sum of squares.
     rows, squares = (np.bincount(turn % count, sizes**power).cumsum() for power in (1.0, 2.0))
-    enough = (rows >= ENOUGH_ROWS) & (rows**2 >= ENOUGH_BUNDLES * squares)
-    return [
-        _fold(dataset, distinct, weights * (fold_of != k), weights * (fold_of == k), cluster, rng)
-        for k in range(int(enough.argmax()) + 1 if enough.any() else count)
-    ]
+    enough = (rows >= config.enough_test_rows) & (rows**2 >= config.enough_test_clusters * squares)
+    needed = int(enough.argmax()) + 1 if enough.any() else count
+    sides = ((weights * (fold_of != k), weights * (fold_of == k)) for k in range(needed))
+    return [_fold(dataset, distinct, *pair, cluster, rng, config) for pair in sides]
 
 
 def given_folds(
@@ -70,12 +66,13 @@ def given_folds(
     splits: Iterable[tuple[Array, Array]],
     groups: Array | None,
     rng: np.random.Generator,
+    config: SearchConfig,
 ) -> list[Fold]:
     """The caller's own splits, with equal rows merged within each side."""
     sides = [(distinct.merged(train), distinct.merged(test)) for train, test in splits]
     cluster = _clusters(distinct, groups)
     folds = [
-        _fold(dataset, distinct, *pair, cluster, rng)
+        _fold(dataset, distinct, *pair, cluster, rng, config)
         for pair in sides
         if all(w.any() for w in pair)
     ]
@@ -84,11 +81,11 @@ def given_folds(
     return folds
 
 
-def compact_folds(folds: list[Fold]) -> list[Fold]:
-    """The folds on a table of their own rows, if that is under half the table's."""
+def compact_folds(folds: list[Fold], config: SearchConfig) -> list[Fold]:
+    """The folds on a copy of only their own rows, if those are under half of a large dataset."""
     dataset = folds[0].train.dataset
     rows = np.unique(np.concatenate([s.rows for f in folds for s in (f.train, f.test)]))
-    if len(dataset.X) <= max(2 * len(rows), MOST_TRAINING):
+    if len(dataset.X) <= max(2 * len(rows), config.max_train_rows):
         return folds
     part = dataset.part(rows)
 
@@ -105,9 +102,10 @@ def _fold(
     test: Array,
     cluster: Array,
     rng: np.random.Generator,
+    config: SearchConfig,
 ) -> Fold:
-    used = rng.permutation(np.flatnonzero(train))[:MOST_TRAINING]
-    held = rng.permutation(np.flatnonzero(test))[:MOST_HELD_OUT]
+    used = rng.permutation(np.flatnonzero(train))[: config.max_train_rows]
+    held = rng.permutation(np.flatnonzero(test))[: config.max_test_rows]
     rows = distinct.rows
     return Fold(
         Sample(dataset, rows[used], train[used]),

@@ -4,11 +4,12 @@ import numpy as np
 
 from fewdim._selection.validation import Candidate, OutOfFold
 
-# A fit to the values alone must explain this much before it can judge the gradients.
-LEAST_SCORE = 0.2
+# A fit to the values alone must reach this R² before it can judge the gradients.
+MIN_SCORE = 0.2
 # A perfect fit may differ from right gradients by this factor, since adjoints are inexact.
 # A poorer fit has flatter slopes, and the factor is divided by its R².
-LEEWAY = 1.6
+TOLERANCE = 1.6
+# The rows that the gradients are compared on.
 ROWS = 200
 
 
@@ -25,13 +26,13 @@ def gradient_disagreements(candidates: list[Candidate], out_of_fold: OutOfFold) 
     ratios = {}
     for output, score in enumerate(out_of_fold.output_scores(best.F)):
         rows = sample.rows[np.isfinite(sample.dataset.G[sample.rows, output]).any(axis=1)][:ROWS]
-        if score < LEAST_SCORE or not len(rows):
+        if score < MIN_SCORE or not len(rows):
             continue
         G = sample.dataset.G[rows, output]
         A = best.layers[0].network().gradient(sample.dataset.inputs(rows))[:, output]
         A, G = np.where(np.isfinite(G), A, 0) @ X.T, np.nan_to_num(G) @ X.T
         if A.any():
             ratio = float(np.vdot(A, G) / np.vdot(A, A))
-            if not score / LEEWAY <= ratio <= LEEWAY / score:
+            if not score / TOLERANCE <= ratio <= TOLERANCE / score:
                 ratios[output] = ratio
     return ratios

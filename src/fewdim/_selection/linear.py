@@ -10,10 +10,10 @@ from fewdim._math.arrays import Array
 from fewdim._selection.folds import Fold
 from fewdim._solvers.losses import labels_of
 
-# Entries of X, in 80 MB, that are plenty for a linear fit.
+# Entries of X, in 80 MB, that are enough for a linear fit.
 ENTRIES = 10**7
 PENALTIES = np.logspace(-8, 5, 27)[:, None]
-# Choosing the penalty takes an SVD. Past this many rows and inputs a fixed one does, by LSQR.
+# Choosing the penalty takes an SVD. Past this many rows and inputs, LSQR uses a fixed one.
 LARGEST_SVD = 1000
 
 
@@ -26,7 +26,7 @@ def linear_predictions(fold: Fold) -> Array:
         return np.tile(Y[0], (len(fold.test), 1))
     if not loss.is_classification:
         if min(X.shape) <= LARGEST_SVD:
-            return ridge_outputs(X, Y, weights, fold.test.X)
+            return ridge_predictions(X, Y, weights, fold.test.X)
         ridge = Ridge(solver="lsqr").fit(X, Y, weights)
         return np.reshape(ridge.predict(fold.test.X), fold.test.Y.shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -36,7 +36,7 @@ def linear_predictions(fold: Fold) -> Array:
     return loss.predict(p if Y.shape[1] > 1 else p[:, 1:] - p[:, :1])
 
 
-def ridge_outputs(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:
+def ridge_predictions(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:
     """Ridge regression with the penalty of least leave-one-out error, at the rows of `X_new`.
 
     It equals scikit-learn's `RidgeCV`, which would take a fifth of a quick fit's time. With
@@ -48,10 +48,10 @@ def ridge_outputs(X: Array, Y: Array, weights: Array, X_new: Array) -> Array:
     P, S, Rt = np.linalg.svd(root * (X - x_mean), full_matrices=False)
     Y = root * (Y - y_mean)
     parts, shrinks = P.T @ Y, S**2 / (S**2 + PENALTIES)
-    slack = np.maximum(1 - normalized_weights - shrinks @ (P * P).T, np.finfo(float).eps)
+    unexplained = np.maximum(1 - normalized_weights - shrinks @ (P * P).T, np.finfo(float).eps)
     errors = [
         np.square((Y - P @ (shrink[:, None] * parts)) / left[:, None]).sum()
-        for shrink, left in zip(shrinks, slack, strict=True)
+        for shrink, left in zip(shrinks, unexplained, strict=True)
     ]
     gains = S / (S**2 + PENALTIES[np.argmin(errors)])
     return np.asarray((X_new - x_mean) @ (Rt.T @ (gains[:, None] * parts)) + y_mean)

@@ -1,43 +1,44 @@
-"""Cut a network down to its first few directions, and to the inputs that it needs."""
+"""Project a network onto its leading directions, and drop what it does not need."""
 
 import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace, with_fixed_signs
+from fewdim._selection.config import SearchConfig
 from fewdim._solvers.layers import units
 from fewdim._solvers.problem import Sample
 
-# Rows enough to average gradients over.
-ROWS = 4000
-# Directions that are kept of a spectrum, unless more are asked for.
+# The subspace keeps this many leading directions, unless more are asked for.
 DIRECTIONS = 64
-# Indices that are collinear to this degree on the rows get no say in a regression on them.
+# In a regression on the indices, singular values under this fraction of the largest count as 0.
 COLLINEAR = 1e-8
-# Units whose weights agree to this many decimals are one.
+# Units whose weights agree to this many decimals are merged.
 SAME_UNIT_DIGITS = 7
 
 
 class SubspaceProjector:
     """A network's active subspace over a sample, and the network on its first directions."""
 
-    def __init__(self, network: Network, sample: Sample, least_directions: int = 1) -> None:
-        sample = sample.subsample(ROWS)
+    def __init__(
+        self, network: Network, sample: Sample, config: SearchConfig, min_directions: int = 1
+    ) -> None:
+        sample = sample.subsample(config.projection_rows)
         self.network, self._root = network, np.sqrt(sample.normalized_weights)[:, None]
         # Gradients lie in the span of W's rows, so the work is done there and not in d dimensions.
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
         span = np.zeros((len(used), min(used.sum(), len(network.W))))
         span[used] = np.linalg.qr(network.W[:, used].T)[0]
-        span = _completed(span, least_directions, sample.dataset.inverse_scale > 0)
+        span = _completed(span, min_directions, sample.dataset.inverse_scale > 0)
         X, inside = sample.X @ span, _with_weights(network, network.W @ span)
 
         G = (inside.gradient(X) * self._root[:, :, None]).reshape(-1, span.shape[1])
         # With fewer rows than directions, zero rows make the SVD give all of them.
         G = np.r_[G, np.zeros((max(span.shape[1] - len(G), 0), span.shape[1]))]
-        _, values, turn = np.linalg.svd(G, full_matrices=False)
-        kept = max(DIRECTIONS, least_directions)
-        self.subspace = ActiveSubspace(values[:kept], with_fixed_signs(span @ turn[:kept].T))
+        _, values, rotation = np.linalg.svd(G, full_matrices=False)
+        kept = max(DIRECTIONS, min_directions)
+        self.subspace = ActiveSubspace(values[:kept], with_fixed_signs(span @ rotation[:kept].T))
         self._indices, self._z = X @ (span.T @ self.subspace.basis), X @ inside.W.T
 
     def link(self, rank: int) -> Network:
@@ -53,8 +54,8 @@ class SubspaceProjector:
         fit = np.linalg.lstsq(self._root * design, self._root * rest, rcond=COLLINEAR)[0]
         return Network(W + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
 
-    def prune(self, rank: int, slack: float) -> Network:
-        """`link` less its duplicate and dead units, at an RMS change under `slack`."""
+    def prune(self, rank: int, tolerance: float) -> Network:
+        """`link` without duplicate and dead units. Its RMS change is under `tolerance`."""
         link = self.link(rank)
         keys = np.c_[link.W, link.b, link.softness].round(SAME_UNIT_DIGITS)
         _, first, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -62,14 +63,12 @@ class SubspaceProjector:
         np.add.at(a, kind.ravel(), link.a)
         W, b, softness = link.W[first], link.b[first], link.softness[first]
 
-        H, normalized_weights = (
-            units(self._indices[:, :rank] @ W.T + b, softness)[0],
-            self._root[:, 0] ** 2,
-        )
-        mean = normalized_weights @ H
-        sizes = np.sqrt(normalized_weights @ np.square(H - mean)) * np.linalg.norm(a, axis=1)
+        H = units(self._indices[:, :rank] @ W.T + b, softness)[0]
+        weights = self._root[:, 0] ** 2
+        mean = weights @ H
+        sizes = np.sqrt(weights @ np.square(H - mean)) * np.linalg.norm(a, axis=1)
         order = np.argsort(sizes, kind="stable")
-        dead, live = np.split(order, [np.searchsorted(sizes[order].cumsum(), slack)])
+        dead, live = np.split(order, [np.searchsorted(sizes[order].cumsum(), tolerance)])
         return Network(
             W[live], b[live], a[live], link.c + mean[dead] @ a[dead], softness=softness[live]
         )
@@ -77,10 +76,10 @@ class SubspaceProjector:
     def predict(self, rank: int, X: Array) -> Array:
         return self.link(rank).predict(X @ self.subspace.basis[:, :rank])
 
-    def drop_weak_inputs(self, budget: float, least_inputs: int) -> Network:
-        """The network less its weakest inputs, whose mean squared slopes sum to under `budget`."""
+    def drop_weak_inputs(self, budget: float, min_inputs: int) -> Network:
+        """Drop the weakest inputs, while their mean squared derivatives sum to under `budget`."""
         activity = np.square(self.subspace.basis * self.subspace.singular_values).sum(axis=1)
-        order = np.argsort(activity, kind="stable")[: len(activity) - least_inputs]
+        order = np.argsort(activity, kind="stable")[: len(activity) - min_inputs]
         W = self.network.W.copy()
         W[:, order[activity[order].cumsum() <= budget]] = 0
         return _with_weights(self.network, W)

@@ -1,35 +1,23 @@
-"""Score each number of directions on the held-out rows, and choose the fewest that do."""
+"""Score each number of directions on the held-out rows, and choose the lowest that is enough."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewdim._math.arrays import Array
+from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import Ensemble, fold_average, select_ensemble
 from fewdim._selection.options import Options
 from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.validation import Candidate, OutOfFold
 
-# Ranks are scored, up to MOST_RANKS, while a direction's mean squared slope is at least WEAKEST of
-# the held-out loss.
-MOST_RANKS, WEAKEST = 48, 1e-3
-# A lower rank may lose this many standard errors of its row-by-row difference from the best.
-PAIRED_ERRORS = 0.5
-# An average's parts differ a little, which shows as further directions worth a steady few percent
-# of the error. A lower rank may lose that much too.
-SLIGHT = 0.04
-# Choosing a blend fits it to the held-out rows, as a few parameters would, and a higher rank has
-# more candidates to choose from. So a lower rank may also lose LUCK / n of the error, over n
-# held-out values. On planted tables of 60 to 100 rows, less leaves spurious directions. On
-# smaller ones, more than MOST_LUCK drops true directions.
-LUCK, MOST_LUCK = 12, 0.15
-# A difference in score that counts as none.
+# Scores that differ by less than this are equal but for round-off.
 NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True)
 class RankResult:
-    """The best blend when cut to one rank, and its held-out outputs."""
+    """The best ensemble when projected to one rank, and its held-out outputs."""
 
     ensemble: Ensemble
     F: Array
@@ -38,89 +26,81 @@ class RankResult:
 def rank_path(
     candidates: list[Candidate], out_of_fold: OutOfFold, options: Options
 ) -> list[RankResult]:
-    """A rung for each rank from 0.
+    """A result for each rank from 0.
 
-    Each is the better of two cuts: of the blend of all candidates, and of the blend of those that
-    were trained at that rank or under. At a rank that the user fixed, its best candidate alone is a
-    third. Every fold is cut to its own directions.
+    Each is the better of two projections: of the ensemble of all candidates, and of the ensemble of
+    those trained at that rank or under. At a rank that the user fixed, the best single candidate
+    competes too. Every fold is projected onto its own directions.
     """
-    folds, picks = out_of_fold.folds, options.effort.picks
+    folds, config = out_of_fold.folds, options.config
 
-    def cutters(ensemble: Ensemble) -> list[SubspaceProjector]:
+    def projectors_of(ensemble: Ensemble) -> list[SubspaceProjector]:
         return [
-            SubspaceProjector(fold_average(ensemble, k), fold.train) for k, fold in enumerate(folds)
+            SubspaceProjector(fold_average(ensemble, k), fold.train, config)
+            for k, fold in enumerate(folds)
         ]
 
-    def result(ensemble: Ensemble, cuts: list[SubspaceProjector], rank: int) -> RankResult:
-        pairs = zip(cuts, folds, strict=True)
-        return RankResult(
-            ensemble, np.concatenate([cut.predict(rank, fold.test.X) for cut, fold in pairs])
-        )
+    def projected(ensemble: Ensemble, projectors: list[SubspaceProjector], rank: int) -> RankResult:
+        pairs = zip(projectors, folds, strict=True)
+        return RankResult(ensemble, np.concatenate([p.predict(rank, f.test.X) for p, f in pairs]))
 
-    overall = select_ensemble(candidates, out_of_fold, picks)
-    cuts = cutters(overall)
+    overall = select_ensemble(candidates, out_of_fold, config)
+    projectors = projectors_of(overall)
     constants = [fold.train.best_constant() for fold in folds]
-    results = [
-        RankResult(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))
-    ]
+    path = [RankResult(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))]
 
-    d, held = folds[0].train.dataset.n_inputs, {c.hyper.rank for c in candidates}
-    least = WEAKEST * min(c.loss for c in overall)
-    found = max(int((cut.subspace.singular_values**2 > least).sum()) for cut in cuts)
-    top = max(min(found, MOST_RANKS), options.rank or 0, *(rank for rank in held if rank <= d))
+    d = folds[0].train.dataset.n_inputs
+    trained = {c.hyper.rank for c in candidates if c.hyper.rank <= d}
+    threshold = config.weakest_direction * min(c.loss for c in overall)
+    found = max(int((p.subspace.singular_values**2 > threshold).sum()) for p in projectors)
+    top = max(min(found, config.max_scored_rank), options.rank or 0, *trained)
     for rank in range(1, min(top + 1, d) + 1):
-        choices = [result(overall, cuts, rank)]
-        if rank in held:
-            own = select_ensemble(
-                [c for c in candidates if c.hyper.rank <= rank], out_of_fold, picks
-            )
-            choices.append(result(own, cutters(own), rank))
-        if rank in held and rank == options.rank:
-            # A rank that is too low has several good subspaces, and a blend of those cuts badly.
-            alone = {
-                min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss): 1.0
-            }
-            choices.append(result(alone, cutters(alone), rank))
-        results.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
-    return results
+        choices = [projected(overall, projectors, rank)]
+        if rank in trained:
+            within = [c for c in candidates if c.hyper.rank <= rank]
+            own = select_ensemble(within, out_of_fold, config)
+            choices.append(projected(own, projectors_of(own), rank))
+        if rank in trained and rank == options.rank:
+            # A rank that is too low has several good subspaces, and no projection keeps them all.
+            best = min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss)
+            choices.append(projected({best: 1.0}, projectors_of({best: 1.0}), rank))
+        path.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
+    return path
 
 
-def select_rank(results: list[RankResult], out_of_fold: OutOfFold) -> int:
+def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchConfig) -> int:
     """The lowest rank whose held-out score is within noise of the best.
 
-    It is never more than one standard error under the best. Rank 0 is allowed all of that, since
-    the best of many fits to pure noise is a little lucky, and so is any rank's accuracy, which
-    turns on a few rows. The top rung is there to show what one more direction would give, so it is
-    chosen only if it is d.
+    The score may never be more than one standard error under the best. Rank 0 may use that whole
+    margin, because the best of many fits to pure noise beats a constant by chance. So may every
+    rank of a classifier, because accuracy depends on a few rows. The last rank of the path only
+    shows what one more direction would give, so it is not chosen unless it equals d.
     """
-    results = (
-        results if len(results) > out_of_fold.folds[0].train.dataset.n_inputs else results[:-1]
-    )
-    classes = out_of_fold.loss.is_classification
-    rank = _lowest_rank_within_noise(
-        [out_of_fold.row_errors(out_of_fold.loss.predict(result.F)) for result in results],
-        out_of_fold,
-        coarse=classes,
-    )
-    if classes and not rank:
-        # A rare class may never be the likeliest, and yet its probability depend on the inputs.
-        return _lowest_rank_within_noise(
-            [out_of_fold.losses(result.F) for result in results], out_of_fold
-        )
+    path = path if len(path) > out_of_fold.folds[0].train.dataset.n_inputs else path[:-1]
+    loss = out_of_fold.loss
+    row_errors = [out_of_fold.row_errors(loss.predict(result.F)) for result in path]
+    rank = _lowest_within_noise(row_errors, out_of_fold, config, full_margin=loss.is_classification)
+    if loss.is_classification and not rank:
+        # The probability of a rare class can depend on the inputs though it is never the likeliest.
+        row_losses = [out_of_fold.losses(result.F) for result in path]
+        return _lowest_within_noise(row_losses, out_of_fold, config, full_margin=False)
     return rank
 
 
-def _lowest_rank_within_noise(
-    row_errors: list[Array], out_of_fold: OutOfFold, coarse: bool = False
+def _lowest_within_noise(
+    row_errors: list[Array], out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
 ) -> int:
     errors = [float(out_of_fold.normalized_weights @ values) for values in row_errors]
     best = int(np.argmin(errors))
-    noise = out_of_fold.standard_error(row_errors[best])
-    slight = np.clip(LUCK / out_of_fold.Y.size, SLIGHT, MOST_LUCK) * errors[best]
+    standard_error = out_of_fold.standard_error(row_errors[best])
+    bias = min(config.selection_bias / out_of_fold.Y.size, config.max_selection_bias)
+    tolerance = max(bias, config.rank_tolerance) * errors[best]
 
     def within_noise(rank: int) -> bool:
-        paired = PAIRED_ERRORS * out_of_fold.standard_error(row_errors[rank] - row_errors[best])
-        allowed = min(max(paired, slight), noise) if rank and not coarse else noise
-        return errors[rank] - errors[best] <= allowed + NEGLIGIBLE
+        margin = standard_error
+        if rank and not full_margin:
+            paired = out_of_fold.standard_error(row_errors[rank] - row_errors[best])
+            margin = min(max(config.paired_standard_errors * paired, tolerance), margin)
+        return errors[rank] - errors[best] <= margin + NEGLIGIBLE
 
     return next(filter(within_noise, range(best + 1)))

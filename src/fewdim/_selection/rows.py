@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array
 class DistinctRows:
     """The distinct rows of positive weight, in an order that ignores how they were given.
 
-    Repeating a row and raising its weight so lead to the very same fit.
+    As a result, repeating a row gives exactly the same fit as raising its weight.
     """
 
     #: (N,) a row of the table for each distinct row.

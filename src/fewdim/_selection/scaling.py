@@ -7,14 +7,14 @@ from fewdim._selection.rows import DistinctRows
 from fewdim._solvers.losses import Loss
 from fewdim._solvers.problem import Dataset
 
-# A column that varies by less than this share of its size holds one value and round-off.
+# A column that varies by less than this fraction of its size holds one value and round-off.
 CONSTANT = 8 * np.finfo(np.float64).eps
 
 
 def scale_dataset(
     X: Array, Y: Array, G: Array | None, loss: Loss, distinct: DistinctRows, standardize: bool
 ) -> tuple[Dataset, Array, Array, Array]:
-    """The table for the solvers, the inputs' scales, and the outputs' means and scales.
+    """The dataset for the solvers, the inputs' scales, and the outputs' means and scales.
 
     A constant input is hidden from the solvers. Without `standardize`, all inputs share one scale.
     """

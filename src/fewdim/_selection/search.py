@@ -1,7 +1,7 @@
-"""The search over settings, in four phases.
+"""The search over hyperparameters, in four phases.
 
 1. Explore: from random starts, lower alpha while the held-out loss falls.
-2. Narrow: hold the best deep network to rank 1, 2, ... while each further rank pays.
+2. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
 3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
 4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
 
@@ -17,207 +17,184 @@ from fewdim import _progress
 from fewdim._selection.options import Options
 from fewdim._selection.validation import Candidate, CrossValidator, SearchPath
 from fewdim._solvers.problem import ANY_RANK, Hyperparameters
-from fewdim._solvers.train import Stage
-
-# A path starts where few directions survive on standardised data, or at the size 1 / sqrt(rows) of
-# the noise if that is less. It ends where round-off would take over from the penalty.
-# A loss under EXACT is as good as none.
-FIRST_ALPHA, LAST_ALPHA, EXACT = 3e-2, 1e-10, 1e-7
-# Once the penalty is under this share of the held-out loss, a lower alpha only lets useless units
-# linger, and those spoil extrapolation.
-IDLE_PENALTY = 0.03
-# The size at which dead directions are revived while exploring; see `moves.shaken`.
-SHAKE = 0.1
-# Ratios of two held-out losses: a tie, and a clear difference.
-TIE, CLEAR = 1.1, 1.3
-# A path is worth its time if this many more stages like its last would bring it near the leader.
-HORIZON = 3
-# The ranks to try. Higher ones are reached by cutting a network whose rank is free.
-RANKS = (1, 2, 3, 4, 5, 6, 8, 12)
-# Once the rank is held, the least depth that has a linear layer converges best.
-HELD_DEPTH = 3
-# Polishing makes smooth kinks this much smoother. Sharp ones become true kinks, at an alpha of at
-# least REHEAT times the held-out loss, which clears out the units that only imitated them.
-SOFTNESS_STEP, REHEAT = 4.0, 0.1
-# Given gradients are tried as a hint, and as equal partners of the values.
-SLOPE_WEIGHTS = (0.03, 0.5)
-# More rows can settle more kinks: from this many the width grows with their root, until doubled.
-WIDTH_ROWS = 500
-# With more inputs than WIDE, every network has linear layers, of at most WIDE_RANK directions.
-WIDE, WIDE_RANK = 200, 16
+from fewdim._solvers.train import Stage, alpha_stages
 
 
 class HyperparameterSearch:
-    def __init__(self, trials: CrossValidator, options: Options) -> None:
-        self.trials, self.options, self.effort = trials, options, options.effort
-        sample = trials.out_of_fold.folds[0].train
-        self.dataset, self.rows, self.d = (
-            sample.dataset,
-            len(sample),
-            sample.dataset.n_inputs,
-        )
-        width = int(self.effort.width * np.clip(np.sqrt(self.rows / WIDTH_ROWS), 1, 2))
-        self.width = options.width or max(width, 2 * (options.rank or 0))
+    def __init__(self, validator: CrossValidator, options: Options) -> None:
+        self.validator, self.options, self.config = validator, options, options.config
+        sample = validator.out_of_fold.folds[0].train
+        self.dataset, self.n_rows, self.d = sample.dataset, len(sample), sample.dataset.n_inputs
+        growth = np.clip(np.sqrt(self.n_rows / self.config.width_growth_rows), 1, 2)
+        self.width = options.width or max(int(self.config.width * growth), 2 * (options.rank or 0))
 
     def run(self) -> list[Candidate]:
         """Search, and return the candidates that may be chosen."""
-        self.trials.run(self.explore())
+        self.validator.run(self.explore())
         _progress.report(0.4)
         parent = self.narrow()
         _progress.report(0.5)
-        self.trials.run(self.refine(parent))
-        for done in range(self.effort.polishes):
-            _progress.report(0.7 + 0.2 * done / self.effort.polishes)
+        self.validator.run(self.refine(parent))
+        for done in range(self.config.polish_rounds):
+            _progress.report(0.7 + 0.2 * done / self.config.polish_rounds)
             before = self.best().loss
-            self.trials.run(self.polish())
-            if before <= TIE * self.best().loss:
+            self.validator.run(self.polish())
+            if before <= self.config.tie_ratio * self.best().loss:
                 break
         return self.allowed()
 
     def allowed(self) -> list[Candidate]:
-        return [c for c in self.trials.candidates if self.options.allow(c.hyper)]
+        return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
 
     def best(self) -> Candidate:
-        """The leader. Once some candidates have the rank that the user fixed, it is among them."""
+        """The candidate of least loss, among those of the user's fixed rank if there are any."""
         allowed = self.allowed()
         fixed = [c for c in allowed if c.hyper.rank == self.options.rank]
         return min(fixed or allowed, key=lambda c: c.loss)
 
     def explore(self) -> list[SearchPath]:
-        alpha = min(FIRST_ALPHA, self.rows**-0.5)
-        settings = [
-            Hyperparameters(L, alpha / max(t, 1), t, gates) for L, gates, t in self.effort.recipes
-        ]
+        config = self.config
+        alpha = min(config.first_alpha, self.n_rows**-0.5)
+        starts = [Hyperparameters(L, alpha / max(t, 1), t, gates) for L, gates, t in config.starts]
         if self.dataset.G is not None:
-            settings += [Hyperparameters(2, alpha, 1.0, gradient_weight=w) for w in SLOPE_WEIGHTS]
-        if self.d > WIDE:
-            rank = max(WIDE_RANK, (self.options.rank or 0) + 1)
-            settings = [replace(s, depth=max(s.depth, HELD_DEPTH), rank=rank) for s in settings]
-        return [self.from_scratch(s) for s in dict.fromkeys(map(self.options.constrain, settings))]
+            plain = Hyperparameters(2, alpha, 1.0)
+            starts += [replace(plain, gradient_weight=w) for w in config.gradient_weights]
+        if self.d > config.wide_inputs:
+            rank = max(config.wide_rank, (self.options.rank or 0) + 1)
+            starts = [self.with_rank(hyper, rank) for hyper in starts]
+        return [self.from_scratch(h) for h in dict.fromkeys(map(self.options.constrain, starts))]
 
     def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
-        step = self.effort.alpha_step
-        first = yield Stage(hyper, self.width, 2 * self.effort.steps), None
+        """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
+        config, step = self.config, self.config.alpha_step
+        first = yield Stage(hyper, self.width, 2 * config.steps), None
         lower = replace(hyper, alpha=hyper.alpha / step)
-        yield from self.alpha_path(first, lower, SHAKE, self.effort.patience, first.loss)
+        yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
         if self.options.alpha is None and self.best() is first:
             higher = replace(hyper, alpha=hyper.alpha * step)
-            yield from self.alpha_path(first, higher, 0, 1, first.loss, 1 / step)
+            yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
 
     def narrow(self) -> Candidate:
-        """Try ranks, and return the candidate to refine: the lowest rank that ties, if any."""
-        free, known = self.best(), len(self.trials.candidates)
+        """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
+        config, free, known = self.config, self.best(), len(self.validator.candidates)
         if self.options.depth == 2:
             return free
-        # A deep network has already gathered itself into few directions, so it loses less by a cut.
-        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else CLEAR))
+        # A deep network is already close to a low rank, so it loses less when it is constrained.
+        deep = min(
+            self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else config.clear_ratio)
+        )
         if fixed := self.options.rank:
-            # Under the rank that the data want there are many local minima, so every path tries.
+            # Under the true rank there are many local minima, so every kind of network is tried.
             ordered = sorted(self.allowed(), key=lambda c: -c.loss)
-            leaders = {(c.hyper.depth, c.hyper.gates): c for c in ordered}.values()
+            best_of_kind = {(c.hyper.depth, c.hyper.gates): c for c in ordered}
             down = range(min(fixed + 2, self.d), fixed - 1, -1)
-            lower = [self.through(deep, [rank]) for rank in RANKS[:2] if rank < fixed]
-            self.trials.run([*lower, *(self.through(leader, down) for leader in leaders)])
+            paths = [self.through_ranks(deep, [rank]) for rank in config.ranks[:2] if rank < fixed]
+            paths += [self.through_ranks(best, down) for best in best_of_kind.values()]
+            self.validator.run(paths)
             return self.best()
-        self.trials.run([self.ranks(deep, free)])
-        held = self.trials.candidates[known:]
-        least = min((c.loss for c in held), default=np.inf)
-        parent = next((c for c in held if c.loss <= TIE * least), free)
-        return parent if parent.loss <= TIE * free.loss else free
+        self.validator.run([self.rising_ranks(deep, free)])
+        constrained = self.validator.candidates[known:]
+        least = min((c.loss for c in constrained), default=np.inf)
+        parent = next((c for c in constrained if c.loss <= config.tie_ratio * least), free)
+        return parent if parent.loss <= config.tie_ratio * free.loss else free
 
-    def held_to(self, rank: int, parent: Candidate) -> tuple[Stage, Candidate]:
-        hyper = replace(parent.hyper, depth=max(parent.hyper.depth, HELD_DEPTH), rank=rank)
-        return Stage(hyper, self.width, self.effort.steps), parent
+    def with_rank(self, hyper: Hyperparameters, rank: int) -> Hyperparameters:
+        """`hyper` with a limit on the rank, and deep enough to have layers that impose it."""
+        return replace(hyper, depth=max(hyper.depth, self.config.constrained_depth), rank=rank)
 
-    def ranks(self, parent: Candidate, free: Candidate) -> SearchPath:
-        least = np.inf
-        for rank in (rank for rank in RANKS if rank < self.d):
-            result = yield self.held_to(rank, parent)
-            if result.loss * TIE**0.5 > least and least < CLEAR * free.loss:
+    def rising_ranks(self, parent: Candidate, free: Candidate) -> SearchPath:
+        """Try each rank from `parent`, until one more is no help and the loss is near `free`'s."""
+        config, least = self.config, np.inf
+        for rank in (rank for rank in config.ranks if rank < self.d):
+            result = yield self.stage(self.with_rank(parent.hyper, rank)), parent
+            no_help = result.loss * config.tie_ratio**0.5 > least
+            if no_help and least < config.clear_ratio * free.loss:
                 return
             least = min(least, result.loss)
 
-    def through(self, parent: Candidate, ranks: Iterable[int]) -> SearchPath:
+    def through_ranks(self, parent: Candidate, ranks: Iterable[int]) -> SearchPath:
+        """Train at each rank in turn, starting from the one before."""
         for rank in ranks:
-            parent = yield self.held_to(rank, parent)
+            parent = yield self.stage(self.with_rank(parent.hyper, rank)), parent
 
     def refine(self, parent: Candidate) -> list[SearchPath]:
-        s, held = parent.hyper, parent.hyper.rank < ANY_RANK
-        s = replace(s, depth=HELD_DEPTH) if held else s
+        config, hyper, constrained = self.config, parent.hyper, parent.hyper.rank < ANY_RANK
+        hyper = replace(hyper, depth=config.constrained_depth) if constrained else hyper
         # Smoother units need larger weights for the same function, so they start at a lower alpha.
-        settings = [
-            replace(s, softness=t, alpha=s.alpha / max(t, 1) ** 0.5)
-            for t in self.effort.softnesses
-            if held or t != s.softness
+        starts = [
+            replace(hyper, softness=t, alpha=hyper.alpha / max(t, 1) ** 0.5)
+            for t in config.softnesses
+            if constrained or t != hyper.softness
         ]
+        perturbation = 0 if constrained else config.perturbation
         return [
-            self.alpha_path(parent, s, 0 if held else SHAKE, self.effort.patience)
-            for s in dict.fromkeys(map(self.options.constrain, settings))
+            self.alpha_path(parent, start, perturbation, config.patience)
+            for start in dict.fromkeys(map(self.options.constrain, starts))
         ]
 
     def polish(self) -> list[SearchPath]:
-        best = self.best()
-        s = best.hyper
-        further = replace(s, alpha=s.alpha / self.effort.alpha_step)
-        if s.softness > 1:
-            further = replace(further, softness=SOFTNESS_STEP * s.softness)
-        elif s.softness < 1 and s.rank < ANY_RANK:
-            further = replace(s, softness=0.0, alpha=max(s.alpha, REHEAT * best.loss))
-        paths = [self.alpha_path(best, further, best.stage.perturbation, 1)]
-        # True kinks cost several times as much to fit, so other ranks are not tried on them.
-        if s.rank < self.d and (s.softness or self.options.smoothness == 0):
-            paths.append(self.widen(best))
-            if s.rank > 1 and self.options.rank is None:
-                paths.append(self.alpha_path(best, replace(s, rank=s.rank - 1), 0, 1))
+        config, best = self.config, self.best()
+        hyper = best.hyper
+        further = replace(hyper, alpha=hyper.alpha / config.alpha_step)
+        if hyper.softness > 1:
+            further = replace(further, softness=config.softness_step * hyper.softness)
+        elif hyper.softness < 1 and hyper.rank < ANY_RANK:
+            alpha = max(hyper.alpha, config.relu_alpha_factor * best.loss)
+            further = replace(hyper, softness=0.0, alpha=alpha)
+        paths = [self.alpha_path(best, further, best.stage.perturbation)]
+        # ReLU kinks cost several times as much to fit, so other ranks are not tried on them.
+        if hyper.rank < self.d and (hyper.softness or self.options.smoothness == 0):
+            paths.append(self.add_direction(best))
+            if hyper.rank > 1 and self.options.rank is None:
+                paths.append(self.alpha_path(best, replace(hyper, rank=hyper.rank - 1)))
         return paths
 
-    def widen(self, best: Candidate) -> SearchPath:
-        """Grow a direction, then drop the weakest again: a way out of a wrong subspace too."""
-        s, steps = best.hyper, self.effort.steps
-        wider = replace(s, rank=s.rank + 1)
-        grown = yield Stage(wider, self.width, 2 * steps, SHAKE, widen=True), best
+    def add_direction(self, best: Candidate) -> SearchPath:
+        """Add a direction, then drop the weakest again, which can also escape a wrong subspace."""
+        config, higher = self.config, replace(best.hyper, rank=best.hyper.rank + 1)
+        stage = Stage(higher, self.width, 2 * config.steps, config.perturbation, add_direction=True)
+        grown = yield stage, best
         if grown.loss < best.loss and self.options.rank is None:
-            yield from self.alpha_path(grown, wider, 0, 1)
-        yield Stage(s, self.width, steps), grown
-
-    def promising(self, loss: float, least: float) -> bool:
-        """Whether a path has gained on its `least` loss, and fast enough to near the leader."""
-        hope = loss * (loss / least) ** HORIZON if least else loss
-        return loss < self.effort.gain * least and hope <= CLEAR * self.best().loss
+            yield from self.alpha_path(grown, higher)
+        yield self.stage(best.hyper), grown
 
     def alpha_path(
         self,
         parent: Candidate,
         hyper: Hyperparameters,
-        perturbation: float,
-        patience: int,
+        perturbation: float = 0.0,
+        patience: int = 1,
         least: float = np.inf,
-        step: float | None = None,
+        upwards: bool = False,
     ) -> SearchPath:
-        """Divide alpha by `step`, stage by stage, until `patience` stages running gain nothing."""
-        if self.options.alpha is not None:
-            yield from self.approach(parent, hyper, perturbation)
-            return
-        row_errors = 0
-        while True:
-            hyper = self.options.constrain(hyper)
-            parent = yield Stage(hyper, self.width, self.effort.steps, perturbation), parent
-            hyper = replace(hyper, alpha=hyper.alpha / (step or self.effort.alpha_step))
-            row_errors = 0 if self.promising(parent.loss, least) else row_errors + 1
-            if row_errors >= patience or (parent.loss > TIE * least and not perturbation):
-                return
+        """Lower alpha, or raise it, until `patience` stages in a row fail to improve on `least`.
+
+        If the user fixed alpha, the path goes on to that value whatever the held-out loss does.
+        """
+        config, fixed, failures = self.config, self.options.alpha, 0
+        step = 1 / config.alpha_step if upwards else config.alpha_step
+        first = self.stage(self.options.constrain(hyper), perturbation)
+        for stage in alpha_stages(first, step, fixed or 0.0):
+            parent = yield stage, parent
+            if fixed is not None:
+                continue
+            failures = 0 if self.improves(parent.loss, least) else failures + 1
+            # A perturbed path may recover from a worse stage, so only an unperturbed one ends here.
+            worse = parent.loss > config.tie_ratio * least and not perturbation
             least = min(least, parent.loss)
-            idle = parent.layers[0].penalty() < IDLE_PENALTY * parent.loss and not step
-            if idle or least < EXACT or not LAST_ALPHA <= hyper.alpha <= 1:
+            if failures >= patience or worse or least < config.exact_loss:
+                return
+            if not upwards and parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
+                return
+            if not config.last_alpha <= stage.hyper.alpha / step <= 1:
                 return
 
-    def approach(
-        self, parent: Candidate, hyper: Hyperparameters, perturbation: float
-    ) -> SearchPath:
-        """Lower alpha, stage by stage, to the value that the user fixed, whatever they gain."""
-        while True:
-            hyper = self.options.constrain(hyper)
-            parent = yield Stage(hyper, self.width, self.effort.steps, perturbation), parent
-            if hyper.alpha == self.options.alpha:
-                return
-            hyper = replace(hyper, alpha=hyper.alpha / self.effort.alpha_step)
+    def improves(self, loss: float, least: float) -> bool:
+        """Whether a path has beaten its `least` loss, and fast enough to catch up with the best."""
+        config = self.config
+        forecast = loss * (loss / least) ** config.horizon if least else loss
+        gained = loss < config.improvement_ratio * least
+        return gained and forecast <= config.clear_ratio * self.best().loss
+
+    def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:
+        return Stage(hyper, self.width, self.config.steps, perturbation)

@@ -13,7 +13,7 @@ from fewdim._selection.gradient_check import gradient_disagreements
 from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
 from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
-from fewdim._selection.rank import SLIGHT, rank_path, select_rank
+from fewdim._selection.rank import rank_path, select_rank
 from fewdim._selection.refit import refit
 from fewdim._selection.search import HyperparameterSearch
 from fewdim._selection.validation import CrossValidator, OutOfFold
@@ -22,13 +22,10 @@ from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Stage
 
-# Units count as dead if together they move the prediction by this share of its error, at most.
-DEAD_UNITS = 0.01
-
 
 @dataclass(frozen=True)
 class Selection:
-    """The model is ``link(x @ subspace.basis[:, :rank])``, and `stage` that of its best part."""
+    """The model is ``link(x @ subspace.basis[:, :rank])``. `stage` trained its best member."""
 
     rank: int
     link: Network
@@ -46,20 +43,24 @@ class Selection:
 def select(
     all_rows: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
 ) -> Selection:
-    options = replace(options, effort=options.effort.for_rows(len(all_rows)))
-    out_of_fold = OutOfFold(folds)
-    candidates = HyperparameterSearch(CrossValidator(out_of_fold, workers, seed), options).run()
+    """Search, choose an ensemble and a rank, refit on all the rows, and project."""
+    config = options.config.for_rows(len(all_rows))
+    options, out_of_fold = replace(options, config=config), OutOfFold(folds)
+    validator = CrossValidator(out_of_fold, workers, seed, config)
+    candidates = HyperparameterSearch(validator, options).run()
     _progress.report(0.9)
     results = rank_path(candidates, out_of_fold, options)
-    rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
+    rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
-    network, reasons = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
+    final = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
     stage, loss = next(iter(ensemble)).stage, out_of_fold.mean_loss(results[rank].F)
+    network = final.network
     if stage.hyper.gates:
-        network = SubspaceProjector(network, all_rows).drop_weak_inputs(SLIGHT * loss, max(rank, 1))
-    projector = SubspaceProjector(network, all_rows, max(DIRECTIONS, len(results) - 1))
+        projector = SubspaceProjector(network, all_rows, config)
+        network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))
+    projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
     if rank:
-        link = projector.prune(rank, DEAD_UNITS * loss**0.5)
+        link = projector.prune(rank, config.prune_tolerance * loss**0.5)
     else:
         constant = all_rows.best_constant()
         link = Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)
@@ -68,7 +69,7 @@ def select(
         link,
         projector.subspace,
         stage,
-        reasons,
+        final.stop_reasons,
         out_of_fold,
         [result.F for result in results],
         np.concatenate([linear_predictions(fold) for fold in folds]),

@@ -1,4 +1,4 @@
-"""Train a setting on every fold, and judge it by the held-out rows."""
+"""Train a stage on every fold, and judge it by the held-out rows."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
+from fewdim._selection.config import SearchConfig
 from fewdim._selection.folds import Fold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
@@ -32,7 +33,8 @@ class Candidate:
         return self.stage.hyper
 
 
-#: A line of search. It asks for a stage from a parent, or from scratch, and is sent the result.
+#: A sequence of stages. It yields each with the candidate to start from, or with None for random
+#: weights, and is sent the candidate that results.
 SearchPath: TypeAlias = Generator[tuple[Stage, Candidate | None], Candidate, None]
 
 
@@ -81,25 +83,28 @@ class OutOfFold:
         return float(self.normalized_weights @ (1 - self.row_errors(predictions)))
 
     def standard_error(self, values: Array) -> float:
-        """Of the weighted mean of one value a row, where only bundles are independent."""
+        """The cluster-robust standard error of the weighted mean of one value for each row."""
         terms = self.normalized_weights * (values - self.normalized_weights @ values)
         return float(np.linalg.norm(np.bincount(self.clusters, terms)))
 
 
 class CrossValidator:
-    """Runs chains side by side, and keeps every candidate that they give.
+    """Runs search paths side by side, and keeps every candidate that they give.
 
     A fold's network only ever starts from the same fold's, so it never sees its held-out rows.
     """
 
-    def __init__(self, out_of_fold: OutOfFold, workers: Workers, seed: int) -> None:
+    def __init__(
+        self, out_of_fold: OutOfFold, workers: Workers, seed: int, config: SearchConfig
+    ) -> None:
         self.out_of_fold, self.workers, self.seed = out_of_fold, workers, seed
+        self.config = config
         self.candidates: list[Candidate] = []
 
     def run(self, paths: list[SearchPath]) -> None:
         asked = [(path, request) for path in paths if (request := next(path, None))]
         while asked:
-            results = self.round([request for _, request in asked])
+            results = self._evaluate([request for _, request in asked])
             answered, asked = zip(asked, results, strict=True), []
             for (path, _), candidate in answered:
                 try:
@@ -107,10 +112,16 @@ class CrossValidator:
                 except StopIteration:
                     continue
 
-    def round(self, requests: list[tuple[Stage, Candidate | None]]) -> list[Candidate]:
+    def _evaluate(self, requests: list[tuple[Stage, Candidate | None]]) -> list[Candidate]:
         folds = self.out_of_fold.folds
         jobs = [
-            Job(stage, parent.layers[k] if parent else None, fold.train, (self.seed, number, k))
+            Job(
+                stage,
+                parent.layers[k] if parent else None,
+                fold.train,
+                (self.seed, number, k),
+                self.config,
+            )
             for number, (stage, parent) in enumerate(requests, len(self.candidates))
             for k, fold in enumerate(folds)
         ]

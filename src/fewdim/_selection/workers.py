@@ -19,7 +19,7 @@ from fewdim._solvers.train import Job, train, train_together
 
 LARGE_BLOCK = 2**24
 
-#: Runs jobs on one table, and gives their results in order.
+#: Runs jobs on one dataset, and gives their results in order.
 Workers: TypeAlias = Callable[[list[Job]], list[SolverResult]]
 
 
@@ -36,8 +36,8 @@ def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[W
             def run(jobs: list[Job]) -> list[SolverResult]:
                 if jobs[0].sample.dataset is not dataset:
                     return list(map(train, jobs))
-                # Jobs are short, so each worker gets one task. Neighbours are folds of one setting,
-                # so dealing them out in turn evens the load.
+                # Jobs are short, so each worker gets one task. Neighbours are folds of one stage,
+                # so assigning them in turn evens the load.
                 n_workers = min(max(effective_n_jobs(n_jobs), 1), len(jobs))
                 batches = [JobBatch(jobs[k::n_workers]) for k in range(n_workers)]
                 results = parallel(delayed(_train)(shared, batch) for batch in batches)
@@ -73,24 +73,18 @@ def one_thread() -> Iterator[None]:
 
 
 class JobBatch:
-    """Jobs without their table. Layers travel as copies, which have no cached products."""
+    """Jobs without their dataset. Layers travel as copies, which have no cached products."""
 
     def __init__(self, jobs: list[Job]) -> None:
         self._parts = [
-            (
-                job.stage,
-                job.start and replace(job.start),
-                job.sample.rows,
-                job.sample.weights,
-                job.seed,
-            )
-            for job in jobs
+            (job.stage, job.start and replace(job.start), job.seed, job.config) for job in jobs
         ]
+        self._samples = [(job.sample.rows, job.sample.weights) for job in jobs]
 
     def jobs(self, dataset: Dataset) -> list[Job]:
         return [
-            Job(stage, start, Sample(dataset, rows, weights), seed)
-            for stage, start, rows, weights, seed in self._parts
+            Job(stage, start, Sample(dataset, *sample), seed, config)
+            for (stage, start, seed, config), sample in zip(self._parts, self._samples, strict=True)
         ]
 
 

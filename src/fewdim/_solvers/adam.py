@@ -1,7 +1,7 @@
 """Mini-batch Adam on the narrow literal layers, for large tables.
 
 One step costs the same for any number of rows. A batch of networks, each with its own sample and
-setting, takes its steps together, in numpy or on a PyTorch device.
+hyperparameters, takes its steps together, in numpy or on a PyTorch device.
 """
 
 import math
@@ -29,7 +29,7 @@ RATE = 2e-2
 # Up to this many inputs the first layer takes the full rate. Adam moves each of its d weights by
 # the rate, so beyond that the rate falls with sqrt(d) to keep the change in an index the same.
 FULL_RATE_INPUTS = 50
-# The rate rises over this share of the steps, so that a warm start is not thrown away.
+# The rate rises over this fraction of the steps, so that a warm start is not thrown away.
 WARM_UP = 0.05
 MOMENTUM, SQUARE_MOMENTUM, EPSILON = 0.9, 0.99, 1e-8
 # Decay drives dead weights to denormal numbers, which are slow. They are zeroed at this size.
@@ -43,7 +43,7 @@ def adam(
     steps: int,
     device: Device,
 ) -> list[SolverResult]:
-    """Train layers that are all deep or all not, on samples of one table.
+    """Train layers that are all deep or all not, on samples of one dataset.
 
     The rate is annealed to zero. Each network's result does not depend on the others in its batch.
     """

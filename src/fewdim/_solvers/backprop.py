@@ -39,7 +39,7 @@ class Batch(NamedTuple):
     """X (B, n, d), Y (B, n, m) and the rows' weights (B, n, 1), which sum to 1.
 
     With gradients: G (B, n, m, d), and `known` (B, n, m, d), which is 1 where G is; and the
-    table's `gradient_outlier_scale`.
+    dataset's `gradient_outlier_scale`.
     """
 
     X: Any
@@ -52,7 +52,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Constants:
-    """Each network's setting, of shape (B, 1, 1), and `alive` (B, K, 1): 0 for padding."""
+    """Each network's hyperparameters (B, 1, 1), and `alive` (B, K, 1), which is 0 for padding."""
 
     deep: bool
     gated: bool
@@ -77,16 +77,16 @@ def packed(batch: list[Layers], convert: Any) -> tuple[Weights, Constants]:
     def each(values: list[float]) -> Any:
         return convert(np.array(values, dtype=np.float64)[:, None, None])
 
-    settings = [layers.hyper for layers in batch]
+    hypers = [layers.hyper for layers in batch]
     weights = Weights(*(stack([getattr(layers, n) for layers in batch]) for n in Weights._fields))
     return weights, Constants(
         deep=batch[0].deep,
-        gated=any(s.gates for s in settings),
-        middles=each([max(s.depth - 3, 0) for s in settings]),
-        gates=each([s.gates for s in settings]),
-        decay=each([s.decay for s in settings]),
-        softness=each([max(s.softness, LEAST_SOFTNESS) for s in settings]),
-        gradient_weight=each([s.gradient_weight for s in settings]),
+        gated=any(s.gates for s in hypers),
+        middles=each([max(s.depth - 3, 0) for s in hypers]),
+        gates=each([s.gates for s in hypers]),
+        decay=each([s.decay for s in hypers]),
+        softness=each([max(s.softness, LEAST_SOFTNESS) for s in hypers]),
+        gradient_weight=each([s.gradient_weight for s in hypers]),
         alive=stack([np.ones((len(layers.b), 1)) for layers in batch]),
     )
 
@@ -151,7 +151,7 @@ def penalty_gradient(w: Weights, k: Constants) -> Weights:
 def loss_gradient(
     w: Weights, k: Constants, rows: Batch, loss: Loss, xp: ModuleType
 ) -> tuple[Any, Any, Weights]:
-    """The outputs, the slopes' term, and half the gradient of the terms for values and slopes.
+    """The outputs, the loss on the given gradients, and half the gradient of both losses.
 
     The L - 3 middle layers are equal, and so are the gates: T and g each get the derivative in
     all their layers together.

@@ -10,7 +10,7 @@ from fewdim._solvers.problem import Dataset
 
 
 class Device:
-    """numpy."""
+    """The main memory, through numpy."""
 
     xp: ModuleType = np
 
@@ -30,7 +30,7 @@ class Device:
 
 
 class TorchDevice(Device):
-    """A PyTorch device. It holds a scaled copy of the table in use, so steps move no data."""
+    """A PyTorch device. It holds a scaled copy of the dataset in use, so steps move no data."""
 
     def __init__(self, name: str) -> None:
         try:

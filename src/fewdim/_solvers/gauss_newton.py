@@ -27,7 +27,7 @@ FIRST_DAMPING = 0.1
 DAMPING_UP, DAMPING_DOWN = 5.0, 3.0
 # After this many rises the step is a gradient step too short to matter.
 TRIALS = 8
-# Two steps running that each gain under this share of the objective end the fit. Past
+# Two steps in a row that each gain under this fraction of the objective end the fit. Past
 # TOLERANCE_ROWS it falls as the statistical error does, with the number of rows.
 TOLERANCE, TOLERANCE_ROWS = 1e-3, 1000
 # Keeps the system for the output weights definite when units coincide.

@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array, split
 from fewdim._solvers.backprop import Weights
 from fewdim._solvers.layers import Layers, balanced
 
-# Single precision halves the cost. It is enough while the ridge is at least this share of the
+# Single precision halves the cost. It is enough while the ridge is at least this fraction of the
 # Gram matrix's trace, a hundred times its round-off.
 SINGLE_PRECISION_RIDGE = 1e-6
 # The output bias is free of decay; scaling its column up frees it of the damping too.

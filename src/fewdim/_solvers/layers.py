@@ -71,7 +71,7 @@ class Layers:
         return Network(self.W, self.b, self.a, self.c, softness=self.hyper.softness)
 
     def reparametrized(self, hyper: Hyperparameters) -> "Layers":
-        """The same function, but for its softness and rank, in the layers of another setting."""
+        """The same function, apart from softness and rank, in layers of other hyperparameters."""
         if hyper.gates == self.hyper.gates:
             return balanced(hyper, self.V, self.g, self.b, self.a, self.c)
         g = (np.linalg.norm(self.W, axis=0) + TINY) ** (1 / (hyper.gates + 1))

@@ -22,14 +22,14 @@ from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult, StopReason
 
-# The run ends once a step gains under this share of the objective at the start.
+# The run ends once a step gains under this fraction of the objective at the start.
 TOLERANCE = 1e-6
 # By scipy's status code. Any other code means that the line search failed.
 REASONS: dict[int, StopReason] = {0: "converged", 1: "out of steps"}
 
 
 def lbfgs(layers: Layers, sample: Sample, steps: int) -> SolverResult:
-    """Lower the objective, with its term for the slopes, in at most `steps` steps."""
+    """Lower the objective, with its term for the gradients, in at most `steps` steps."""
     dataset, (like, constants) = sample.dataset, packed([layers], np.asarray)
     rows = as_batch(sample, slice(None), with_gradients=True)
     decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)

@@ -10,36 +10,38 @@ from dataclasses import replace
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import TINY, Layers, balanced, units
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.screening import screening_scores
 
-# The spread of a unit's input and of its bias at the start: small, with every kink in the data.
-START_SCALE, START_BIAS = 0.5, 0.35
-# A unit this much smaller than the largest is on its way to zero.
-DEAD_UNIT = 1e-3
-# New units are the best of this many times as many random ones, judged on this many rows.
-POOL, POOL_ROWS = 4, 1000
-# Power iterations for a new direction, which training then corrects anyway.
-POWER_STEPS = 15
 # The side and the kink of each unit along a new direction: enough for a bend of either kind.
 NEW_DIRECTION_UNITS = ((1, 0), (-1, 0), (1, 1), (-1, -1))
 
 
 def random_layers(
-    hyper: Hyperparameters, sample: Sample, width: int, rng: np.random.Generator
+    hyper: Hyperparameters,
+    sample: Sample,
+    width: int,
+    rng: np.random.Generator,
+    config: SolverConfig,
 ) -> Layers:
     """Small random weights.
 
-    With two or more gates a small input weight cannot grow, so they start in proportion to the
-    evidence for their inputs.
+    With two or more gates a small input weight cannot grow, so the gates start in proportion to
+    their inputs' screening scores.
     """
     dataset = sample.dataset
     d, outputs = dataset.n_inputs, dataset.Y.shape[1]
-    V = rng.normal(size=(width, d)) * (dataset.inverse_scale > 0) * START_SCALE / np.sqrt(d)
-    b = rng.normal(size=width) * START_BIAS
-    a = rng.normal(size=(width, outputs)) * START_SCALE / np.sqrt(width)
+    V = (
+        rng.normal(size=(width, d))
+        * (dataset.inverse_scale > 0)
+        * config.initial_scale
+        / np.sqrt(d)
+    )
+    b = rng.normal(size=width) * config.initial_bias
+    a = rng.normal(size=(width, outputs)) * config.initial_scale / np.sqrt(width)
     g = np.ones(d)
     if hyper.gates > 1:
         scales = screening_scores(sample) + TINY
@@ -47,27 +49,31 @@ def random_layers(
     return balanced(hyper, V, g, b, a, np.zeros(outputs))
 
 
-def without_dead_units(layers: Layers, most: int | None = None) -> Layers:
-    """Drop dead units, and the smallest beyond `most`. Each leaves its value at 0 to the bias."""
+def without_dead_units(
+    layers: Layers, config: SolverConfig, max_units: int | None = None
+) -> Layers:
+    """Drop dead units, and the smallest beyond `max_units`. The bias takes their values at 0."""
     size = np.linalg.norm(layers.a, axis=1) * np.linalg.norm(layers.U, axis=1)
-    alive = size >= DEAD_UNIT * size.max()
-    alive[np.argsort(-size)[most or len(size) :]] = False
+    alive = size >= config.dead_unit_size * size.max()
+    alive[np.argsort(-size)[max_units or len(size) :]] = False
     c = layers.c + units(layers.b[~alive], layers.hyper.softness)[0] @ layers.a[~alive]
     return balanced(layers.hyper, layers.V[alive], layers.g, layers.b[alive], layers.a[alive], c)
 
 
-def perturb(layers: Layers, sample: Sample, share: float, rng: np.random.Generator) -> Layers:
-    """Raise dead directions and gates to about `share` of the largest, by adding noise."""
+def perturb(layers: Layers, sample: Sample, size: float, rng: np.random.Generator) -> Layers:
+    """Raise dead directions and gates to about `size` times the largest, by adding noise."""
     m, g = layers.hyper.gates, np.abs(layers.g)
     if m:
-        g = np.maximum(g, share ** (1 / (m + 1)) * g.max()) + TINY
+        g = np.maximum(g, size ** (1 / (m + 1)) * g.max()) + TINY
     V = layers.W / g**m
     noise = rng.normal(size=V.shape) * (sample.dataset.inverse_scale > 0) / np.sqrt(V.shape[1])
-    V += share * np.abs(V).max() * noise
+    V += size * np.abs(V).max() * noise
     return balanced(layers.hyper, V, g, layers.b, layers.a, layers.c)
 
 
-def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator) -> Layers:
+def with_new_direction(
+    layers: Layers, sample: Sample, rng: np.random.Generator, config: SolverConfig
+) -> Layers:
     """Add units along the direction in which the residual r bends most.
 
     That is the leading eigenvector of ``sum_i w_i r_i x_i x_i^T`` outside the present subspace,
@@ -86,7 +92,7 @@ def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator)
     r = device.put(sample.normalized_weights * (r - sample.normalized_weights @ r))
     known = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.rank]
     v = rng.normal(size=len(layers.g)) * (sample.dataset.inverse_scale > 0)
-    for _ in range(POWER_STEPS):
+    for _ in range(config.power_steps):
         single = device.put(v)
         v = np.sum([(r[b] * (X @ single)) @ X for b, X in zip(blocks, inputs(), strict=True)], 0)
         v = v - (known @ v) @ known
@@ -100,20 +106,23 @@ def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator)
     return balanced(ungated, W, np.ones_like(v), b, a, layers.c).reparametrized(layers.hyper)
 
 
-def with_new_units(layers: Layers, sample: Sample, count: int, rng: np.random.Generator) -> Layers:
+def with_new_units(
+    layers: Layers, sample: Sample, count: int, rng: np.random.Generator, config: SolverConfig
+) -> Layers:
     """Add the `count` random units of the present subspace that best explain the residual.
 
     Each has its kink at a training row, and no output weight yet, so f does not change.
     """
     if count <= 0:
         return layers
-    sample, (K, outputs), hyper = sample.subsample(POOL_ROWS), layers.a.shape, layers.hyper
+    sample = sample.subsample(config.unit_pool_rows)
+    (K, outputs), hyper = layers.a.shape, layers.hyper
     root = np.sqrt(sample.normalized_weights)[:, None]
     z = sample.X @ layers.W.T
     H = units(z + layers.b, hyper.softness)[0]
     residual = root * sample.dataset.loss.residual(H @ layers.a + layers.c, sample.Y)
 
-    mix = rng.normal(size=(POOL * count, K)) / np.sqrt(K)
+    mix = rng.normal(size=(config.unit_pool_factor * count, K)) / np.sqrt(K)
     z_new = z @ mix.T
     b = -z_new[rng.integers(len(z), size=len(mix)), np.arange(len(mix))]
     new = root * units(z_new + b, hyper.softness)[0]

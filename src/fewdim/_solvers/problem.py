@@ -1,4 +1,4 @@
-"""What a solver is given: a sample of rows, and the settings of the objective.
+"""What a solver is given: a sample of rows, and the hyperparameters of the objective.
 
 For weights w summing to 1, L = depth and m = gates, the objective is
 
@@ -18,10 +18,11 @@ from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.losses import Loss
 
 ANY_RANK = 2**31
-# An adjoint can fail on a few runs, and a network would bend sharply to fit those. So a gradient is
-# doubted once its squared error is this share of a typical gradient's square.
-OUTLIER = 0.25
-# Entries in a single-precision copy of the inputs: 8 MB and 160 MB.
+# An adjoint solver can fail on a few runs, and a network would bend sharply to fit those. So a
+# gradient counts half once its squared error is this fraction of the median squared gradient.
+OUTLIER_FRACTION = 0.25
+# The entries in a single-precision copy of the inputs that is always made (8 MB), and in the
+# largest that is ever made (160 MB).
 SMALL_COPY, LARGEST_COPY = 2 * 10**6, 4 * 10**7
 
 
@@ -85,7 +86,7 @@ class Dataset:
     def gradient_outlier_scale(self) -> float:
         """The s of rho: the squared error at which a gradient counts half."""
         squares = np.zeros(0) if self.G is None else np.nansum(np.square(self.G), axis=(1, 2))
-        return OUTLIER * float(np.median(squares[squares > 0])) if squares.any() else 1.0
+        return OUTLIER_FRACTION * float(np.median(squares[squares > 0])) if squares.any() else 1.0
 
     def part(self, rows: Array) -> "Dataset":
         """A copy of these rows."""
@@ -95,7 +96,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Sample:
-    """Some rows of a table, with positive weights."""
+    """Some rows of a dataset, with positive weights."""
 
     dataset: Dataset
     rows: Array
@@ -122,9 +123,9 @@ class Sample:
         """The constant output with the least loss on these rows."""
         return self.dataset.loss.best_constant(self.Y, self.normalized_weights)
 
-    def subsample(self, most: int) -> "Sample":
-        """At most `most` evenly spaced rows."""
-        if len(self) <= most:
+    def subsample(self, size: int) -> "Sample":
+        """At most `size` evenly spaced rows."""
+        if len(self) <= size:
             return self
-        keep = np.linspace(0, len(self) - 1, most).astype(np.intp)
+        keep = np.linspace(0, len(self) - 1, size).astype(np.intp)
         return Sample(self.dataset, self.rows[keep], self.weights[keep])

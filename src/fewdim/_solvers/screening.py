@@ -14,7 +14,7 @@ DEGREE = 3
 # Pairs are tested among this many inputs at most, so that nothing grows with d squared.
 PAIRED_INPUTS = 128
 # A term strong enough to matter here shows in this many rows; fewer do for a very wide table.
-LEAST_ROWS, MOST_ROWS, ENTRIES = 500, 2000, 10**6
+MIN_ROWS, MAX_ROWS, ENTRIES = 500, 2000, 10**6
 
 
 def screening_scores(sample: Sample) -> Array:
@@ -23,9 +23,7 @@ def screening_scores(sample: Sample) -> Array:
     The terms are ``p(x_j)`` and ``p(x_j) q(x_k)``, for Legendre polynomials p and q. Under pure
     noise each statistic is about chi-squared with one degree of freedom.
     """
-    sample = sample.subsample(
-        int(np.clip(ENTRIES // sample.dataset.n_inputs, LEAST_ROWS, MOST_ROWS))
-    )
+    sample = sample.subsample(int(np.clip(ENTRIES // sample.dataset.n_inputs, MIN_ROWS, MAX_ROWS)))
     w, (n, d) = sample.normalized_weights, sample.X.shape
     ordered = np.sort(sample.X, axis=0)
     ranks = np.column_stack([

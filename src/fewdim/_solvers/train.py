@@ -1,5 +1,6 @@
 """One stage of training: a start or a move, then the solver that suits the size."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fewdim._solvers import moves
 from fewdim._solvers.adam import BATCH, adam
+from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.devices import Device
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
@@ -14,31 +16,20 @@ from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.result import SolverResult
 
-# Units that one stage may add.
-NEW_UNITS = 8
-# Gauss-Newton stalls at true kinks, so it nears them through these rounded ones, a few steps each.
-SHARPENING, SHARPENING_STEPS = (0.1, 0.02, 0.004), 6
-# Over more rows than this, the loss is smooth enough as it is.
-STALLING_ROWS = 4000
-# What one Gauss-Newton step may cost: a floor, and more for each row, since a larger table has
-# fewer folds to train and more precision to gain. It may always cost what Adam would.
-FLOPS, FLOPS_A_ROW, MOST_FLOPS = 3e8, 3e5, 1e9
-# J^T J is estimated well enough from this many rows for each weight.
-ROWS_A_WEIGHT = 5
-# First-order steps for each Gauss-Newton step that they stand in for.
-ADAM_STEPS, LBFGS_STEPS = 50, 10
-
 
 @dataclass(frozen=True)
 class Stage:
-    """What to do to a network: give it a direction, and units up to `width`; shake it; train it."""
+    """The moves to make on a network, and the training that follows them."""
 
     hyper: Hyperparameters
+    #: The most units that the network may have.
     width: int
+    #: The most Gauss-Newton steps. Other solvers take a multiple of this.
     steps: int
+    #: The relative size at which dead directions and gates are revived, or 0 to leave them.
     perturbation: float = 0.0
-    grow: bool = True
-    widen: bool = False
+    add_units: bool = True
+    add_direction: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,28 +40,38 @@ class Job:
     start: Layers | None
     sample: Sample
     seed: tuple[int, ...]
+    config: SolverConfig
+
+
+def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stage]:
+    """`first`, and then the same stage with alpha divided by `step` each time, down to `floor`."""
+    stage = first
+    yield stage
+    while stage.hyper.alpha > floor:
+        alpha = max(stage.hyper.alpha / step, floor)
+        stage = replace(stage, hyper=replace(stage.hyper, alpha=alpha))
+        yield stage
 
 
 def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
     rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
-    layers = _prepared(job, rng)
-    rows = affordable_rows(layers, len(sample))
+    layers, config = _prepared(job, rng), job.config
+    rows = affordable_rows(layers, len(sample), config)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
-        return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
+        return lbfgs(layers, sample, stage.steps * config.lbfgs_steps)
     if not rows:
         return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
-    stalls = not stage.hyper.softness and len(sample) <= STALLING_ROWS
-    for softness in SHARPENING if stalls else ():
+    stalls = not stage.hyper.softness and len(sample) <= config.sharpening_max_rows
+    for softness in config.sharpening if stalls else ():
         rounded = layers.reparametrized(replace(stage.hyper, softness=softness))
-        layers = gauss_newton(
-            rounded, sample, min(stage.steps, SHARPENING_STEPS), rows
-        ).layers.reparametrized(stage.hyper)
+        result = gauss_newton(rounded, sample, min(stage.steps, config.sharpening_steps), rows)
+        layers = result.layers.reparametrized(stage.hyper)
     return gauss_newton(layers, sample, stage.steps, rows)
 
 
 def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
-    """Train jobs on one table by Adam, in as few batched computations as their shapes allow."""
+    """Train jobs on one dataset by Adam, in as few batched computations as their shapes allow."""
     rngs = [np.random.default_rng(job.seed) for job in jobs]
     layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
     batches: dict[tuple[bool, int], list[int]] = {}
@@ -84,36 +85,42 @@ def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     return [results[k] for k in range(len(jobs))]
 
 
-def affordable_rows(layers: Layers, n: int) -> int:
+def affordable_rows(layers: Layers, n: int, config: SolverConfig) -> int:
     """How many of n rows a Gauss-Newton step can take its curvature from; 0 if too few."""
     if layers.hyper.gradient_weight:  # each row would bring d more residuals
         return 0
     (K, d), outputs = layers.W.shape, layers.a.shape[1]
     weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.hyper.gates)
-    adam_flops = ADAM_STEPS * 4 * min(n, BATCH) * weights
-    budget, residuals = max(min(FLOPS + FLOPS_A_ROW * n, MOST_FLOPS), adam_flops), n * outputs
+    adam_flops = config.adam_steps * 4 * min(n, BATCH) * weights
+    # A step may always cost as much as the steps of Adam that would take its place.
+    budget = max(min(config.base_flops + config.flops_per_row * n, config.max_flops), adam_flops)
+    residuals = n * outputs
     if residuals < weights:
         widths = 2 * (K + d + layers.rank) + layers.a.size
         return n if residuals**3 / 3 + residuals**2 * widths <= budget else 0
     affordable = int(budget / weights**2 - weights / 3)
     if affordable >= residuals:
         return n
-    return affordable // outputs if affordable >= ROWS_A_WEIGHT * weights else 0
+    enough = affordable >= config.curvature_rows_per_weight * weights
+    return affordable // outputs if enough else 0
 
 
 def _adam_steps(job: Job) -> int:
     """At least half an epoch for each step of the stage. Folds of nearly one size get the same."""
-    return job.stage.steps * ADAM_STEPS * ceil(len(job.sample) / (2 * BATCH * ADAM_STEPS))
+    steps = job.config.adam_steps
+    return job.stage.steps * steps * ceil(len(job.sample) / (2 * BATCH * steps))
 
 
 def _prepared(job: Job, rng: np.random.Generator) -> Layers:
-    stage, sample = job.stage, job.sample
+    """The layers that training starts from: random ones, or `job.start` after the moves."""
+    stage, sample, config = job.stage, job.sample, job.config
     if job.start is None:
-        return moves.random_layers(stage.hyper, sample, stage.width, rng)
-    layers = moves.without_dead_units(job.start.reparametrized(stage.hyper))
-    if stage.widen and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
-        layers = moves.with_new_direction(moves.without_dead_units(layers, room), sample, rng)
-    if stage.grow:
-        count = min(NEW_UNITS, stage.width - len(layers.b))
-        layers = moves.with_new_units(layers, sample, count, rng)
+        return moves.random_layers(stage.hyper, sample, stage.width, rng, config)
+    layers = moves.without_dead_units(job.start.reparametrized(stage.hyper), config)
+    if stage.add_direction and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
+        layers = moves.without_dead_units(layers, config, room)
+        layers = moves.with_new_direction(layers, sample, rng, config)
+    if stage.add_units:
+        count = min(config.new_units, stage.width - len(layers.b))
+        layers = moves.with_new_units(layers, sample, count, rng, config)
     return moves.perturb(layers, sample, stage.perturbation, rng) if stage.perturbation else layers

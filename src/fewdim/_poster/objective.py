@@ -1,4 +1,8 @@
-"""One fit of the poster's objective, with no scaling and no cross-validation."""
+"""Minimise the poster's objective, with no standardising and no cross-validation.
+
+The stages, their moves and the path over alpha are those of the search. Only the criterion
+differs: here it is the training objective, and there the held-out loss.
+"""
 
 from dataclasses import replace
 
@@ -6,20 +10,22 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
+from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.gauss_newton import gauss_newton
+from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.result import SolverResult
-from fewdim._solvers.train import Job, Stage, train
+from fewdim._solvers.train import Job, Stage, alpha_stages, train
 
 STARTS = 3
 STEPS = 15
 # Annealing starts at this alpha for a target of variance 1, and divides it by ALPHA_STEP.
 FIRST_ALPHA, ALPHA_STEP = 1e-2, 3.0
 # While annealing, the kinks are this wide, and dead directions are revived at this size.
-SOFTNESS, SHAKE = 0.3, 0.05
+SOFTNESS, PERTURBATION = 0.3, 0.05
 # Rounds of adding units and sharpening the kinks, at the end.
-FINISHES = 3
+FINAL_ROUNDS = 3
 
 
 def minimise_objective(
@@ -46,27 +52,24 @@ def minimise_objective(
 def _from_one_start(
     goal: Hyperparameters, sample: Sample, width: int, seed: tuple[int, ...]
 ) -> SolverResult:
-    hyper = replace(goal, alpha=max(FIRST_ALPHA, goal.alpha), softness=SOFTNESS)
-    layers, count = train(Job(Stage(hyper, width, STEPS), None, sample, seed)).layers, 0
-    while hyper.alpha > goal.alpha:
-        hyper, count = (
-            replace(hyper, alpha=max(hyper.alpha / ALPHA_STEP, goal.alpha)),
-            count + 1,
-        )
-        layers = train(
-            Job(Stage(hyper, width, STEPS, SHAKE), layers, sample, (*seed, count))
-        ).layers
+    def run(stage: Stage, start: Layers | None, number: int) -> Layers:
+        return train(Job(stage, start, sample, (*seed, number), SolverConfig())).layers
+
+    soft = replace(goal, softness=SOFTNESS)
+    first = Stage(replace(soft, alpha=max(FIRST_ALPHA, goal.alpha)), width, STEPS, PERTURBATION)
+    layers = None
+    for number, stage in enumerate(alpha_stages(first, ALPHA_STEP, goal.alpha)):
+        layers = run(stage, layers, number)
+    assert layers is not None
 
     best = latest = gauss_newton(layers, sample, 2 * STEPS)
     while layers.deep and latest.layers.rank > 1:
-        stage = Stage(replace(hyper, rank=latest.layers.rank - 1), width, STEPS)
-        latest = gauss_newton(train(Job(stage, latest.layers, sample, seed)).layers, sample, STEPS)
+        stage = Stage(replace(soft, rank=latest.layers.rank - 1), width, STEPS)
+        latest = gauss_newton(run(stage, latest.layers, 0), sample, STEPS)
         best = min(best, latest, key=lambda result: result.objective)
 
-    stage, finishes = Stage(replace(best.layers.hyper, softness=0.0), width, 2 * STEPS), []
-    for count in range(FINISHES):
-        best = gauss_newton(
-            train(Job(stage, best.layers, sample, (*seed, count))).layers, sample, STEPS
-        )
-        finishes.append(best)
-    return min(finishes, key=lambda result: result.objective)
+    stage, finals = Stage(replace(best.layers.hyper, softness=0.0), width, 2 * STEPS), []
+    for number in range(FINAL_ROUNDS):
+        best = gauss_newton(run(stage, best.layers, number), sample, STEPS)
+        finals.append(best)
+    return min(finals, key=lambda result: result.objective)

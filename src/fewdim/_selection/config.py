@@ -1,0 +1,207 @@
+"""Every setting of the search, the ensemble, the choice of rank and the refit."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import NamedTuple, Self
+
+from fewdim._solvers.config import SolverConfig
+
+# Diagonal layers in a sparse network. With two, an input costs its weight to the power 2/3.
+SPARSE_GATES = 2
+
+
+class Start(NamedTuple):
+    """The kind of network on one path from random weights."""
+
+    depth: int
+    gates: int
+    softness: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchConfig(SolverConfig):
+    """The defaults are those of ``effort="normal"``. Change any with `dataclasses.replace`."""
+
+    # Folds.
+
+    #: No further fold is trained once this many rows are held out, in effectively this many
+    #: independent clusters. That is enough to compare candidates.
+    enough_test_rows: int = 1000
+    enough_test_clusters: int = 100
+    #: The most rows on each side of a fold, which bounds the search's time. The refit uses all.
+    max_train_rows: int = 20_000
+    max_test_rows: int = 10_000
+
+    # The networks.
+
+    #: One path suits few inputs, one few directions, one kinks, and one a smooth function of many.
+    starts: tuple[Start, ...] = (
+        Start(2, SPARSE_GATES, 1.0),
+        Start(4, 0, 1.0),
+        Start(2, 0, 0.2),
+        Start(2, 1, 4.0),
+    )
+    #: Given gradients add two paths, which take them as a hint and as the equals of the values.
+    gradient_weights: tuple[float, ...] = (0.03, 0.5)
+    #: The most units in a network on a small table.
+    width: int = 32
+    #: More rows can determine more kinks. From this many, the width grows with the square root of
+    #: their number, until it has doubled.
+    width_growth_rows: int = 500
+    #: With more inputs than this, every network has linear layers of at most this rank, which keeps
+    #: its weights few.
+    wide_inputs: int = 200
+    wide_rank: int = 16
+
+    # The path over alpha.
+
+    #: The solver's steps in one stage. A warm start needs few.
+    steps: int = 6
+    #: Few directions survive this alpha on standardised data, so a path starts here, or at
+    #: 1 / sqrt(rows), the size of the noise, if that is less.
+    first_alpha: float = 3e-2
+    #: Under this alpha, round-off would outweigh the penalty.
+    last_alpha: float = 1e-10
+    #: Alpha is divided by this from one stage to the next.
+    alpha_step: float = 10**0.5
+    #: A stage improves on its path if its held-out loss is under this fraction of the path's least.
+    improvement_ratio: float = 0.98
+    #: A path ends after this many stages in a row without improvement.
+    patience: int = 2
+    #: A stage improves only if this many more like it would bring its path near the best candidate.
+    horizon: int = 3
+    #: A held-out loss under this is an exact fit, which leaves nothing to improve.
+    exact_loss: float = 1e-7
+    #: A path ends once its penalty is under this fraction of its held-out loss. A lower alpha would
+    #: only keep useless units alive, and those spoil extrapolation.
+    negligible_penalty: float = 0.03
+    #: The relative size at which dead directions are revived while the rank is free.
+    perturbation: float = 0.1
+    #: Two held-out losses tie within the first ratio, and clearly differ beyond the second.
+    tie_ratio: float = 1.1
+    clear_ratio: float = 1.3
+
+    # Narrowing, refining and polishing.
+
+    #: The ranks that are trained. Others are reached by projecting a network of free rank.
+    ranks: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 8, 12)
+    #: Once the rank is constrained, the least depth that has a linear layer converges best.
+    constrained_depth: int = 3
+    #: Sharp, round and very smooth kinks, which are tried once the directions are found.
+    softnesses: tuple[float, ...] = (0.1, 1.0, 8.0)
+    #: The most rounds of moves from the best candidate.
+    polish_rounds: int = 3
+    #: Polishing multiplies the softness of smooth kinks by this.
+    softness_step: float = 4.0
+    #: Polishing turns sharp kinks into ReLUs, at an alpha of at least this times the held-out loss.
+    #: That clears out the units that only imitated a kink together.
+    relu_alpha_factor: float = 0.1
+
+    # Large tables.
+
+    #: From this many rows the held-out loss is flat in alpha and has little noise, so the search
+    #: takes fewer and longer stages; see `for_rows`.
+    many_rows: int = 5000
+    #: There the ensemble's size times the rows is kept under this. Averaging lowers variance, of
+    #: which a large table leaves little, and each member costs passes over all the rows.
+    max_ensemble_rows: int = 30_000
+
+    # The ensemble.
+
+    #: The most candidates in the final average.
+    ensemble_size: int = 8
+    #: Forward selection takes this many steps, under each of this many random weightings of the
+    #: rows, so that a few odd rows cannot decide it.
+    forward_steps: int = 6
+    n_bags: int = 32
+    #: The shape of the gamma distribution of those weights. Shape 1 is the Bayesian bootstrap. A
+    #: lower one varies them more, and so spreads the ensemble over more candidates.
+    bag_shape: float = 0.5
+
+    # The choice of rank.
+
+    #: Ranks are scored up to this one, for as long as a direction's mean squared gradient is at
+    #: least this fraction of the held-out loss. A weaker direction cannot change the score.
+    max_scored_rank: int = 48
+    weakest_direction: float = 1e-3
+    #: A lower rank may lose this many standard errors of its row-by-row difference from the best.
+    paired_standard_errors: float = 0.5
+    #: It may also lose this fraction of the error. An ensemble's members differ a little, which
+    #: shows as further directions that are worth a steady few percent.
+    rank_tolerance: float = 0.04
+    #: Over n held-out values, it may also lose `selection_bias / n` of the error, up to the cap.
+    #: Choosing an ensemble fits it to the held-out rows as a few parameters would, and a higher
+    #: rank has more candidates to choose from. On planted tables of 60 to 100 rows, a smaller
+    #: allowance leaves spurious directions. On smaller tables, a higher cap drops true ones.
+    selection_bias: float = 12
+    max_selection_bias: float = 0.15
+
+    # The refit and the final network.
+
+    #: A member of weight w is refitted from ``refit_starts * ensemble_size * w`` of its folds'
+    #: networks, so that the time goes to the members that matter.
+    refit_starts: float = 2.5
+    #: A refit whose objective is over this multiple of the member's best is in a poor local
+    #: minimum, and is left out.
+    poor_minimum_ratio: float = 1.25
+    #: At a fixed rank, single networks compete with their average if projecting it adds this
+    #: fraction of the held-out loss to its training loss, since they then disagree on the subspace.
+    projection_tolerance: float = 0.1
+    #: The steps of the refit on over twice `max_train_rows`. From the search's estimate, a few
+    #: Newton steps gain all that the further rows offer.
+    large_refit_steps: int = 2
+    #: The rows that gradients are averaged over. More would hardly change the mean.
+    projection_rows: int = 4000
+    #: A sparse model drops the inputs that together are worth under this fraction of its error.
+    weak_input_tolerance: float = 0.04
+    #: Units are pruned if together they move the prediction by under this fraction of its error.
+    prune_tolerance: float = 0.01
+
+    def for_rows(self, n: int) -> Self:
+        """These settings, adapted to a table of n rows.
+
+        On a large table no path starts with very smooth kinks, which first-order steps fit poorly.
+        They are still tried once the rank is found.
+        """
+        if n < self.many_rows:
+            return self
+        return replace(
+            self,
+            starts=tuple(start for start in self.starts if start.softness <= 1) or self.starts,
+            steps=ceil(self.steps * 2 / 3),
+            alpha_step=max(self.alpha_step, 10.0),
+            improvement_ratio=max(self.improvement_ratio**8, 0.8),
+            patience=max(self.patience - 1, 1),
+            polish_rounds=ceil(self.polish_rounds * 2 / 3),
+            ensemble_size=min(self.ensemble_size, max(self.max_ensemble_rows // n, 1)),
+        )
+
+
+EFFORTS = {
+    "quick": SearchConfig(
+        starts=(Start(4, SPARSE_GATES, 1.0),),
+        width=16,
+        steps=3,
+        alpha_step=10.0,
+        improvement_ratio=0.9,
+        patience=1,
+        softnesses=(0.1, 8.0),
+        polish_rounds=0,
+        ensemble_size=2,
+    ),
+    "normal": SearchConfig(),
+    "thorough": SearchConfig(
+        starts=(
+            *SearchConfig.starts,
+            Start(2, 1, 1.0),
+            Start(4, SPARSE_GATES, 1.0),
+            Start(8, 0, 0.3),
+        ),
+        width=48,
+        steps=12,
+        improvement_ratio=0.99,
+        patience=3,
+        polish_rounds=6,
+        ensemble_size=12,
+    ),
+}

@@ -1,0 +1,42 @@
+"""The settings of one stage of training: its start, its moves and the choice of solver."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolverConfig:
+    """The part of the search's settings that a job takes to its worker."""
+
+    # Starts and moves.
+
+    #: The standard deviations of a unit's input and of its bias in a random start. They are small,
+    #: so that every kink starts among the data.
+    initial_scale: float = 0.5
+    initial_bias: float = 0.35
+    #: A unit smaller than this fraction of the largest is decaying to zero, and is dropped.
+    dead_unit_size: float = 1e-3
+    #: The most units that one stage adds. Each costs time in every later step.
+    new_units: int = 8
+    #: New units are the best of this many times as many random ones, judged on this many rows.
+    unit_pool_factor: int = 4
+    unit_pool_rows: int = 1000
+    #: Power iterations for a new direction. A rough one is enough, since training corrects it.
+    power_steps: int = 15
+
+    # The choice of solver.
+
+    #: Gauss-Newton stalls at ReLU kinks, so it first takes a few steps at each of these softnesses.
+    sharpening: tuple[float, ...] = (0.1, 0.02, 0.004)
+    sharpening_steps: int = 6
+    #: With more rows than this, the mean loss is smooth enough to need no sharpening.
+    sharpening_max_rows: int = 4000
+    #: The operations that one Gauss-Newton step may cost: a base, an amount for each row, and a
+    #: cap. A larger table gets more, since it has fewer folds to train and more precision to gain.
+    base_flops: float = 3e8
+    flops_per_row: float = 3e5
+    max_flops: float = 1e9
+    #: J^T J is estimated well enough from this many rows for each weight.
+    curvature_rows_per_weight: int = 5
+    #: The first-order steps that take the place of one Gauss-Newton step.
+    adam_steps: int = 50
+    lbfgs_steps: int = 10
