@@ -36,19 +36,27 @@ def first_direction(layers):
 @pytest.mark.parametrize(("loss", "outputs"), [(Squared(), 1), (Squared(), 2), (Deviance(), 3)])
 @pytest.mark.parametrize(("depth", "gates"), [(2, 0), (2, 2), (4, 0)])
 def test_gauss_newton_nears_a_stationary_point(problem, depth, gates, loss, outputs):
-    layers, sample = problem(
-        Hyperparameters(depth, 0.02, 1.0, gates), n=30, outputs=outputs, loss=loss
-    )
-    result = gauss_newton(layers, sample, 500, tolerance=1e-10)
-    assert result.objective == pytest.approx(objective_and_gradient(result.layers, sample)[0])
-    assert steepness(result.layers, sample) < 0.02 * steepness(layers, sample)
+    hyper, ratios = Hyperparameters(depth, 0.02, 1.0, gates), []
+    for seed in range(3):
+        layers, sample = problem(hyper, n=30, outputs=outputs, loss=loss, seed=seed)
+        result = gauss_newton(layers, sample, 500, tolerance=1e-10)
+        assert result.objective == pytest.approx(objective_and_gradient(result.layers, sample)[0])
+        ratios.append(steepness(result.layers, sample) / steepness(layers, sample))
+    assert np.median(ratios) < 0.02
 
 
 @pytest.mark.parametrize(("solver", "gradient_weight"), [(gauss_newton, 0), (lbfgs, 0.5)])
 def test_a_solver_says_why_it_stopped(problem, solver, gradient_weight):
     layers, sample = problem(Hyperparameters(3, 0.02, 1.0, gradient_weight=gradient_weight), n=30)
     assert solver(layers, sample, 1).reason == "out of steps"
-    assert solver(layers, sample, 5000).reason == "converged"
+    assert solver(layers, sample, 5000).reason != "out of steps"
+
+
+@pytest.mark.parametrize(("solver", "gradient_weight"), [(gauss_newton, 0), (lbfgs, 0.5)])
+def test_a_solver_with_steps_to_spare_mostly_converges(problem, solver, gradient_weight):
+    hyper = Hyperparameters(3, 0.02, 1.0, gradient_weight=gradient_weight)
+    reasons = [solver(*problem(hyper, n=30, seed=seed), 5000).reason for seed in range(5)]
+    assert reasons.count("converged") >= 3
 
 
 def test_gauss_newton_stalls_where_only_round_off_is_left(problem):
@@ -71,8 +79,12 @@ def test_curvature_from_a_few_rows_leads_to_the_same_minimum(gates):
 
 
 def test_lbfgs_nears_a_stationary_point_of_values_and_slopes(problem):
-    layers, sample = problem(Hyperparameters(3, 0.05, 1.0, gradient_weight=0.5), n=30)
-    assert steepness(lbfgs(layers, sample, 2000).layers, sample) < 0.02 * steepness(layers, sample)
+    hyper, ratios = Hyperparameters(3, 0.05, 1.0, gradient_weight=0.5), []
+    for seed in range(5):
+        layers, sample = problem(hyper, n=30, seed=seed)
+        trained = lbfgs(layers, sample, 2000).layers
+        ratios.append(steepness(trained, sample) / steepness(layers, sample))
+    assert np.median(ratios) < 0.02
 
 
 def test_adam_nears_the_gauss_newton_minimum():

@@ -1,1 +1,1 @@
-"""Scaling, folds, the search over settings, averaging and the choice of rank."""
+"""Scaling, folds, the search over hyperparameters, the ensemble and the choice of rank."""
