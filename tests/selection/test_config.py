@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import fewdim
+from fewdim import datasets
 from fewdim._selection.config import EFFORTS, SearchConfig
 from fewdim._selection.fit import TrainingSet, fit_arrays
 from fewdim._selection.options import Options
 from fewdim._solvers.losses import Squared
 
-X, y = fewdim.datasets.planted(5, 2, random_state=0).sample(60, noise=0.05, random_state=0)
+X, y = datasets.planted(5, 2, random_state=0).sample(60, noise=0.05, random_state=0)
 
 
 def fit(**changes):
