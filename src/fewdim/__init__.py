@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fewdim._estimators.classifier import MultiIndexClassifier
+    from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
-    from fewdim._files.models import load
+    from fewdim._inspection.bootstrap import bootstrap
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
-    from fewdim._tools.bootstrap import bootstrap
-    from fewdim._tools.suggest import suggest
+    from fewdim._report.report import report
+    from fewdim._study.suggest import suggest
 
 __all__ = [
     "ActiveSubspace",
@@ -22,6 +23,7 @@ __all__ = [
     "bootstrap",
     "load",
     "principal_angles",
+    "report",
     "representation_cost",
     "subspace_distance",
     "suggest",
@@ -33,12 +35,13 @@ _HOMES = {
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
-    "bootstrap": "_tools.bootstrap",
-    "load": "_files.models",
+    "bootstrap": "_inspection.bootstrap",
+    "load": "_estimators.load",
     "principal_angles": "_math.angles",
+    "report": "_report.report",
     "representation_cost": "_math.cost",
     "subspace_distance": "_math.angles",
-    "suggest": "_tools.suggest",
+    "suggest": "_study.suggest",
 }
 
 

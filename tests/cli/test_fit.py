@@ -14,6 +14,7 @@ import pytest
 
 from fewdim import MultiIndexRegressor, load, principal_angles
 from fewdim._cli import cluster, terminal
+from fewdim._estimators.base import fitted_model
 from fewdim.datasets import wing_weight
 
 
@@ -23,7 +24,9 @@ def fits(monkeypatch):
     calls = []
 
     def fit(model, X, y, sample_weight=None, **others):
-        calls.append({"X": X, "y": y, "weights": sample_weight} | others | model.get_params())
+        calls.append(
+            {"X": X.to_numpy(), "y": y, "weights": sample_weight} | others | model.get_params()
+        )
         raise KeyboardInterrupt
 
     monkeypatch.setattr(MultiIndexRegressor, "fit", fit)
@@ -126,7 +129,7 @@ def test_the_estimators_warnings_are_notes_and_are_saved(run, beams, tmp_path):
     beams.frame.assign(sag=2.5).to_csv(tmp_path / "flat.csv", index=False)
     result = run("fit", tmp_path / "flat.csv", "--target", "sag", "-o", tmp_path / "model")
     assert "No direction in 4 inputs" in result.out
-    notes = load(tmp_path / "model")._encoding.notes
+    notes = fitted_model(load(tmp_path / "model")).notes
     assert result.err.splitlines() == [f"Note: {note}" for note in notes[1:]]
     assert "direction" in notes[-1]
     out = run("predict", tmp_path / "model", beams.table, "--indices").out

@@ -69,6 +69,7 @@ def test_fitting_a_loaded_model_forgets_the_table(beams):
     X = beams.frame[["span"]].to_numpy()
     model = load(beams.model).fit(X, X[:, 0])
     np.testing.assert_allclose(model.predict(X), X[:, 0], rtol=0.01)
+    np.testing.assert_allclose(model.network_.predict(X), model.predict(X))
 
 
 def test_incomplete_rows_keep_their_places(predict, refused, beams, tmp_path, monkeypatch):
@@ -146,8 +147,7 @@ def test_models_fitted_in_python(predict, beams, tmp_path):
     expected = model.predict(X)
     model.save(tmp_path / "named")
     np.testing.assert_allclose(predict(tmp_path / "named", beams.frame)[0].y, expected, rtol=1e-12)
-    del model.feature_names_in_  # which is all that a fit on an array lacks
-    model.save(tmp_path / "bare")
+    model.fit(X.to_numpy(), X.span - X.paint).save(tmp_path / "bare")
     results, notes = predict(tmp_path / "bare", X.assign(y=0.5), index=True)
     np.testing.assert_allclose(results.y, expected, rtol=1e-12)
     assert "by position, to the columns 'span' and 'paint'" in notes

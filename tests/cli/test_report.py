@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import r2_score
 
 from fewdim import MultiIndexRegressor, load
+from fewdim._inspection import bootstrap
 from fewdim._report import pictures
-from fewdim._tools import bootstrap
 
 
 @pytest.fixture(autouse=True)

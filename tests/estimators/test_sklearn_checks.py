@@ -5,7 +5,11 @@ from fewdim import MultiIndexClassifier, MultiIndexRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:No direction predicts")
 
-ESTIMATORS = [MultiIndexRegressor(effort="quick"), MultiIndexClassifier(effort="quick")]
+ESTIMATORS = [
+    MultiIndexRegressor(effort="quick"),
+    MultiIndexClassifier(effort="quick"),
+    MultiIndexRegressor(effort="quick", missing="impute"),
+]
 NAME_CHECKS = [
     "check_set_output_transform",
     "check_set_output_transform_pandas",

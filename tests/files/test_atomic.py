@@ -7,8 +7,8 @@ import stat
 import pandas as pd
 import pytest
 
-from fewdim._files.atomic import check_output, replacing
-from fewdim._files.results import write_csv
+from fewdim._io.atomic import check_output, replacing
+from fewdim._io.results import write_csv
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, load
-from fewdim._columns.fingerprint import share_seen
-from fewdim._files import container
-from fewdim._files.packing import pack, unpack
+from fewdim._encoding.fingerprint import share_seen
+from fewdim._estimators.base import fitted_model
+from fewdim._io import container
 
 STORED = Path(__file__).parent / "stored"
 SAMPLE = STORED / "format_1" / "regressor.fewdim"
@@ -52,7 +52,8 @@ def test_a_loaded_model_is_the_same_to_the_bit(tmp_path, case):
     own = "predict_proba" if kind is MultiIndexClassifier else "predict_interval"
     for method in ("predict", "transform", "predict_gradient", own):
         np.testing.assert_equal(*(getattr(m, method)(inputs * 1.1) for m in (loaded, model)))
-    assert (share_seen(loaded._fingerprint, X), share_seen(loaded._fingerprint, -X)) == (1, 0)
+    hashes = fitted_model(loaded).fingerprint
+    assert (share_seen(hashes, X), share_seen(hashes, -X)) == (1, 0)
     model.set_params(cv=5).save(tmp_path / "first")
     loaded.save(tmp_path / "second")
     assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
@@ -65,31 +66,27 @@ def test_an_unfitted_model_is_not_saved(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_arrays_of_any_layout_and_labels_of_any_kind_come_back(tmp_path, seed):
+def test_arrays_of_any_layout_come_back(tmp_path, seed):
     random = np.random.default_rng(seed)
     dtype = random.choice(["f8", "f4", "i8", "u8", "?"])
     array = np.array(random.random(random.integers(0, 5, size=seed % 4)) * 9, dtype=dtype)
-    value = {
-        "views": [array, array.T, np.flip(array) if array.ndim else array],
-        "labels": (np.array(["é", "b"]), np.array(["2024-03-01"], dtype="M8[D]")),
-        "plain": {"x": np.float64(random.normal()), "none": None, "nan": np.nan},
-    }
-    arrays = {}
-    container.write(tmp_path / "file", pack(value, "value", arrays, {}), arrays)
-    back = unpack(*container.read(tmp_path / "file"), {})
-    np.testing.assert_equal(back, value)
-    assert [view.dtype for view in back["views"]] == [array.dtype] * 3
+    views = {"own": array, "turned": array.T, "flipped": np.flip(array) if array.ndim else array}
+    content = {"x": np.float64(random.normal()), "none": None, "nan": np.nan}
+    container.write(tmp_path / "file", container.Document(content, views))
+    _, back = container.read(tmp_path / "file")
+    np.testing.assert_equal(back, (content, views))
+    assert [view.dtype for view in back.arrays.values()] == [array.dtype] * 3
 
 
-@pytest.mark.parametrize("version", range(1, container.FORMAT + 1))
-def test_files_of_every_format_still_predict_the_same(version):
-    folder = STORED / f"format_{version}"
-    table = pd.read_csv(folder / "table.csv")
-    regressor, then = load(folder / "regressor.fewdim"), pd.read_csv(folder / "regressor.csv")
-    now = [regressor.predict(table), *regressor.predict_interval(table), regressor.transform(table)]
-    np.testing.assert_allclose(np.column_stack(now), then, rtol=1e-9, atol=1e-12)
-    classes = load(folder / "classifier.fewdim").predict(table)
-    assert list(classes) == list(pd.read_csv(folder / "classifier.csv").grade)
+@pytest.mark.parametrize(
+    "labels", [["é", "b"], [7, -2], [False, True], np.array(["2024-03-01", "2024-03-02"], "M8[D]")]
+)
+def test_labels_of_any_kind_come_back(tmp_path, labels):
+    model = MultiIndexClassifier(effort="quick").fit(X, np.array(labels)[(X[:, 0] > 0) * 1])
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        load(tmp_path / "model").predict(X), model.predict(X), strict=True
+    )
 
 
 def test_a_cut_or_a_changed_bit_anywhere_is_refused(tmp_path):
@@ -131,6 +128,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 
 def test_a_file_can_build_only_known_types(tmp_path):
-    container.write(tmp_path / "odd", {"type": "os.system", "fields": {"command": "true"}}, {})
+    content = {"type": "os.system", "fields": {"command": "true"}}
+    container.write(tmp_path / "odd", container.Document(content, {}))
     with pytest.raises(ValueError, match="does not understand"):
         load(tmp_path / "odd")

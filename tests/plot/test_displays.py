@@ -9,9 +9,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, plot
-from fewdim._columns.column import Column
-from fewdim._columns.encoding import Encoding
-from fewdim._columns.models import on_table
+from fewdim._estimators.base import of_table
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (70, 4)), columns=["a", "$b^$", "c", "d"])
 Y = np.c_[X.a**2, X["$b^$"] + X.a]
@@ -133,12 +131,12 @@ def test_bad_arguments_are_named(model, classifier):
 
 
 def test_a_frame_of_targets_is_matched_by_name_and_another_models_bootstrap_refused():
-    inputs = np.random.default_rng(0).random((40, 2))
-    frame = pd.DataFrame({"b": inputs[:, 1], "other": 0.0, "a": 5 * inputs[:, 0]})
+    inputs = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=["u", "v"])
+    frame = pd.DataFrame({"b": inputs.v, "other": 0.0, "a": 5 * inputs.u})
     fitted = MultiIndexRegressor(rank=2, effort="quick", random_state=0).fit(
         inputs, frame[["a", "b"]]
     )
-    model = on_table(fitted, Encoding((Column("u"), Column("v")), (Column("a"), Column("b"))))
+    model = of_table(fitted, ["a", "b"])
     display = plot.PredictionDisplay.from_estimator(model, inputs, frame, output="a")
     np.testing.assert_array_equal(display.y_true, frame.a)
     assert model.score(inputs, frame[["b", "a"]]) > 0.99

@@ -5,26 +5,32 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fewdim import MultiIndexRegressor
+from fewdim._encoding.column import Column
+from fewdim._encoding.encoder import Encoder
+from fewdim._estimators.base import with_fitted
+from fewdim._estimators.fitted import FittedModel
 from fewdim._report.findings import Findings
 from fewdim._report.words import figure
 
 
-def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, **others):
+def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, classes_=None):
     """The opening for a model with these held-out scores, from rank 0 to the one that it kept."""
     rank = len(scores) - 1 if rank is None else rank
     shares = 0.5 ** np.arange(d)
-    model = SimpleNamespace(
-        **{"rank": "auto"} | others,
-        rank_=rank,
-        rank_scores_=np.array(scores),
-        rank_scores_se_=np.full(len(scores), error),
-        cv_score_=scores[rank],
-        output_scores_=scores[rank : rank + 1],
-        n_features_in_=d,
-        feature_names_in_=[f"x{j}" for j in range(d)],
-        feature_importances_=shares / shares.sum(),
-        _fit=SimpleNamespace(linear_score=linear, n_distinct_rows=n, loss_gain=0, loss_gain_se=0.1),
+    numeric = SimpleNamespace(
+        loadings=np.empty((rank, d)),
+        rank_scores=np.array(scores),
+        rank_scores_se=np.full(len(scores), error),
+        output_scores=scores[rank : rank + 1],
+        activity=shares[None],
+        linear_score=linear,
+        n_distinct_rows=n,
+        loss_gain=0,
+        loss_gain_se=0.1,
     )
+    encoder = Encoder(tuple(Column(f"x{j}") for j in range(d)), (Column("y"),))
+    model = with_fitted(MultiIndexRegressor(), FittedModel(encoder, numeric, classes_, np.empty(0)))
     findings = Findings(model)
     return "\n".join([findings.headline(), *findings.sentences(), *findings.cautions()])
 

@@ -6,15 +6,14 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
-from fewdim._columns.column import Column
-from fewdim._columns.encoding import Encoding
-from fewdim._columns.models import encoding_of, on_table
+from fewdim._estimators.base import of_table
 from fewdim._report import pictures, tables
 from fewdim._report.page import render
-from fewdim._report.rows import Rows
+from fewdim._report.rows import ReportRows
 
 NAMES = ["<script>x</script>", r"$\nosuch_1$", '"><b>温度\x07\u202e']
 X = np.random.default_rng(0).uniform(-1, 1, (60, 3)) * [1, 100, 1]
@@ -39,17 +38,17 @@ class Page(HTMLParser):
         return [set(ElementTree.fromstring(svg).itertext()) for svg in svgs]
 
 
-def rows_of(X, y, kind=MultiIndexRegressor, **arguments):
-    model = kind(effort="quick", random_state=0, **arguments).fit(X, y)
-    return Rows(on_table(model, encoding_of(model)), X, y, "runs.csv")
+def rows_of(X, y, kind=MultiIndexRegressor, targets=("y",), notes=(), **arguments):
+    frame = pd.DataFrame(X, columns=NAMES)
+    model = kind(effort="quick", random_state=0, **arguments).fit(frame, y)
+    return ReportRows(of_table(model, targets, notes), frame, y, "runs.csv")
 
 
 @pytest.fixture(scope="module")
 def two_outputs():
-    rows = rows_of(X, np.c_[X[:, 0] ** 2, X[:, 1] / 100], rank=2)
-    targets = Column("<i>lift"), Column("$drag", log=True)
-    encoding = Encoding(tuple(map(Column, NAMES)), targets, notes=("Left out '<u>'.",))
-    return replace(rows, model=on_table(rows.model, encoding))
+    Y = np.c_[X[:, 0] ** 2, np.exp(X[:, 1] / 100)]
+    names = {"targets": ["<i>lift", "$drag"], "notes": ["Left out '<u>'."]}
+    return rows_of(X, Y, rank=2, log_target=[1], **names)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +97,7 @@ def test_a_long_table_is_cut_and_kept_whole_behind_it(two_outputs, monkeypatch):
 
 def test_many_rows_are_sampled_and_the_picture_stays_small(two_outputs):
     many = np.random.default_rng(1).uniform(-1, 1, (100_000, 3))
-    rows = replace(two_outputs, X=many, y=many[:, :2])
+    rows = replace(two_outputs, X=pd.DataFrame(many, columns=NAMES), y=np.exp(many[:, :2]))
     picture = next(pictures.of_shape(rows, "new rows"))
     assert picture.caption.startswith("A random 2,000 of the 100,000 new rows")
     assert len(picture.address) < 250_000

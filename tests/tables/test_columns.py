@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._columns.fingerprint import SAMPLE_SIZE, fingerprint, share_seen
 from fewdim._columns.gradients import read_gradients
-from fewdim._tables.names import Names
+from fewdim._encoding.column import Column
+from fewdim._encoding.encoder import Encoder
+from fewdim._encoding.fingerprint import SAMPLE_SIZE, fingerprint, share_seen
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
+from fewdim._text.names import Names
 
 X = [0.5, 2.5, 1.5, 4.0, 3.5, 0.25, 2.0, 1.0]
 Y = [3.0, 1.5, 4.0, 1.25, 5.5, 9.0, 2.5, 6.0]
@@ -62,26 +64,24 @@ def test_numbers_with_units_are_not_lost_as_text(train, form, choice):
         train(table(z=[form.format(x) for x in X]), **choice)
 
 
-def test_categories_are_encoded_and_decoded(train):
-    training, notes = train(table(alloy=ALLOYS, coated=["yes", "no"] * 4))
+def test_text_and_named_numbers_are_categories(train):
+    content = table(alloy=ALLOYS, coated=["yes", "no"] * 4, gear=range(8))
+    training, notes = train(content)
     assert "'alloy' and 'coated' as categories" in notes
-    encoding = training.encoding
-    names = ["x", "alloy=brass", "alloy=steel", "alloy=tin", "coated=yes"]
-    assert encoding.encoded_names == names
-    assert training.X[:2].tolist() == [[0.5, 0, 1, 0, 1], [2.5, 1, 0, 0, 0]]
-    assert encoding.by_input(np.arange(5)) == {"x": 0, "alloy": 6, "coated": 4}
-    decoded = encoding.decode(training.X)
-    assert decoded.to_dict("list") == {"x": X, "alloy": ALLOYS, "coated": ["yes", "no"] * 4}
-    np.testing.assert_array_equal(encoding.encode_frame(decoded.iloc[:, ::-1]), training.X)
+    assert training.X.to_dict("list") == {"x": X, "alloy": ALLOYS, "coated": ["yes", "no"] * 4}
+    arguments = train(content, categorical=["gear"])[0].arguments
+    assert arguments["categorical_features"] == ["alloy", "coated", "gear"]
 
 
-def test_spellings_of_one_value_are_joined_unless_case_is_its_meaning(train):
-    training, notes = train(table(alloy=[*ALLOYS[:-1], "Steel."], gene=["Aa", "aa"] * 4))
-    assert [c.categories for c in training.encoding.inputs[1:]] == [
-        ("brass", "steel", "tin"),
-        ("Aa", "aa"),
-    ]
-    assert "took 'Steel.' for 'steel'" in notes
+def test_imputing_keeps_rows_that_lack_an_input_but_not_the_target(train):
+    content = table(x=changed(X, "", ""), y=changed(Y, ""), z=X[::-1])
+    with pytest.raises(ValueError, match=r"1 row .* 'y' \(line 4\).*--drop-missing\.$"):
+        train(content, impute=True)
+    training, notes = train(content, impute=True, drop_missing=True)
+    assert list(training.X.index[training.X.x.isna()]) == [5]
+    assert "Imputed the inputs of 1 row" in notes
+    with pytest.raises(ValueError, match="or fill them in with --impute"):
+        train(table(x=changed(X, "")))
 
 
 @pytest.mark.parametrize(
@@ -102,13 +102,13 @@ def test_spellings_of_one_value_are_joined_unless_case_is_its_meaning(train):
 )
 def test_what_is_no_input_is_left_out_with_a_note(train, name, values, reason):
     training, notes = train(table(**{name: values}))
-    assert training.X.tolist() == [[x] for x in X]
+    assert training.X.to_numpy().tolist() == [[x] for x in X]
     assert f"Left out '{name}': {reason}." in notes
 
 
 def test_whole_numbers_are_inputs_unless_they_count_the_rows(train):
     assert train(table(blades=[7, 3, 8, 5, 1, 6, 4, 2]))[0].X.shape == (8, 2)
-    assert train(table(z=range(8)), inputs=["z"])[0].X[:, 0].tolist() == list(range(8))
+    assert train(table(z=range(8)), inputs=["z"])[0].X.z.tolist() == list(range(8))
 
 
 @pytest.mark.parametrize("first", [list("abcdefgh"), range(8)])
@@ -120,12 +120,11 @@ def test_a_total_is_not_a_run(train, first):
 
 
 def test_logarithms(train):
-    training, _ = train(table(), log=["x,y"])
-    assert training.encoding.encoded_names == ["log(x)"]
-    np.testing.assert_allclose(np.c_[training.X, training.y], np.log([X, Y]).T)
-    np.testing.assert_allclose(training.encoding.decode_targets(training.y), Y)
-    with pytest.raises(ValueError, match=r"positive.*'x' is 0 on line 4"):
-        train(table(x=changed(X, 0)), log=["x"])
+    arguments = train(table(), log=["x,y"])[0].arguments
+    assert (arguments["log_features"], arguments["log_target"]) == (["x"], True)
+    assert train(table(z=X[::-1]), ["y", "z"], log=["z"])[0].arguments["log_target"] == [1]
+    with pytest.raises(ValueError, match=r"positive.*'z' is 0 on line 4"):
+        train(table(z=changed(X, 0)), ["z"], log=["z"])
 
 
 def test_a_column_that_spans_decades_gets_a_hint(train):
@@ -154,6 +153,7 @@ def test_classes_weights_and_groups(train):
         ({"inputs": ["x,y"]}, "'y' cannot be in both --target and --inputs"),
         ({"drop": ["x,alloy,w"]}, "left as an input"),
         ({"log": ["alloy"]}, "--log takes numeric inputs and targets, not 'alloy'"),
+        ({"categorical": ["y"]}, "--categorical takes inputs, not 'y'"),
         ({"weights": "w"}, "not be negative.*line 4"),
         ({"targets": ["alloy", "y"]}, "one target of classes"),
     ],
@@ -176,10 +176,10 @@ def test_a_column_is_a_name_or_failing_that_a_number():
         Names(["ab", "AB"], "runs.csv").find("Ab")
 
 
-def test_the_target_never_stands_in_for_an_input_of_like_name(train):
-    encoding = train(table(Y=X[::-1]))[0].encoding
+def test_the_target_never_stands_in_for_an_input_of_like_name():
+    encoder = Encoder((Column("x"), Column("Y")), (Column("y"),))
     with pytest.raises(ValueError, match="no column 'Y'"):
-        encoding.locate(Names(["x", "y"], "new.csv"))
+        encoder.locate(Names(["x", "y"], "new.csv"))
 
 
 @pytest.fixture
@@ -191,13 +191,14 @@ def slopes(saved):
     return read
 
 
-def test_gradients_follow_the_rows_and_the_chain_rule(train, slopes):
+def test_gradients_follow_the_rows_and_the_inputs(train, slopes):
     x, z = np.array(X), np.array(Y)
-    y = x**3 * np.exp(2 * z)  # log y = 3 log x + 2 z
+    y = x**3 * np.exp(2 * z)
     training, _ = train(table(y=changed(list(y), ""), z=z), log=["x,y"], drop_missing=True)
     given = pd.DataFrame({"Z": 2 * y, "x": 3 * y / x})
     given.iloc[0], given.iloc[7, 0] = np.nan, np.nan
-    expected = [[np.nan] * 2, *[[3, 2]] * 5, [np.nan] * 2]
+    expected = given[["x", "Z"]].drop(index=2)
+    expected.loc[7] = np.nan
     np.testing.assert_allclose(slopes(training, given.to_csv(index=False)), expected)
     with pytest.raises(ValueError, match="5 rows of gradients, but the table has 8"):
         slopes(training, given[1:6].to_csv(index=False))

@@ -50,7 +50,7 @@ def test_errors_dates_and_numbers_as_text_in_a_sheet(train, workbook):
     day = datetime.datetime(2024, 3, 1)
     rows = [["when", "x", "y"], [day, "1.5", 2], [day, 2.5, "#DIV/0!"], [day, 0.5, 7], [day, 4]]
     training, notes = train(workbook(Runs=rows), drop_missing=True)
-    assert training.X.tolist() == [[1.5], [0.5]]
+    assert training.X.to_numpy().tolist() == [[1.5], [0.5]]
     assert "'when': dates" in notes
     assert "rows 3 and 5" in notes
 
@@ -70,7 +70,9 @@ def test_parquet_gives_what_csv_gives(read, tmp_path, monkeypatch):
     frame.to_parquet(tmp_path / "runs.parquet")
     stored, _ = read(tmp_path / "runs.parquet")
     assert list(stored.index) == [1, 2, 3]
-    pd.testing.assert_frame_equal(stored.set_axis([2, 3, 4]), read(frame.to_csv(index=False))[0])
+    pd.testing.assert_frame_equal(
+        stored.set_axis(pd.Index([2, 3, 4], name="line")), read(frame.to_csv(index=False))[0]
+    )
 
 
 def test_parquet_without_its_extra_says_what_to_install(read, monkeypatch):

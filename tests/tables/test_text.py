@@ -297,7 +297,7 @@ def test_mangled_files_end_in_a_table_or_a_message(train):
             assert re.search(r"table\.csv|'.+'", str(error)), content
             assert str(error).endswith((".", ",")), content
         else:
-            assert np.isfinite(training.X).all(), content
+            assert training.X.notna().all(axis=None), content
 
 
 def test_a_percent_sign_that_is_taken_off_a_name_is_noted(tmp_path):

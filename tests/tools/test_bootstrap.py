@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from fewdim import (
@@ -11,9 +12,6 @@ from fewdim import (
     datasets,
     principal_angles,
 )
-from fewdim._columns.column import Column
-from fewdim._columns.encoding import Encoding
-from fewdim._columns.models import on_table
 from fewdim._selection import workers
 
 TEACHER = datasets.planted(5, 1, link=lambda z: np.tanh(2 * z[:, 0]), random_state=0)
@@ -56,7 +54,7 @@ def test_refits_start_from_scratch_and_gate_inputs_as_the_model_does(sparse, mon
 
     def watched(job):
         if job.start is None:
-            starts.append(bool(job.stage.setting.gates))
+            starts.append(bool(job.stage.hyper.gates))
         return train(job)
 
     monkeypatch.setattr(workers, "train", watched)
@@ -70,12 +68,14 @@ def test_the_result_does_not_depend_on_the_workers(model):
 
 
 def test_a_model_of_logarithms_takes_the_tables_own_values(model):
-    names = list("abcde")
-    encoding = Encoding(tuple(Column(n, log=True) for n in names), (Column("y", log=True),), False)
-    frame = pd.DataFrame(np.exp(X), columns=names)
-    logged = bootstrap(on_table(model, encoding), frame, np.exp(y), n_resamples=2, random_state=0)
-    plain = bootstrap(model, X, y, n_resamples=2, random_state=0)
-    np.testing.assert_allclose(logged.loadings, plain.loadings, atol=0.01)
+    frame, target = pd.DataFrame(np.exp(X), columns=list("abcde")), np.exp(y)
+    of_logs = clone(model).set_params(log_features=range(5), log_target=True).fit(frame, target)
+    logged = bootstrap(of_logs, frame, target, n_resamples=2, random_state=0)
+    inputs, values = np.log(frame.to_numpy()), np.log(target)
+    plain = bootstrap(
+        clone(model).fit(inputs, values), inputs, values, n_resamples=2, random_state=0
+    )
+    np.testing.assert_array_equal(logged.loadings, plain.loadings)
 
 
 def test_a_rare_class_and_two_groups_survive_resampling(model):

@@ -1,7 +1,6 @@
 """The ONNX graph, run by onnxruntime against the model's own answers."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,8 +8,7 @@ import onnxruntime
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
-from fewdim._columns.models import encoding_of, on_table
-from fewdim._tools.onnx_graph import onnx_model
+from fewdim._export.onnx_graph import onnx_model
 
 U = np.random.default_rng(0).uniform(-1, 1, (80, 3))
 X = U * [1, 10, 0.01] + 1e6
@@ -40,20 +38,16 @@ def exported(model):
 def test_a_regressor_agrees_on_inputs_offset_by_a_million(y, arguments):
     model = quick(y, **arguments)
     results, _ = exported(model)
-    assert model._fit.link.softness.any() == bool(arguments.get("smoothness"))
+    assert model.network_.softness.any() == bool(arguments.get("smoothness"))
     assert list(results) == ["prediction", "indices"]
     np.testing.assert_allclose(results["prediction"], model.predict(X), rtol=1e-9, strict=True)
     np.testing.assert_allclose(results["indices"], model.transform(X), atol=1e-9, strict=True)
 
 
-def test_each_of_several_targets_comes_back_in_its_own_units():
-    model = quick(Y)
-    encoding = encoding_of(model)
-    for logs in ([False, False], [False, True], [True, True]):
-        targets = [replace(c, log=log) for c, log in zip(encoding.targets, logs, strict=True)]
-        results, _ = exported(on_table(model, replace(encoding, targets=tuple(targets))))
-        expected = np.where(logs, np.exp(model.predict(X)), model.predict(X))
-        np.testing.assert_allclose(results["prediction"], expected, rtol=1e-9)
+@pytest.mark.parametrize("logs", [[False, False], [False, True], [True, True]])
+def test_each_of_several_targets_comes_back_in_its_own_units(logs):
+    model = quick(Y, log_target=logs)
+    np.testing.assert_allclose(exported(model)[0]["prediction"], model.predict(X), rtol=1e-9)
 
 
 @pytest.mark.parametrize("labels", [[7, -2], ["über", "b", "c"], [False, True]])

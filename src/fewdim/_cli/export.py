@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, terminal
-from fewdim._files.atomic import check_output, replacing
-from fewdim._tables.wording import named
+from fewdim._io.atomic import check_output, replacing
+from fewdim._text.wording import named
 
 
 def export(
@@ -25,18 +25,20 @@ def export(
     if find_spec("onnx") is None:
         raise ValueError("fewdim export needs: pip install 'fewdim[onnx]'")
 
-    from fewdim._columns.models import encoding_of
-    from fewdim._files.models import load
-    from fewdim._tools.onnx_graph import onnx_model
+    from fewdim._estimators.base import fitted_model
+    from fewdim._estimators.load import load
+    from fewdim._export.onnx_graph import onnx_model
 
     fitted = load(model)
     graph = onnx_model(fitted)
     with replacing(output) as file:
         file.write(graph.SerializeToString())
-    encoding = encoding_of(fitted)
-    columns = named(encoding.encoded_names)
+    encoder = fitted_model(fitted).encoder
+    columns = named(encoder.value_names)
     terminal.note(f"Wrote {output}. The columns of X are {columns}, as listed in its metadata.")
-    if any(column.log or column.categories for column in encoding.inputs):
+    if encoder.imputer is not None:
+        terminal.note("Give NaN in each column of an input that is missing.")
+    if encoder.value_names != encoder.input_names:
         terminal.note(
             "X is encoded: log(a) is the natural logarithm of a, and a=b is 1 where a is b and "
             "0 elsewhere. The prediction is in the table's own units."

@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,7 @@ from typer import Option
 from fewdim._cli import options, terminal
 from fewdim._cli.cluster import running_on
 from fewdim._cli.report import resampled, write_report
-from fewdim._files.atomic import check_output
+from fewdim._io.atomic import check_output
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -48,12 +47,19 @@ def fit(
         list[str] | None,
         Option(metavar="A,B", help="Inputs or targets to fit on a logarithmic scale."),
     ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Inputs whose numbers stand for categories, as text does."),
+    ] = None,
     weights: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None,
     groups: Annotated[
         str | None, Option(metavar="COL", help="Rows of one group are held out together.")
     ] = None,
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Leave out rows that lack a value.")
+    ] = False,
+    impute: Annotated[
+        bool, Option("--impute", help="Estimate a missing input from the others in its row.")
     ] = False,
     classify: Annotated[
         bool, Option("--classify", help="The target holds classes. Implied if it is all text.")
@@ -110,12 +116,22 @@ def fit(
     from fewdim._columns.training import Request
 
     request = Request(
-        target, inputs or (), drop or (), log or (), weights, groups, drop_missing, classify
+        targets=target,
+        inputs=inputs or (),
+        drop=drop or (),
+        log=log or (),
+        categorical=categorical or (),
+        weights=weights,
+        groups=groups,
+        drop_missing=drop_missing,
+        impute=impute,
+        classify=classify,
     )
     with running_on(scheduler):
         training, slopes, notes = _read(table, request, gradients, reading)
 
-        from fewdim import MultiIndexClassifier, MultiIndexRegressor
+        from fewdim._estimators.classifier import MultiIndexClassifier
+        from fewdim._estimators.regressor import MultiIndexRegressor
         from fewdim._progress import reporting
 
         model = (MultiIndexClassifier if training.classify else MultiIndexRegressor)(
@@ -125,6 +141,7 @@ def fit(
             random_state=seed,
             n_jobs=jobs,
             device=device.value,
+            **training.arguments,
         )
         with (
             terminal.collected_warnings() as warned,
@@ -137,10 +154,10 @@ def fit(
     terminal.note(*notes, *warned)
 
     from fewdim._cli.summary import as_lines, as_object
-    from fewdim._columns.models import on_table
+    from fewdim._estimators.base import of_table
 
     notes = [training.description, *notes, *warned]
-    model = on_table(model, replace(training.encoding, notes=tuple(notes)))
+    model = of_table(model, training.targets, notes, training.numbered)
     if output is not None:
         model.save(output)
     if as_json:
@@ -150,7 +167,7 @@ def fit(
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
     if report is not None:  # last, so that Ctrl-C in a long bootstrap does not cost the model
-        from fewdim._report.rows import training_rows
+        from fewdim._cli.report_rows import training_rows
 
         rows = training_rows(model, training, slopes, str(table))
         with running_on(scheduler if bootstrap else None):
@@ -161,7 +178,7 @@ def fit(
 def _read(
     path: Path, request: "Request", gradients: Path | None, reading: TableOptions
 ) -> tuple["Training", "Array | None", list[str]]:
-    """The encoded table, its gradients if it has any, and the notes on reading both."""
+    """The rows to fit, their gradients if there are any, and the notes on reading both."""
     from fewdim._columns.gradients import read_gradients
     from fewdim._columns.training import prepare
     from fewdim._tables.opening import open_table

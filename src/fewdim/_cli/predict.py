@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, terminal
-from fewdim._files.atomic import check_output
+from fewdim._io.atomic import check_output
 from fewdim._tables.options import TableOptions
 
 
@@ -43,8 +43,8 @@ def predict(
         check_output(output, [model, table])
 
     from fewdim._cli.predictions import Predictions
-    from fewdim._files.models import load
-    from fewdim._files.results import write_csv
+    from fewdim._estimators.load import load
+    from fewdim._io.results import write_csv
     from fewdim._tables.opening import open_table
 
     predictions = Predictions(load(model), indices, interval, skip_missing)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fewdim._columns.missing import Gaps
-from fewdim._columns.models import encoding_of, on_encoded
+from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.words import too_few
-from fewdim._tables.names import Names
 from fewdim._tables.table import Table
-from fewdim._tables.wording import Tally, counted, where
+from fewdim._text.names import Names
+from fewdim._text.wording import Tally, counted, where
 
 # Share of an index's range by which round-off may carry a training row outside it.
 RANGE_SLACK = 1e-6
@@ -27,9 +27,10 @@ class Predictions:
     def __init__(self, model: Any, indices: bool, coverage: float | None, skip: bool) -> None:
         if coverage is not None and hasattr(model, "classes_"):
             raise ValueError("--interval needs a numeric target, but this model predicts classes.")
-        self.encoding, self.model = encoding_of(model), on_encoded(model)
+        self.model, self.fitted = model, fitted_model(model)
+        self.encoder = self.fitted.encoder
         self.indices, self.coverage, self.skip = indices, coverage, skip
-        self.names = [column.name for column in self.encoding.targets]
+        self.names = [column.name for column in self.encoder.targets]
         if coverage is not None:
             self.names += [f"{name}_{end}" for name in self.names for end in ("lower", "upper")]
         if indices:
@@ -37,23 +38,25 @@ class Predictions:
 
     def blocks(self, table: Table) -> Iterator[pd.DataFrame]:
         """One row of results for each row of `table`. Notes are added to the table's."""
-        positions, note = self.encoding.locate(Names(table.names, table.source, table.has_header))
+        positions, note = self.encoder.locate(Names(table.names, table.source, table.has_header))
         table.notes += filter(None, [note])
         gaps, outside, total = Gaps(table), Tally(), 0
         for cells in table.blocks:
             cells = cells if self.skip else table.without_empty(cells)
-            X = self.encoding.encode(cells, positions, table.unit)
-            absent = {c.name: np.isnan(X[:, span.start]) for c, span in self.encoding.spans()}
+            values = self.encoder.values(cells[positions].rename_axis(table.unit))
+            # A row whose cells could not be lined up has nothing to impute from.
+            blank = np.asarray(np.isnan(values).all(axis=1))
+            absent = self.encoder.unfilled(values) or dict.fromkeys(self.encoder.input_names, blank)
             complete = gaps.add(cells.index, absent)
             if gaps.rows.count and not self.skip:
                 continue  # only to count them all
             total += len(cells)
-            lines, X = cells.index[complete], X[complete]
+            lines = cells.index[complete]
             results = pd.DataFrame(columns=self.names)
-            if len(X):
-                Z = np.asarray(self.model.transform(X))
+            if len(lines):
+                Z = self.fitted.numeric.indices(self.encoder.completed(values[complete], lines))
                 outside.add(lines[is_outside(self.model, Z)])
-                results = pd.DataFrame(dict(enumerate(self._columns(X, Z))), index=lines)
+                results = pd.DataFrame(dict(enumerate(self._columns(Z))), index=lines)
                 results.columns = pd.Index(self.names)
             yield results if complete.all() else results.astype(object).reindex(cells.index)
 
@@ -63,7 +66,10 @@ class Predictions:
             )
         if gaps.rows.count:
             table.notes.append(f"No result for {gaps}.")
-        if self.coverage is not None and np.isinf(self.model._fit.error_bound(self.coverage)).any():
+        if (
+            self.coverage is not None
+            and np.isinf(self.fitted.numeric.error_bound(self.coverage)).any()
+        ):
             table.notes.append(
                 f"The model had {too_few(self.model)} to bound {self.coverage:g} of the true "
                 "values, so the interval is infinite. Ask for a smaller share."
@@ -79,14 +85,13 @@ class Predictions:
                 f"{outside.count:,} of {counted(total, 'row')} ({outside.where(table.unit)})."
             )
 
-    def _columns(self, X: Array, Z: Array) -> Iterator[Array]:
-        def in_units(y: Array) -> Array:
-            return self.encoding.decode_targets(y).reshape(len(X), -1).T
-
-        yield from in_units(self.model.predict(X))
+    def _columns(self, Z: Array) -> Iterator[Array]:
+        yield from self.fitted.link(Z).reshape(len(Z), -1).T
         if self.coverage is not None:
-            lower, upper = self.model.predict_interval(X, self.coverage)
-            for bounds in zip(in_units(lower), in_units(upper), strict=True):
+            lower, upper = (
+                end.reshape(len(Z), -1).T for end in self.fitted.interval(Z, self.coverage)
+            )
+            for bounds in zip(lower, upper, strict=True):
                 yield from bounds
         if self.indices:
             yield from Z.T
@@ -94,7 +99,7 @@ class Predictions:
 
 def is_outside(model: Any, Z: Array) -> Array:
     """Which rows of indices lie beyond those of the training rows."""
-    return np.asarray(outside_range(Z, model._fit.index_range).any(axis=1))
+    return np.asarray(outside_range(Z, fitted_model(model).numeric.index_range).any(axis=1))
 
 
 def outside_range(values: Array, ends: Array) -> Array:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fewdim._cli import options, terminal
-from fewdim._files.atomic import check_output, replacing
+from fewdim._io.atomic import check_output
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._report.rows import Rows
-    from fewdim._tools.bootstrap import Bootstrap
+    from fewdim._inspection.bootstrap import Bootstrap
+    from fewdim._report.rows import ReportRows
 
 
 def report(
@@ -35,8 +35,8 @@ def report(
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
     check_output(output, [model, table])
 
-    from fewdim._files.models import load
-    from fewdim._report.rows import read_rows
+    from fewdim._cli.report_rows import read_rows
+    from fewdim._estimators.load import load
     from fewdim._tables.opening import open_table
 
     fitted = load(model)
@@ -47,16 +47,15 @@ def report(
     terminal.note(f"Wrote the report to {output}.")
 
 
-def resampled(rows: "Rows", count: int | None) -> "Bootstrap | None":
+def resampled(rows: "ReportRows", count: int | None) -> "Bootstrap | None":
     """The bootstrap that `--bootstrap` asks for, with the seed and the cores of the fit."""
     if count is None:
         return None
-    from fewdim._columns.models import on_encoded
+    from fewdim._inspection.bootstrap import bootstrap
     from fewdim._progress import reporting
     from fewdim._report.trust import COVERAGE
-    from fewdim._tools.bootstrap import bootstrap
 
-    model = on_encoded(rows.model)
+    model = rows.model
     with (
         terminal.collected_warnings() as warned,
         terminal.progress_bar("Resampling") as advance,
@@ -78,11 +77,9 @@ def resampled(rows: "Rows", count: int | None) -> "Bootstrap | None":
     return ranges
 
 
-def write_report(path: Path, rows: "Rows", ranges: "Bootstrap | None") -> None:
-    from fewdim._report.page import render
+def write_report(path: Path, rows: "ReportRows", ranges: "Bootstrap | None") -> None:
+    from fewdim._report.page import write_page
 
     with terminal.collected_warnings() as warned:
-        page = render(rows, ranges)
-    with replacing(path) as file:
-        file.write(page.encode())
+        write_page(path, rows, ranges)
     terminal.note(*warned)

@@ -44,10 +44,10 @@ def suggest(
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
     from fewdim._cli.suggestions import as_frame, cautions, read_bounds
-    from fewdim._files.models import load
-    from fewdim._files.results import write_csv
+    from fewdim._estimators.load import load
+    from fewdim._io.results import write_csv
+    from fewdim._study.suggest import suggest as find
     from fewdim._tables.opening import open_table
-    from fewdim._tools.suggest import suggest as find
 
     fitted, limits = load(model), None
     notes: list[str] = []

@@ -7,24 +7,24 @@ import numpy as np
 import pandas as pd
 
 from fewdim._cli.predictions import is_outside, outside_range
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
 from fewdim._report.findings import WEAK
 from fewdim._report.words import score_text, too_few
-from fewdim._tables.cells import label
-from fewdim._tables.names import Names
+from fewdim._study.response import Odds
+from fewdim._study.suggest import Suggestions
 from fewdim._tables.table import Table
-from fewdim._tables.wording import counted, named, quoted, where
-from fewdim._tools.outputs import output_position
-from fewdim._tools.response import Odds
-from fewdim._tools.suggest import Suggestions
+from fewdim._text.cells import label
+from fewdim._text.names import Names
+from fewdim._text.wording import counted, named, quoted, where
 
 BOUNDS_COLUMNS = ("input", "lower", "upper")
 
 
 def read_bounds(table: Table, model: Any) -> Array:
     """Shape (inputs, 2), with NaN for each limit that the table does not give."""
-    inputs = Names([column.name for column in encoding_of(model).inputs], "the model")
+    inputs = Names(fitted_model(model).encoder.input_names, "the model")
     names = Names(table.names, table.source)
     positions = [names.match(name) for name in BOUNDS_COLUMNS]
     if not table.has_header and len(table.names) == len(BOUNDS_COLUMNS):
@@ -54,9 +54,9 @@ def read_bounds(table: Table, model: Any) -> Array:
 
 def as_frame(found: Suggestions, model: Any, output: str | None) -> pd.DataFrame:
     """The inputs, then each target, then the targets' intervals, as `fewdim predict` has them."""
-    encoding = encoding_of(model)
-    inputs = pd.DataFrame(found.X, columns=[column.name for column in encoding.inputs])
-    targets = [column.name for column in encoding.targets]
+    encoder = fitted_model(model).encoder
+    inputs = pd.DataFrame(found.X, columns=encoder.input_names)
+    targets = [column.name for column in encoder.targets]
     if hasattr(model, "classes_"):
         names, answers = [f"P({targets[0]}={Odds(model, output).label})"], found.prediction
     else:
@@ -68,16 +68,16 @@ def as_frame(found: Suggestions, model: Any, output: str | None) -> pd.DataFrame
 
 
 def cautions(found: Suggestions, model: Any, output: str | None) -> Iterator[str]:
-    encoding = encoding_of(model)
+    encoder = fitted_model(model).encoder
     if not hasattr(model, "classes_"):
         at = output_position(model, 0 if output is None else output)
         if (score := model.output_scores_[at]) < WEAK:
             yield (
-                f"The model predicts {quoted(encoding.targets[at].name)} poorly: its held-out R² "
+                f"The model predicts {quoted(encoder.targets[at].name)} poorly: its held-out R² "
                 f"is {score_text(score)}. Do not rely on these suggestions."
             )
-    beyond = outside_range(encoding.encode_frame(found.X), model._fit.input_range)
-    if names := [column.name for column, span in encoding.spans() if beyond[:, span].any()]:
+    beyond = outside_range(encoder.encode(found.X), fitted_model(model).numeric.input_range)
+    if names := [column.name for column, span in encoder.spans() if beyond[:, span].any()]:
         yield f"The model has not seen such values of {named(names)}, and extrapolates there."
     if outside := int(is_outside(model, np.asarray(model.transform(found.X))).sum()):
         yield (

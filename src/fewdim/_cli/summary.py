@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.words import score_decimals, score_text, target_title
-from fewdim._tables.wording import counted, listed
+from fewdim._text.wording import counted, listed
 
 # Inputs listed for a direction, and in the ranking. The rest are in --json.
 INPUTS_PER_DIRECTION = 5
@@ -19,14 +19,14 @@ LEAST_IMPORTANCE = 0.0005
 
 
 def as_object(model: Any, n_rows: int) -> dict[str, Any]:
-    encoding = encoding_of(model)
+    encoder = fitted_model(model).encoder
     return {
         "rank": int(model.rank_),
         "cv_score": _plain(model.cv_score_),
-        "linear_score": _plain(model._fit.linear_score),
+        "linear_score": _plain(fitted_model(model).numeric.linear_score),
         "rank_scores": _plain(model.rank_scores_),
-        "targets": [column.name for column in encoding.targets],
-        "inputs": encoding.encoded_names,
+        "targets": [column.name for column in encoder.targets],
+        "inputs": encoder.encoded_names,
         "components": _plain(model.components_),
         "loadings": _plain(model.loadings_),
         "singular_values": _plain(model.subspace_.singular_values),
@@ -41,11 +41,11 @@ def _plain(values: Array | float) -> Any:
 
 
 def as_lines(model: Any, n_rows: int) -> list[str]:
-    encoding = encoding_of(model)
+    encoder = fitted_model(model).encoder
     classes = hasattr(model, "classes_")
-    targets = [target_title(column) for column in encoding.targets]
+    targets = [target_title(column) for column in encoder.targets]
     measure = "accuracy" if classes else "R²"
-    inputs = counted(len(encoding.inputs), "input")
+    inputs = counted(len(encoder.inputs), "input")
     if model.rank_:
         verb = "depends" if len(targets) == 1 else "depend"
         finding = f"{listed(targets)} {verb} on {counted(model.rank_, 'direction')} in {inputs}."
@@ -55,7 +55,7 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
         "",
         finding,
         f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "
-        f"against {score_text(model._fit.linear_score)} for a linear fit.",
+        f"against {score_text(fitted_model(model).numeric.linear_score)} for a linear fit.",
     ]
     if len(targets) > 1:
         scores = zip(targets, model.output_scores_, strict=True)
@@ -64,8 +64,8 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
         lines.append(f"One direction alone reaches {score_text(model.rank_scores_[1])}.")
     lines += ["", *_rank_table(model, measure)]
     if model.rank_:
-        lines += ["", *_directions(model.loadings_, encoding.encoded_names)]
-        lines += ["", *_ranking(encoding.by_input(model.feature_importances_))]
+        lines += ["", *_directions(model.loadings_, encoder.encoded_names)]
+        lines += ["", *_ranking(encoder.by_input(model.feature_importances_))]
     return lines
 
 
@@ -78,7 +78,7 @@ def _rank_table(model: Any, measure: str) -> list[str]:
             spread = f" ± {error:.{decimals}f}" if np.isfinite(error) else ""
             kept = "  <- kept" if rank == model.rank_ else ""
             lines.append(f"{rank:>10}  {score: z.{decimals}f}{spread}{kept}")
-    return [*lines, f"linear fit  {model._fit.linear_score: z.{decimals}f}"]
+    return [*lines, f"linear fit  {fitted_model(model).numeric.linear_score: z.{decimals}f}"]
 
 
 def _directions(loadings: Array, names: list[str]) -> list[str]:

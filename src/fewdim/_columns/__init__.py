@@ -1,1 +1,1 @@
-"""From a table's columns to the numbers that an estimator takes, and back."""
+"""Which columns of a table are inputs, targets, weights and groups."""

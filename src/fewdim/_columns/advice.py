@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from fewdim._columns.encoding import Encoding
+from fewdim._encoding.encoder import Encoder
 from fewdim._math.arrays import Array
-from fewdim._tables.wording import named, quoted
+from fewdim._text.wording import named, quoted
 
 # A column that is correlated with a target beyond this is the target, in other units or rounded.
 COPY_CORRELATION = 1 - 1e-6
@@ -18,18 +18,21 @@ WIDE_RATIO = 100
 JUDGED_ROWS = 5_000
 
 
-def advise(encoding: Encoding, X: Array, y: Array, classify: bool) -> list[str]:
+def advise(
+    logs: Encoder, X: pd.DataFrame, y: Array, categories: list[str], classify: bool
+) -> list[str]:
     """Warnings about copies of a target, and a hint for columns that span decades."""
-    step = max(len(X) // JUDGED_ROWS, 1)
-    X, y = X[::step], y[::step]
-    inputs = {column: column.decode(X[:, span]) for column, span in encoding.spans()}
-    numeric = {column: values for column, values in inputs.items() if not column.categories}
+    rows = np.flatnonzero(X.notna().all(axis=1))
+    if not len(rows := rows[:: max(len(rows) // JUDGED_ROWS, 1)]):
+        return []
+    X, y = X.iloc[rows], y[rows]
+    inputs = {column: X[column.name].to_numpy() for column in logs.inputs}
+    numeric = {column: x for column, x in inputs.items() if column.name not in categories}
     if classify:
-        (target,) = encoding.targets
+        (target,) = logs.targets
         copies = [(column, target) for column, values in inputs.items() if _same_classes(values, y)]
     else:
-        y = encoding.decode_targets(y.reshape(len(y), -1))
-        targets = dict(zip(encoding.targets, y.T, strict=True))
+        targets = dict(zip(logs.targets, y.T, strict=True))
         copies = [
             (column, target)
             for column, values in numeric.items()

@@ -1,27 +1,25 @@
-"""A table of gradients, lined up with the rows and the encoding of a fit."""
+"""A table of gradients, lined up with the rows and the inputs of a fit."""
 
 import numpy as np
 
-from fewdim._columns.column import Column
-from fewdim._columns.encoding import Encoding
 from fewdim._columns.training import Training
+from fewdim._encoding.column import Column
+from fewdim._encoding.encoder import Encoder
 from fewdim._math.arrays import Array
-from fewdim._tables.names import Names
 from fewdim._tables.table import Table
-from fewdim._tables.wording import counted, named, where
+from fewdim._text.names import Names
+from fewdim._text.wording import counted, where
 
 
 def read_gradients(table: Table, training: Training) -> Array:
-    """The slopes between the encoded columns, shape (n, d). A row with a gap is all NaN."""
-    encoding = training.encoding
-    if training.classify or len(encoding.targets) > 1:
+    """The slopes in the table's own units: shape (n, inputs).
+
+    A category has NaN, and so has the whole of a row with a gap.
+    """
+    if training.classify or len(training.targets) > 1:
         raise ValueError("--gradients needs a single numeric target.")
-    if categories := [column.name for column in encoding.inputs if column.categories]:
-        raise ValueError(
-            f"--gradients needs numeric inputs, and a category has no slope: leave "
-            f"{named(categories)} out with --drop."
-        )
-    slopes = Encoding(tuple(Column(c.name) for c in encoding.inputs), (), encoding.numbered)
+    numeric = ~training.X.columns.isin(training.categories)
+    slopes = Encoder(tuple(map(Column, training.X.columns[numeric])), numbered=training.numbered)
     positions, note = slopes.locate(Names(table.names, table.source, table.has_header))
     table.notes += filter(None, [note])
 
@@ -34,7 +32,7 @@ def read_gradients(table: Table, training: Training) -> Array:
             f"{len(training.kept):,}. For a run without a gradient, write a row of NaN."
         )
     cells = cells[training.kept]
-    G = slopes.encode(cells, positions, table.unit)
+    G = slopes.values(cells[positions])
     missing = np.isnan(G).any(axis=1)
     if missing.all():
         raise ValueError(f"No row of {table.source} holds a complete gradient.")
@@ -44,4 +42,6 @@ def read_gradients(table: Table, training: Training) -> Array:
             f"No complete gradient on {where(cells.index[missing], table.unit)}; the values of "
             "those rows are still used."
         )
-    return np.asarray(G / encoding.slope_factors(training.X, training.y)[:, 0])
+    whole = np.full(training.X.shape, np.nan)
+    whole[:, numeric] = G
+    return whole

@@ -1,23 +1,16 @@
 """What a column is: numbers, a category, or something that is no input at all."""
 
 import re
-from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
-from fewdim._columns.column import spelling_key
+from fewdim._encoding.column import spelling_key
+from fewdim._encoding.learning import are_few
 from fewdim._math.arrays import Array
-from fewdim._tables.cells import is_number, is_word, label
-from fewdim._tables.layout import UNNAMED
-from fewdim._tables.wording import named, quoted, where
-
-# Text with more values than this, or with fewer rows than this for each, is free text.
-MAX_CATEGORIES = 50
-ROWS_PER_CATEGORY = 2
-
-# The most values that a category may have when the user asks for it by name.
-MAX_CHOSEN_CATEGORIES = 1_000
+from fewdim._text.cells import holds_numbers, is_number, is_word, label
+from fewdim._text.names import UNNAMED
+from fewdim._text.wording import quoted, where
 
 # Fewer rows than this count upwards by chance too often to be taken for a run number.
 LEAST_INDEX_ROWS = 5
@@ -41,16 +34,6 @@ _INDEX_NAME = re.compile(
 _DRESSED = re.compile(r"[-+−(]?([$€£¥] ?)?[-+−]?\d[\d.,' ]*(e[-+]?\d+)? ?(\D\S{0,11})?")
 
 
-def holds_numbers(cells: pd.Series) -> bool:
-    """Whether any words in a column are strays among numbers, rather than the other way round."""
-    if cells.dtype.kind == "f":
-        return True
-    counts = cells.value_counts()
-    numbers = counts[[is_number(cell) for cell in counts.index]]
-    words = counts[[is_word(cell) for cell in counts.index]]
-    return bool(numbers.sum() >= words.sum() or len(numbers) > len(words))
-
-
 def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
     """Why a column that the user has not named is no input, if it is not."""
     present = cells.dropna()
@@ -65,7 +48,7 @@ def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
     if _mostly(_DATE, distinct):
         return "dates"
     values = len(set(map(spelling_key, distinct)))
-    if not _are_few(values, len(present)):
+    if not are_few(values, len(present)):
         if not _INDEX_NAME.fullmatch(name):
             refuse_dressed_numbers(cells, name, unit)
         return "free text"
@@ -74,14 +57,10 @@ def reason_to_leave_out(cells: pd.Series, name: str, unit: str) -> str | None:
     return "one value throughout" if values == 1 else None
 
 
-def _are_few(values: int, rows: int) -> bool:
-    return values <= min(MAX_CATEGORIES, max(rows // ROWS_PER_CATEGORY, 2))
-
-
 def refuse_dressed_numbers(cells: pd.Series, name: str, unit: str) -> None:
     """Stop at a column such as "12.5 mm", with too many values to serve as a category."""
     words = [cell for cell in cells.dropna().unique() if is_word(cell)]
-    if _are_few(len(words), cells.count()) or _mostly(_DATE, words):
+    if are_few(len(words), cells.count()) or _mostly(_DATE, words):
         return
     if _mostly(_DRESSED, words):
         raise ValueError(
@@ -108,22 +87,3 @@ def _is_run_number(values: Array, name: str) -> bool:
         return False
     # Files that were joined start their count again.
     return bool(np.median(steps) == 1 or len(np.unique(values)) == len(values))
-
-
-def find_categories(cells: pd.Series, name: str) -> tuple[tuple[str, ...], list[str]]:
-    """A column's values, each in its commonest spelling, and notes on spellings taken as one."""
-    spellings = defaultdict(list)
-    counts = sorted((-count, label(cell)) for cell, count in cells.value_counts().items())
-    for _, text in counts:
-        spellings[spelling_key(text)].append(text)
-    if len(spellings) > MAX_CHOSEN_CATEGORIES:
-        raise ValueError(
-            f"{quoted(name)} has {len(spellings):,} different values; the limit for a category "
-            f"is {MAX_CHOSEN_CATEGORIES:,}."
-        )
-    notes = [
-        f"In {quoted(name)}, took {named(texts[1:])} for {quoted(texts[0])}."
-        for texts in spellings.values()
-        if len(texts) > 1
-    ]
-    return tuple(sorted(texts[0] for texts in spellings.values())), notes

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._tables.wording import Tally, counted, named
+from fewdim._text.wording import Tally, counted, named
 
 
 @dataclass

@@ -1,24 +1,25 @@
-"""From a table and the user's choice of columns to the arrays that a fit takes."""
+"""From a table and the user's choice of columns to what an estimator is given."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fewdim._columns import kinds
 from fewdim._columns.advice import advise
-from fewdim._columns.column import Column, numbers
-from fewdim._columns.encoding import Encoding
 from fewdim._columns.missing import Gaps
+from fewdim._encoding.column import Column, categorical_column, numbers
+from fewdim._encoding.encoder import Encoder
+from fewdim._encoding.learning import FROM_DTYPE
 from fewdim._math.arrays import Array
-from fewdim._tables.cells import is_number, label
-from fewdim._tables.layout import UNNAMED
-from fewdim._tables.names import Names
 from fewdim._tables.table import Table
-from fewdim._tables.wording import counted, named, quoted, where
+from fewdim._text.cells import holds_numbers, is_number, label
+from fewdim._text.names import UNNAMED, Names
+from fewdim._text.wording import counted, named, quoted, where
 
 # How a spreadsheet's last row says that it sums up the others.
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average|avg):?", re.IGNORECASE)
@@ -29,85 +30,108 @@ TOTAL_TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Request:
-    """The columns that the user named, as typed. `inputs`, `drop` and `log` hold lists."""
+    """The columns that the user named, as typed. Each text in a sequence is a list."""
 
     targets: Sequence[str]
     inputs: Sequence[str] = ()
     drop: Sequence[str] = ()
     log: Sequence[str] = ()
+    categorical: Sequence[str] = ()
     weights: str | None = None
     groups: str | None = None
     drop_missing: bool = False
+    impute: bool = False
     classify: bool = False
 
 
 @dataclass(frozen=True)
 class Training:
-    """The complete rows of a table, encoded.
+    """The usable rows of a table, as an estimator's `fit` takes them.
 
-    `kept` marks them among the table's rows, and `description` says what was read.
+    `arguments` are the estimator's that speak of columns. `kept` marks the rows among the table's,
+    and `description` says what was read.
     """
 
-    X: Array
+    X: pd.DataFrame
     y: Array
     weights: Array | None
     groups: Array | None
+    targets: list[str]
+    categories: list[str]
+    arguments: dict[str, Any]
     classify: bool
-    encoding: Encoding
+    numbered: bool
     kept: Array
     description: str
 
 
 def prepare(table: Table, request: Request) -> Training:
-    """Read the table and encode it. Notes on what was assumed are added to the table's."""
+    """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
     names = Names(table.names, table.source, table.has_header)
     roles = _Roles(names, request)  # first, so that a wrong name does not wait for a long read
     cells = table.without_empty(table.read())
     cells = without_summary(cells, table)
     if cells.empty:
         raise ValueError(f"{table.source} has no rows of data.")
-    inputs = roles.inputs or _default_inputs(cells, roles.free, table)
+    inputs = roles.inputs or _default_inputs(cells, roles, table)
     classify = request.classify or _is_class(cells[roles.targets[0]], roles, table)
     if classify and len(roles.targets) > 1:
         raise ValueError("A fit takes one target of classes, or any number of numeric ones.")
 
-    textual = {at for at in inputs if not kinds.holds_numbers(cells[at])}
-    for at in textual.intersection(roles.inputs):
+    text = {at for at in inputs if not holds_numbers(cells[at])} - roles.categorical
+    for at in text.intersection(roles.inputs):
         kinds.refuse_dressed_numbers(cells[at], table.names[at], table.unit)
-    textual |= {*roles.groups, *(roles.targets if classify else [])}
-    roles.check(inputs, textual)
-    used = [*roles.targets, *inputs, *roles.weights, *roles.groups]
-    for at in used:
-        if at not in textual and cells[at].dtype.kind != "f":
-            cells[at] = numbers(cells[at], table.names[at], table.unit)
-    kept = _complete_rows(cells, used, table, request.drop_missing)
+    labels = {*text, *roles.categorical, *roles.groups, *(roles.targets if classify else [])}
+    roles.check(inputs, labels)
+    others = [*roles.targets, *roles.weights, *roles.groups]
+    for at in inputs + others:
+        if at not in labels and cells[at].dtype.kind != "f":
+            cells[at] = numbers(cells[at], table.names[at])
+    kept = _usable_rows(cells, inputs, others, table, request)
     cells = cells if kept.all() else cells[kept]
 
-    def column(at: int) -> Column:
-        if at not in textual:
-            return Column(table.names[at], log=at in roles.log)
-        categories, notes = kinds.find_categories(cells[at], table.names[at])
-        table.notes += notes
-        return Column(table.names[at], categories=categories)
-
-    encoding = Encoding(
-        tuple(map(column, inputs)), tuple(map(column, roles.targets)), not table.has_header
+    X = cells[inputs].set_axis([table.names[at] for at in inputs], axis=1)
+    targets = [table.names[at] for at in roles.targets]
+    y = (
+        _classes(cells[roles.targets[0]], targets[0])
+        if classify
+        else cells[roles.targets].to_numpy()
     )
-    if categories := [column.name for column in encoding.inputs if column.categories]:
-        table.notes.append(f"Took the text in {named(categories)} as categories.")
-    X = encoding.encode(cells, inputs, table.unit)
-    y = _targets(cells, roles.targets, encoding, table.unit)
+    categories = [table.names[at] for at in inputs if at in text | roles.categorical]
+    if text:
+        names_of_text = named(table.names[at] for at in inputs if at in text)
+        table.notes.append(f"Took the text in {names_of_text} as categories.")
     weights = _weights(cells[roles.weights[0]], table) if roles.weights else None
     groups = pd.factorize(cells[roles.groups[0]])[0] if roles.groups else None
     if groups is not None:
         name, count = quoted(table.names[roles.groups[0]]), counted(groups.max() + 1, "group")
         table.notes.append(f"Kept rows with the same {name} together: {count}.")
-    table.notes += advise(encoding, X, y, classify)
-    description = (
-        f"Read {counted(len(kept), 'row')} and {counted(len(table.names), 'column')} from "
-        f"{table.source} ({table.form})."
+
+    def logged(positions: list[int]) -> tuple[Column, ...]:
+        return tuple(Column(table.names[at], log=at in roles.log) for at in positions)
+
+    logs = Encoder(logged(inputs), logged(roles.targets))
+    if not classify:  # here the error can name the target
+        logs.encode_targets(y, cells.index)
+    table.notes += advise(logs, X, y, categories, classify)
+    chosen = roles.categorical or text.intersection(roles.inputs)
+    return Training(
+        X=X,
+        y=y.ravel() if len(targets) == 1 else y,
+        weights=weights,
+        groups=groups,
+        targets=targets,
+        categories=categories,
+        arguments={
+            "categorical_features": categories if chosen else FROM_DTYPE,
+            "missing": "impute" if request.impute else "error",
+            **logs.log_arguments,
+        },
+        classify=classify,
+        numbered=not table.has_header,
+        kept=kept,
+        description=table.description(len(kept)),
     )
-    return Training(X, y, weights, groups, classify, encoding, kept, description)
 
 
 class _Roles:
@@ -119,6 +143,7 @@ class _Roles:
         self.weights = [] if request.weights is None else [names.find(request.weights)]
         self.groups = [] if request.groups is None else [names.find(request.groups)]
         self.log = set(names.find_all(request.log))
+        self.categorical = set(names.find_all(request.categorical))
         inputs, drop = names.find_all(request.inputs), names.find_all(request.drop)
         if not self.targets or (request.inputs and not inputs):
             raise ValueError(f"{'--inputs' if self.targets else '--target'} names no column.")
@@ -136,6 +161,8 @@ class _Roles:
         return named(self.names[at] for at in sorted(positions))
 
     def check(self, inputs: list[int], textual: set[int]) -> None:
+        if wrong := self.categorical - set(inputs):
+            raise ValueError(f"--categorical takes inputs, not {self._named(wrong)}.")
         if wrong := self.log - ({*inputs, *self.targets} - textual):
             raise ValueError(f"--log takes numeric inputs and targets, not {self._named(wrong)}.")
         counts = Counter(self.names[at] for at in inputs + self.targets)
@@ -162,8 +189,14 @@ def without_summary(cells: pd.DataFrame, table: Table) -> pd.DataFrame:
     return cells.infer_objects()
 
 
-def _default_inputs(cells: pd.DataFrame, free: list[int], table: Table) -> list[int]:
-    reasons = {at: kinds.reason_to_leave_out(cells[at], table.names[at], table.unit) for at in free}
+def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[int]:
+    free = roles.free
+    reasons = {
+        at: None
+        if at in roles.categorical
+        else kinds.reason_to_leave_out(cells[at], table.names[at], table.unit)
+        for at in free
+    }
     inputs = [at for at in free if reasons[at] is None]
     for reason in dict.fromkeys(filter(None, reasons.values())):
         left_out = [table.names[at] for at in free if reasons[at] == reason]
@@ -179,7 +212,7 @@ def _default_inputs(cells: pd.DataFrame, free: list[int], table: Table) -> list[
 
 def _is_class(cells: pd.Series, roles: _Roles, table: Table) -> bool:
     """Whether the first target has text and no number."""
-    if kinds.holds_numbers(cells) or any(map(is_number, cells.unique())):
+    if holds_numbers(cells) or any(map(is_number, cells.unique())):
         return False
     name = table.names[roles.targets[0]]
     kinds.refuse_dressed_numbers(cells, name, table.unit)
@@ -187,27 +220,36 @@ def _is_class(cells: pd.Series, roles: _Roles, table: Table) -> bool:
     return True
 
 
-def _complete_rows(cells: pd.DataFrame, used: list[int], table: Table, drop: bool) -> Array:
-    gaps = Gaps(table)
-    kept = gaps.add(cells.index, {table.names[at]: cells[at].isna().to_numpy() for at in used})
+def _usable_rows(
+    cells: pd.DataFrame, inputs: list[int], others: list[int], table: Table, request: Request
+) -> Array:
+    """The mask of rows that lack nothing, or with --impute nothing but some of their inputs."""
+    missing, gaps = cells[list(dict.fromkeys(inputs + others))].isna(), Gaps(table)
+    needed = others if request.impute else others + inputs
+    kept = gaps.add(cells.index, {table.names[at]: missing[at].to_numpy() for at in needed})
     if not kept.any():
         raise ValueError(f"No row of {table.source} is complete: it has {gaps}.")
-    if gaps.rows.count and not drop:
-        raise ValueError(f"{table.source} has {gaps}. Leave such rows out with --drop-missing.")
+    if gaps.rows.count and not request.drop_missing:
+        can_impute = not missing[others].any(axis=None)
+        raise ValueError(
+            f"{table.source} has {gaps}. Leave such rows out with --drop-missing"
+            f"{', or fill them in with --impute' * can_impute}."
+        )
     if gaps.rows.count:
         table.notes.append(f"Dropped {gaps}.")
+    imputed = Gaps(table)
+    imputed.add(cells.index, {table.names[at]: missing[at].to_numpy() & kept for at in inputs})
+    if imputed.rows.count:
+        table.notes.append(f"Imputed the inputs of {imputed}.")
     return kept
 
 
-def _targets(cells: pd.DataFrame, positions: list[int], encoding: Encoding, unit: str) -> Array:
-    first, values = encoding.targets[0], cells[positions[0]]
-    if not first.categories:
-        pairs = zip(encoding.targets, positions, strict=True)
-        y = np.hstack([column.encode(cells[at], unit) for column, at in pairs])
-        return y[:, 0] if len(positions) == 1 else y
-    if all(re.fullmatch(r"-?\d{1,15}", text, re.ASCII) for text in first.categories):
-        return np.asarray(values, dtype=np.int64)
-    return np.asarray(np.array(first.categories)[first.codes(values, unit)])
+def _classes(cells: pd.Series, name: str) -> Array:
+    """Whole numbers as integers, and any other labels as text."""
+    column = categorical_column(cells, name)
+    if all(re.fullmatch(r"-?\d{1,15}", text, re.ASCII) for text in column.labels):
+        return np.asarray(cells, dtype=np.int64)
+    return np.asarray(np.array(column.labels)[column.codes(cells)])
 
 
 def _weights(cells: pd.Series, table: Table) -> Array:

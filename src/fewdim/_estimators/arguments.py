@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
+from fewdim._encoding.encoder import Encoder
+from fewdim._encoding.frames import as_frame
 from fewdim._math.arrays import Array
 
 
@@ -53,13 +56,15 @@ def numbered_groups(groups: ArrayLike | None, n: int) -> Array | None:
     )
 
 
-def checked_gradients(gradients: Any, y_shape: tuple[int, ...], d: int, names: Any) -> Array:
-    """The gradients with shape (n, outputs, d). A data frame's columns are matched by name."""
-    if names is not None and hasattr(gradients, "columns"):
-        if missing := [name for name in names if name not in list(gradients.columns)]:
+def checked_gradients(gradients: Any, y_shape: tuple[int, ...], encoder: Encoder) -> Array:
+    """The gradients with shape (n, outputs, inputs). A data frame's columns are matched by name."""
+    if hasattr(gradients, "columns") and (encoder.from_table or not encoder.numbered):
+        own = {column.encoded_names[0]: column.name for column in encoder.inputs}
+        frame = as_frame(gradients).rename(columns=own)
+        if missing := [c.name for c in encoder.inputs if not c.levels and c.name not in frame]:
             raise ValueError(f"gradients lacks a column for each of the inputs {missing}.")
-        gradients = gradients[list(names)]
-    G = np.asarray(gradients, dtype=np.float64)
+        gradients = frame.reindex(columns=encoder.input_names)
+    G, d = np.asarray(gradients, dtype=np.float64), len(encoder.inputs)
     n, outputs = y_shape[0], int(np.prod(y_shape[1:]))
     if G.shape != (n, outputs, d) and (G.shape != (n, d) or outputs > 1):
         raise ValueError(
@@ -71,3 +76,16 @@ def checked_gradients(gradients: Any, y_shape: tuple[int, ...], d: int, names: A
     if np.isnan(G).all():
         raise ValueError("gradients contains only NaN.")
     return G.reshape(n, outputs, d)
+
+
+def seed_from(random_state: int | np.random.RandomState | None) -> int:
+    """A seed, without touching numpy's global state, as scikit-learn would for None."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    try:
+        return int(check_random_state(random_state).randint(2**31))
+    except ValueError:
+        raise ValueError(
+            "random_state must be None, a whole number from 0 to 2**32 - 1 or a RandomState, but "
+            f"is {random_state!r}."
+        ) from None

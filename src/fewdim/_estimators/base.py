@@ -2,32 +2,41 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from copy import copy
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fewdim import _progress
-from fewdim._columns.fingerprint import fingerprint
-from fewdim._estimators.arguments import checked_splits, numbered_groups
+from fewdim._encoding.encoder import Encoder
+from fewdim._encoding.fingerprint import fingerprint
+from fewdim._encoding.frames import column_names, row_index
+from fewdim._estimators.arguments import checked_splits, seed_from
+from fewdim._estimators.fitted import FittedModel
+from fewdim._estimators.inputs import CheckedRows, input_values, learned_encoder
 from fewdim._estimators.options import checked_options
+from fewdim._estimators.schema import to_document
+from fewdim._io import container
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.fit import TrainingSet, fit_arrays
+from fewdim._selection.fit import FitResult, TrainingSet, fit_arrays
 from fewdim._selection.model import NumericModel
 from fewdim._solvers.losses import Loss
 
 Auto = Literal["auto"]
-# Single precision is taken as it is, so that a large table is not copied.
-DTYPES = [np.float64, np.float32]
+#: Some of a table's columns: their names, their indices, or a mask.
+Columns = Sequence[str] | Sequence[int] | Array
+Model = TypeVar("Model", bound="MultiIndexModel")
 
 
 class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -51,6 +60,17 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Whether diagonal linear layers switch whole inputs off.
     standardize : bool, default=True
         Scale each input to unit variance. False keeps their relative scales.
+    categorical_features : "from_dtype", names, indices, a mask or None, default="from_dtype"
+        The inputs that are categories. The default takes a frame's category, text and boolean
+        columns, but not text that spells numbers. Each value gets a column of 0 and 1.
+    log_features : names, indices, a mask or None, default=None
+        The inputs to fit on a logarithmic scale. They must be positive.
+    log_target : bool, names, indices or a mask, default=False
+        Whether to fit ``log(y)``, or for which of several outputs. Predictions come back in y's
+        units, and the held-out scores are those of the logarithm. It is for the regressor only.
+    missing : {"error", "impute"}, default="error"
+        "impute" estimates a missing input from the others in its row. Each input that some
+        training row lacked also gets a column that says whether it was missing.
     effort : {"quick", "normal", "thorough"}, default="normal"
         How wide the search over the "auto" settings is.
     cv : int, splitter or list of splits, default=5
@@ -66,7 +86,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Above 0, progress is printed to standard error.
     """
 
-    _fit: NumericModel
+    _fitted: FittedModel
 
     def __init__(
         self,
@@ -78,6 +98,10 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         smoothness: float | Auto = "auto",
         sparse: bool | Auto = "auto",
         standardize: bool = True,
+        categorical_features: Literal["from_dtype"] | Columns | None = "from_dtype",
+        log_features: Columns | None = None,
+        log_target: bool | Columns = False,
+        missing: Literal["error", "impute"] = "error",
         effort: Literal["quick", "normal", "thorough"] = "normal",
         cv: Any = 5,
         device: Literal["cpu", "cuda"] = "cpu",
@@ -92,6 +116,10 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.smoothness = smoothness
         self.sparse = sparse
         self.standardize = standardize
+        self.categorical_features = categorical_features
+        self.log_features = log_features
+        self.log_target = log_target
+        self.missing = missing
         self.effort = effort
         self.cv = cv
         self.device = device
@@ -99,157 +127,222 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
+    def _encoder_for(
+        self, X: Any, y: Any, weights: Any, **y_checks: bool
+    ) -> tuple[Encoder, CheckedRows]:
+        arguments = self.get_params()
+        # The logarithms of a model from the command line belong to its table. Fitted again on
+        # other columns, it starts afresh.
+        old = self._fitted.encoder if self.__sklearn_is_fitted__() else Encoder(())
+        if (
+            old.from_table
+            and not set(old.input_names) <= set(column_names(X) or ())
+            and all(np.array_equal(arguments[name], v) for name, v in old.log_arguments.items())
+        ):
+            arguments |= {"log_features": None, "log_target": False}
+        return learned_encoder(self, arguments, X, y, weights, **y_checks)
+
     def _learn(
-        self, X: Array, y: Array, Y: Array, loss: Loss, weights: Array, groups: Any, G: Array | None
+        self,
+        encoder: Encoder,
+        data: TrainingSet,
+        loss: Loss,
+        y: Array,
+        groups: Any,
+        classes: Array | None = None,
     ) -> None:
-        """Fit the targets Y, of shape (n,) or (n, outputs). A splitter is shown `y`."""
-        options = checked_options(self.get_params(), X.shape[1])
-        data = TrainingSet(X, Y, weights, numbered_groups(groups, len(X)), G)
-        splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+        """Fit the encoded rows. A splitter is shown `y` and `groups` as the user gave them."""
+        options = checked_options(self.get_params(), data.X.shape[1])
+        cv = self.cv.split(data.X, y, groups) if hasattr(self.cv, "split") else self.cv
         with _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext():
             result = fit_arrays(
                 data,
                 loss,
-                int(splits) if isinstance(splits, Integral) else checked_splits(splits, len(X)),
+                int(cv) if isinstance(cv, Integral) else checked_splits(cv, len(y)),
                 options,
                 standardize=self.standardize,
                 n_jobs=self.n_jobs,
                 device=self.device,
                 seed=seed_from(self.random_state),
             )
-            self._fit, self._fingerprint = result.model, fingerprint(X, weights > 0)
+            hashes = fingerprint(data.X, data.weights > 0)
+            with_fitted(self, FittedModel(encoder, result.model, classes, hashes))
             _progress.report(1.0)
-
-        for output, ratio in result.gradient_ratios.items():
-            which = f" of output {output}" if Y.size > len(Y) else ""
-            cause = "Is their sign reversed?" if ratio < 0 else "Are they in other units?"
-            warnings.warn(
-                f"The gradients{which} disagree with the values: they are about {ratio:.2g} times "
-                f"the slopes that the values show. {cause}",
-                stacklevel=3,
-            )
-        if not self.rank_ and options.rank is None:
-            message = (
-                "No direction predicts held-out rows better than a constant, so the rank is 0."
-            )
-            if 2 * (settings := result.n_designs) <= len(X):
-                message += (
-                    f" The rows repeat only {settings} settings of the inputs, and each has "
-                    "to be predicted from the others."
-                )
+        for message in _warnings(result, len(y), rank_was_free=options.rank is None):
             warnings.warn(message, stacklevel=3)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = isinstance(self.missing, str) and self.missing == "impute"
+        return tags
 
     @property
-    def _fitted(self) -> NumericModel:
-        check_is_fitted(self)
-        return self._fit
+    def _numeric(self) -> NumericModel:
+        return fitted_model(self).numeric
 
-    def _indices(self, X: ArrayLike) -> Array:
-        fitted = self._fitted
-        return fitted.indices(validate_data(self, X, reset=False, dtype=DTYPES))
+    def _encoded(self, X: Any) -> Array:
+        encoder = fitted_model(self).encoder
+        values = input_values(self, encoder, X)
+        return encoder.completed(values, row_index(X, len(values)))
+
+    def _indices(self, X: Any) -> Array:
+        return self._numeric.indices(self._encoded(X))
 
     def transform(self, X: ArrayLike) -> Array:
-        """The indices ``(X - mean_) @ components_.T``, of shape (n, rank_)."""
+        """The indices ``(X - mean_) @ components_.T`` of the encoded rows: shape (n, rank_)."""
         return self._indices(X)
 
     def predict_gradient(self, X: ArrayLike) -> Array:
-        """The slopes of ``network_`` in X's own units: shape (n, d), or (n, outputs, d)."""
-        return np.asarray(self._fitted.link.gradient(self._indices(X)) @ self.components_)
+        """A slope for each encoded column: shape (n, d), or (n, outputs, d).
+
+        A regressor's have any logarithms undone. A classifier's are the slopes of ``network_``.
+        """
+        fitted, encoded = fitted_model(self), self._encoded(X)
+        link, Z = fitted.numeric.link, fitted.numeric.indices(encoded)
+        slopes = np.asarray(link.gradient(Z) @ fitted.numeric.components)
+        if fitted.classes is None:
+            by_output = slopes.reshape(len(Z), link.c.size, encoded.shape[1])
+            by_output *= fitted.encoder.slope_factors(encoded, link.predict(Z))
+        return slopes
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all, for `fewdim.load`."""
-        from fewdim._files.models import save  # that module needs the estimators
-
-        save(self, path)
+        container.write(Path(path), to_document(fitted_model(self), self.get_params(deep=False)))
 
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> Array:
         """The names of `transform`'s columns: ``index_1``, ``index_2`` and so on."""
-        names = np.array([f"index_{k + 1}" for k in range(self.rank_)], dtype=object)
-        if input_features is not None:
-            given = list(input_features)
-            if given != list(getattr(self, "feature_names_in_", given)):
+        encoder = fitted_model(self).encoder
+        given = encoder.input_names if input_features is None else list(input_features)
+        if given not in (encoder.input_names, encoder.encoded_names):
+            if not encoder.numbered:
                 raise ValueError("input_features is not equal to feature_names_in_.")
-            if len(given) != self.n_features_in_:
+            if len(given) != len(encoder.inputs):
                 raise ValueError(
                     "input_features should have length equal to the number of features "
-                    f"({self.n_features_in_}), but has {len(given)}."
+                    f"({len(encoder.inputs)}), but has {len(given)}."
                 )
-        return names
+        return np.array([f"index_{k + 1}" for k in range(self.rank_)], dtype=object)
+
+    @property
+    def input_names_(self) -> Array:
+        """The user's own columns, which `predict` takes.
+
+        ``feature_names_in_`` names the encoded columns, which label ``components_``. The two are
+        equal where nothing is encoded, and both are absent after a fit on a plain array.
+        """
+        encoder = fitted_model(self).encoder
+        if not hasattr(self, "feature_names_in_"):
+            raise AttributeError("The model was fitted on an array, so its inputs have no names.")
+        return np.array(encoder.input_names, dtype=object)
 
     @property
     def rank_(self) -> int:
         """The number of directions kept."""
-        return len(self._fitted.loadings)
+        return len(self._numeric.loadings)
 
     @property
     def components_(self) -> Array:
-        """(rank_, d): the directions in X's own units, the most important first."""
-        return self._fitted.components
+        """(rank_, d): the directions in the encoded columns' units, the most important first."""
+        return self._numeric.components
 
     @property
     def loadings_(self) -> Array:
         """(rank_, d): ``components_ * scale_``, with orthonormal rows. Compare inputs by these."""
-        return self._fitted.loadings
+        return self._numeric.loadings
 
     @property
     def mean_(self) -> Array:
         """(d,): each input's mean."""
-        return self._fitted.mean
+        return self._numeric.mean
 
     @property
     def scale_(self) -> Array:
         """(d,): what each input was divided by."""
-        return self._fitted.scale
+        return self._numeric.scale
 
     @property
     def cv_score_(self) -> float:
         """The held-out R², or a classifier's held-out accuracy."""
-        return float(self._fitted.rank_scores[self.rank_])
+        return float(self._numeric.rank_scores[self.rank_])
 
     @property
     def rank_scores_(self) -> Array:
         """The held-out score at each rank, from 0 through at least ``min(rank_ + 1, d)``."""
-        return self._fitted.rank_scores
+        return self._numeric.rank_scores
 
     @property
     def rank_scores_se_(self) -> Array:
         """The standard error of each of ``rank_scores_``."""
-        return self._fitted.rank_scores_se
+        return self._numeric.rank_scores_se
 
     @property
     def feature_importances_(self) -> Array:
         """(d,): each standardised input's share of the mean squared slope: its activity score."""
-        return _shares(self._fitted.activity.sum(axis=0))
+        return _shares(self._numeric.activity.sum(axis=0))
 
     @property
     def output_scores_(self) -> Array:
         """(outputs,): each output's held-out R². A classifier has its accuracy alone."""
-        return self._fitted.output_scores
+        return self._numeric.output_scores
 
     @property
     def output_importances_(self) -> Array:
         """(outputs, d): the activity scores of each output, or of each logit."""
-        return _shares(self._fitted.activity)
+        return _shares(self._numeric.activity)
 
     @property
     def best_params_(self) -> dict[str, Any]:
         """The settings of the best network in the model, for each argument that may be "auto"."""
-        return self._fitted.best_params
+        return self._numeric.best_params
 
     @property
     def subspace_(self) -> ActiveSubspace:
         """The active subspace on standardised inputs, before the cut: its first 64 directions."""
-        return self._fitted.subspace
+        return self._numeric.subspace
 
     @property
     def network_(self) -> Network:
-        """The model as one shallow network on raw inputs. A classifier's gives logits."""
-        link = self._fitted.link
+        """The model as one shallow network on the encoded columns. A classifier's gives logits."""
+        link = self._numeric.link
         W = link.W @ self.components_
         return Network(W, link.b - W @ self.mean_, link.a, link.c, softness=link.softness)
+
+
+def fitted_model(model: Any) -> FittedModel:
+    """What an estimator has learned. This is how the layers above read it."""
+    if not isinstance(model, MultiIndexModel):
+        raise ValueError(f"model must be a fitted fewdim estimator, but is {model!r}.")
+    check_is_fitted(model)
+    return model._fitted
+
+
+def with_fitted(model: Model, fitted: FittedModel) -> Model:
+    """Give `model` this fit, and the attributes that scikit-learn expects beside it."""
+    encoder = fitted.encoder
+    model._fitted, model.n_features_in_ = fitted, len(encoder.encoded_names)
+    if encoder.from_table or not (encoder.numbered and encoder.is_identity):
+        model.feature_names_in_ = np.array(encoder.encoded_names, dtype=object)
+    if fitted.classes is not None:
+        model.classes_ = fitted.classes
+    return model
+
+
+def of_table(
+    model: Model, targets: Sequence[str], notes: Sequence[str] = (), numbered: bool = False
+) -> Model:
+    """A copy that belongs to a table: it knows its targets' names, and the notes on reading it."""
+    fitted = fitted_model(model)
+    pairs = zip(fitted.encoder.targets, targets, strict=True)
+    encoder = replace(
+        fitted.encoder,
+        targets=tuple(replace(column, name=name) for column, name in pairs),
+        numbered=fitted.encoder.numbered or numbered,
+        from_table=True,
+    )
+    return with_fitted(copy(model), replace(fitted, encoder=encoder, notes=(*fitted.notes, *notes)))
 
 
 @contextmanager
@@ -263,17 +356,22 @@ def whole_or_nothing(model: MultiIndexModel) -> Iterator[None]:
         raise
 
 
-def seed_from(random_state: int | np.random.RandomState | None) -> int:
-    """A seed, without touching numpy's global state, as scikit-learn would for None."""
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**31))
-    try:
-        return int(check_random_state(random_state).randint(2**31))
-    except ValueError:
-        raise ValueError(
-            "random_state must be None, a whole number from 0 to 2**32 - 1 or a RandomState, but "
-            f"is {random_state!r}."
-        ) from None
+def _warnings(result: FitResult, n_rows: int, rank_was_free: bool) -> Iterator[str]:
+    for output, ratio in result.gradient_ratios.items():
+        which = f" of output {output}" if len(result.model.output_scores) > 1 else ""
+        cause = "Is their sign reversed?" if ratio < 0 else "Are they in other units?"
+        yield (
+            f"The gradients{which} disagree with the values: they are about {ratio:.2g} times "
+            f"the slopes that the values show. {cause}"
+        )
+    if rank_was_free and not len(result.model.loadings):
+        message = "No direction predicts held-out rows better than a constant, so the rank is 0."
+        if 2 * result.n_designs <= n_rows:
+            message += (
+                f" The rows repeat only {result.n_designs} settings of the inputs, and each has "
+                "to be predicted from the others."
+            )
+        yield message
 
 
 def _shares(activity: Array) -> Array:

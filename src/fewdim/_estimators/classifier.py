@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from fewdim._estimators.arguments import checked_weights
-from fewdim._estimators.base import DTYPES, MultiIndexModel, whole_or_nothing
+from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array
-from fewdim._solvers.losses import Deviance, class_of
+from fewdim._solvers.losses import Deviance
 
 
 class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[misc]
@@ -38,7 +36,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
 
         Parameters
         ----------
-        X : array or data frame of shape (n, d)
+        X : array, or pandas or polars frame, of shape (n, d)
         y : array of shape (n,)
             Labels of any kind, with at least two rows of each.
         sample_weight : array of shape (n,), optional
@@ -50,13 +48,15 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         """
         if gradients is not None:
             raise ValueError("A classifier takes no gradients, since labels have none.")
+        if not np.array_equal(self.log_target, False):
+            raise ValueError("log_target must be False for a classifier, since labels have none.")
         check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
-            X, labels = validate_data(self, X, y, dtype=DTYPES)
+            encoder, rows = self._encoder_for(X, y, sample_weight)
+            labels = rows.y
             check_classification_targets(labels)
-            weights = checked_weights(sample_weight, len(X))
-            self.classes_, counts = np.unique(labels[weights > 0], return_counts=True)
-            names = self.classes_.tolist()
+            classes, counts = np.unique(labels[rows.weights > 0], return_counts=True)
+            names = classes.tolist()
             if len(names) < 2:
                 raise ValueError(f"y has only one class, {names[0]!r}, and needs two.")
             if isinstance(self.cv, Integral) and counts.min() < 2:
@@ -64,17 +64,16 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
                     f"The class {names[counts.argmin()]!r} is too rare to split: it has 1 sample, "
                     "and needs one to train on and one to hold out. Drop it or merge it."
                 )
-            check_memory(X, np.broadcast_to(0, (len(X), len(names))), self.width, False)
-            Y = (labels[:, None] == self.classes_).astype(np.float64)
-            self._learn(
-                X, labels, Y[:, 1] if len(names) == 2 else Y, Deviance(), weights, groups, None
-            )
+            shape = len(labels), len(names)
+            check_memory(rows.values, np.broadcast_to(0, shape), self.width, with_gradients=False)
+            Y = (labels[:, None] == classes).astype(np.float64)
+            data = rows.encoded(encoder, Y[:, 1] if len(names) == 2 else Y, groups, None)
+            self._learn(encoder, data, Deviance(), labels, groups, classes)
         return self
 
     def link(self, Z: ArrayLike) -> Array:
         """The labels from indices Z (n, rank_): ``predict(X)`` is ``link(transform(X))``."""
-        logits = self._logits(Z)
-        return np.asarray(self.classes_[class_of(logits)])
+        return fitted_model(self).link(Z)
 
     def predict(self, X: ArrayLike) -> Array:
         """The likeliest label of each row."""
@@ -82,9 +81,4 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each of ``classes_``: shape (n, classes)."""
-        p = Deviance().probabilities(self._logits(self._indices(X)))
-        return np.asarray(np.c_[1 - p, p] if p.shape[1] == 1 else p)
-
-    def _logits(self, Z: ArrayLike) -> Array:
-        link = self._fitted.link
-        return link.predict(Z).reshape(-1, link.c.size)
+        return fitted_model(self).probabilities(self._indices(X))

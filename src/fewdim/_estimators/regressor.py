@@ -2,13 +2,10 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import validate_data
 
-from fewdim._estimators.arguments import checked_gradients, checked_weights
-from fewdim._estimators.base import DTYPES, MultiIndexModel, whole_or_nothing
+from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array, finite_array
 from fewdim._solvers.losses import Squared
@@ -37,7 +34,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
 
         Parameters
         ----------
-        X : array or data frame of shape (n, d)
+        X : array, or pandas or polars frame, of shape (n, d)
         y : array of shape (n,) or (n, outputs)
             Outputs count equally, whatever their units.
         sample_weight : array of shape (n,), optional
@@ -46,21 +43,20 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
             Rows of one group are held out together.
         gradients : array of shape (n, d) or (n, outputs, d), optional
             dy/dx at each row, in the units of X and y, with NaN where it is not known. How far
-            to trust them is chosen by cross-validation.
+            to trust them is chosen by cross-validation. Those of a category are ignored.
         """
         check_memory(X, y, self.width, gradients is not None)
         with whole_or_nothing(self):
-            X, y = validate_data(self, X, y, dtype=DTYPES, multi_output=True, y_numeric=True)
-            Y, G = finite_array(y, "y", 1, 2), None
-            if gradients is not None:
-                names = getattr(self, "feature_names_in_", None)
-                G = checked_gradients(gradients, Y.shape, X.shape[1], names)
-            self._learn(X, Y, Y, Squared(), checked_weights(sample_weight, len(X)), groups, G)
+            encoder, rows = self._encoder_for(
+                X, y, sample_weight, multi_output=True, y_numeric=True
+            )
+            Y = finite_array(rows.y, "y", 1, 2)
+            self._learn(encoder, rows.encoded(encoder, Y, groups, gradients), Squared(), Y, groups)
         return self
 
     def link(self, Z: ArrayLike) -> Array:
         """The prediction from indices Z (n, rank_): ``predict(X)`` is ``link(transform(X))``."""
-        return self._fitted.link.predict(Z)
+        return fitted_model(self).link(Z)
 
     def predict(self, X: ArrayLike) -> Array:
         """The predictions, of shape (n,) or (n, outputs) as y was."""
@@ -74,10 +70,12 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
-        fitted = self._fitted
-        middle = fitted.link.predict(self._indices(X))
-        half = fitted.error_bound(coverage).reshape(fitted.link.c.shape)
-        return np.asarray(middle - half), np.asarray(middle + half)
+        return fitted_model(self).interval(self._indices(X), coverage)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of the predictions for X, in y's own units, as a mean over the outputs."""
+        y = fitted_model(self).encoder.select_targets(y)
+        return float(super().score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

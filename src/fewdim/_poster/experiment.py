@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from threadpoolctl import threadpool_limits
 
-import fewdim
+from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.network import Network
 from fewdim._poster import figures, plane, table
 from fewdim._poster.objective import minimise_objective
@@ -65,7 +65,7 @@ def fit_fast(sample: TeacherSample, depth: int) -> Network:
 
 def fit_defaults(sample: TeacherSample) -> Network:
     """fewdim as a user would run it, told nothing about the teacher."""
-    model = fewdim.MultiIndexRegressor(random_state=0, n_jobs=-1)
+    model = MultiIndexRegressor(random_state=0, n_jobs=-1)
     network: Network = model.fit(sample.X_train, sample.y_train).network_
     return network
 

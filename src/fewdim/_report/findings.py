@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
 from fewdim._report.words import percent, score_text, target_title
-from fewdim._tables.wording import SHOWN, counted, listed
+from fewdim._text.wording import SHOWN, counted, listed
 
 # A score must beat a constant's by this many standard errors to count as a finding.
 STANDARD_ERRORS = 2
@@ -42,14 +42,18 @@ class Findings:
     """The verdict on a fitted model."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self.encoding = model, encoding_of(model)
+        fitted = fitted_model(model)
+        self.model, self.encoder, self.numeric = model, fitted.encoder, fitted.numeric
         self.rank, self.score = int(model.rank_), float(model.cv_score_)
         self.scores = model.rank_scores_
-        self.linear, self.n = float(model._fit.linear_score), int(model._fit.n_distinct_rows)
-        self.d = len(self.encoding.inputs)
+        self.linear, self.n = (
+            float(self.numeric.linear_score),
+            int(self.numeric.n_distinct_rows),
+        )
+        self.d = len(self.encoder.inputs)
         self.classes = hasattr(model, "classes_")
         self.measure = "accuracy" if self.classes else "R²"
-        self.target = listed([target_title(column) for column in self.encoding.targets])
+        self.target = listed([target_title(column) for column in self.encoder.targets])
         self.error = float(np.nan_to_num(model.rank_scores_se_[self.rank]))
 
         # A constant's held-out R² is a little under 0, which is no credit to a model.
@@ -64,7 +68,7 @@ class Findings:
         self.odds_only = (
             self.classes
             and not self.found
-            and model._fit.loss_gain > STANDARD_ERRORS * model._fit.loss_gain_se
+            and self.numeric.loss_gain > STANDARD_ERRORS * self.numeric.loss_gain_se
         )
 
     @property
@@ -141,8 +145,8 @@ class Findings:
                 "The fit is weak: it removes less than half of a constant's error. The rest is "
                 "noise, or is due to something that the model has not found."
             )
-        elif self.found and len(self.encoding.targets) > 1:
-            scores = zip(self.encoding.targets, self.model.output_scores_, strict=True)
+        elif self.found and len(self.encoder.targets) > 1:
+            scores = zip(self.encoder.targets, self.model.output_scores_, strict=True)
             if weak := [f"{target_title(c)} ({score_text(s)})" for c, s in scores if s < WEAK]:
                 yield f"Not every output is explained: the held-out R² is low for {listed(weak)}."
 
@@ -152,7 +156,7 @@ class Findings:
             f"{score_text(self.scores[0])} of always naming the commonest class."
         )
         yield (
-            f"But the probabilities are: they remove {self.model._fit.loss_gain:.0%} of the "
+            f"But the probabilities are: they remove {self.numeric.loss_gain:.0%} of the "
             "held-out cross-entropy of giving every row the same ones."
         )
 
@@ -172,7 +176,7 @@ class Findings:
         yield f"A linear fit gets {score_text(self.linear)}."
 
     def _directions(self) -> Iterator[str]:
-        mean = "mean " * (len(self.encoding.targets) > 1)
+        mean = "mean " * (len(self.encoder.targets) > 1)
         first = f"a held-out {mean}{self.measure} of {score_text(self.scores[1])}"
         asked = "" if self.model.rank == "auto" else ", as asked"
         inputs = counted(self.d, "input")
@@ -204,10 +208,10 @@ class Findings:
             yield f"{linear}: its typical error is {times} times this model's."
 
     def _inputs(self) -> Iterator[str]:
-        shares = self.encoding.by_input(self.model.feature_importances_)
+        shares = self.encoder.by_input(self.model.feature_importances_)
         ranked = sorted(shares, key=lambda name: -shares[name])
         needed = int(np.searchsorted(np.cumsum([shares[name] for name in ranked]), LEADING)) + 1
-        word = "input " * self.encoding.numbered
+        word = "input " * self.encoder.numbered
         shown = min(max(needed, sum(share >= NOTABLE for share in shares.values())), SHOWN)
         top = [f"{word}{name} ({shares[name]:.0%})" for name in ranked[:shown]]
         subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"

@@ -3,25 +3,32 @@
 import re
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import jinja2
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._inspection.bootstrap import Bootstrap
+from fewdim._io.atomic import replacing
 from fewdim._report import pictures, tables, trust
 from fewdim._report.findings import Findings
-from fewdim._report.rows import Rows
+from fewdim._report.rows import ReportRows
 from fewdim._report.words import figure, score_text
-from fewdim._tables.wording import counted
-from fewdim._tools.bootstrap import Bootstrap
+from fewdim._text.wording import counted
 
 # Controls, marks that reorder a line, and halves of characters, which UTF-8 cannot hold.
 _UNSHOWN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def render(rows: Rows, ranges: Bootstrap | None = None) -> str:
+def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) -> None:
+    page = render(rows, ranges)
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     """The report on `rows.model`, as one HTML document."""
-    model, findings, encoding = rows.model, Findings(rows.model), encoding_of(rows.model)
+    model, findings, encoder = rows.model, Findings(rows.model), fitted_model(rows.model).encoder
     kind = {1.0: "training rows", 0.0: "new rows"}.get(rows.seen, "rows of this table")
     first, whole = tables.directions(model, ranges)
     pages = jinja2.Environment(
@@ -36,13 +43,13 @@ def render(rows: Rows, ranges: Bootstrap | None = None) -> str:
         model=model,
         findings=findings,
         source=PurePath(rows.source).name,
-        size=f"{counted(len(rows.X), 'row')}, {counted(len(encoding.inputs), 'input')}",
+        size=f"{counted(len(rows.X), 'row')}, {counted(len(encoder.inputs), 'input')}",
         tiles=list(_tiles(findings)),
         shape=list(pictures.of_shape(rows, kind)),
         inputs=list(pictures.of_inputs(model, ranges)),
         rank=list(pictures.of_rank(model, ranges)),
         predictions=list(pictures.of_predictions(rows, kind)) if model.rank_ else [],
-        unpictured=max(len(encoding.targets) - pictures.PICTURED_OUTPUTS, 0),
+        unpictured=max(len(encoder.targets) - pictures.PICTURED_OUTPUTS, 0),
         failure=trust.failure(rows, findings.measure),
         accuracy=[trust.on_this_table(rows, findings.measure), *trust.intervals(model)],
         stability=[] if ranges is None else list(trust.stability(rows, ranges)),
@@ -50,10 +57,11 @@ def render(rows: Rows, ranges: Bootstrap | None = None) -> str:
         outputs=tables.outputs(model),
         first=first,
         whole=whole,
-        logs=any(column.log for column in encoding.inputs),
-        categories=any(column.categories for column in encoding.inputs),
-        fit_notes=encoding.notes,
-        table_notes=[note for note in rows.notes if note not in encoding.notes],
+        logs=any(column.log for column in encoder.inputs),
+        categories=any(column.levels for column in encoder.inputs),
+        flags=bool(encoder.flagged),
+        fit_notes=fitted_model(model).notes,
+        table_notes=[note for note in rows.notes if note not in fitted_model(model).notes],
         settings=", ".join(
             f"{name} {figure(value) if isinstance(value, float) else value}"
             for name, value in model.best_params_.items()

@@ -14,10 +14,10 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from fewdim import plot
-from fewdim._columns.models import encoding_of
-from fewdim._report.rows import Rows
-from fewdim._tools.bootstrap import Bootstrap
-from fewdim._tools.outputs import class_names, class_numbers
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import class_names, class_numbers
+from fewdim._inspection.bootstrap import Bootstrap
+from fewdim._report.rows import ReportRows
 from fewdim.plot._rows import SUBSAMPLE, sampled
 
 # Inches. At this size the text is still legible when a picture is as narrow as a phone.
@@ -53,7 +53,7 @@ class Picture:
     caption: str
 
 
-def of_shape(rows: Rows, kind: str) -> Iterator[Picture]:
+def of_shape(rows: ReportRows, kind: str) -> Iterator[Picture]:
     """The summary plots. `kind` says what the rows are to the model, such as "training rows"."""
     model, (X, y, which) = rows.model, _drawn(rows, kind)
     draw = partial(plot.SummaryDisplay.from_estimator, model, X, y)
@@ -69,7 +69,7 @@ def of_shape(rows: Rows, kind: str) -> Iterator[Picture]:
         link = "The shading" if two else "The line"
         yield _picture(draw, title, f"{which}. {link} is the predicted class{held(2)}.")
         return
-    for at, target in enumerate(encoding_of(model).targets[:PICTURED_OUTPUTS]):
+    for at, target in enumerate(fitted_model(model).encoder.targets[:PICTURED_OUTPUTS]):
         yield _picture(
             partial(draw, output=at),
             f"{target.name} against the first index",
@@ -116,7 +116,7 @@ def of_rank(model: Any, ranges: Bootstrap | None) -> Iterator[Picture]:
         )
 
 
-def of_predictions(rows: Rows, kind: str) -> Iterator[Picture]:
+def of_predictions(rows: ReportRows, kind: str) -> Iterator[Picture]:
     model = rows.model
     if hasattr(model, "classes_"):
         n = len(rows.X)
@@ -128,7 +128,7 @@ def of_predictions(rows: Rows, kind: str) -> Iterator[Picture]:
         yield _picture(display.plot, "Predicted against observed", f"All {n:,} {kind}.")
         return
     X, y, which = _drawn(rows, kind)
-    for at, target in enumerate(encoding_of(model).targets[:PICTURED_OUTPUTS]):
+    for at, target in enumerate(fitted_model(model).encoder.targets[:PICTURED_OUTPUTS]):
         yield _picture(
             partial(plot.PredictionDisplay.from_estimator, model, X, y, output=at),
             f"Predicted against observed {target.name}",
@@ -136,12 +136,12 @@ def of_predictions(rows: Rows, kind: str) -> Iterator[Picture]:
         )
 
 
-def _drawn(rows: Rows, kind: str) -> tuple[Any, Any, str]:
+def _drawn(rows: ReportRows, kind: str) -> tuple[Any, Any, str]:
     """The rows to draw, in the table's own units, and what a caption calls them."""
-    encoding, n = encoding_of(rows.model), len(rows.X)
+    n = len(rows.X)
     taken = sampled(n, SUBSAMPLE)
     which = f"All {n:,}" if len(taken) == n else f"A random {len(taken):,} of the {n:,}"
-    return encoding.decode(rows.X[taken]), encoding.decode_targets(rows.y[taken]), f"{which} {kind}"
+    return rows.X.iloc[taken], rows.y[taken], f"{which} {kind}"
 
 
 def _picture(draw: Callable[..., object], title: str, caption: str) -> Picture:

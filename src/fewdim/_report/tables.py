@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._inspection.bootstrap import Bootstrap
 from fewdim._math.arrays import Array
 from fewdim._report.findings import IDLE
 from fewdim._report.words import figure, score_text, target_title
-from fewdim._tables.wording import listed
-from fewdim._tools.bootstrap import Bootstrap
+from fewdim._text.wording import listed
 
 # The table of directions shows this much at first, and the rest on request.
 FIRST_INPUTS = 15
@@ -46,13 +46,13 @@ def directions(model: Any, ranges: Bootstrap | None) -> tuple[Directions, Direct
 
 
 def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int) -> Directions:
-    encoding, components = encoding_of(model), model.components_
-    columns = [column for column in encoding.inputs for _ in column.encoded_names]
-    names, rows = encoding.encoded_names, []
+    encoder, components = fitted_model(model).encoder, model.components_
+    columns = [encoder.inputs[at] for at in encoder.owners]
+    names, rows = encoder.encoded_names, []
     for j in inputs:
-        ends = model._fit.input_range[:, j]
-        low, high = np.exp(ends) if columns[j].log else ends
-        spread = min(high - low, low) if columns[j].log else high - low
+        ends = fitted_model(model).numeric.input_range[:, j]
+        low, high = np.exp(ends) if encoder.logged[j] else ends
+        spread = min(high - low, low) if encoder.logged[j] else high - low
         span = f"{figure(low, spread)} to {figure(high, spread)}"
         cells = [names[j]]
         for k in range(count):
@@ -62,20 +62,21 @@ def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int)
                 loading += f" ({lower:+z.2f} to {upper:+z.2f})"
             cells += [loading, figure(components[k, j])]
         mean = figure(model.mean_[j], model.scale_[j])
-        rows.append([*cells, mean, "0 or 1" if columns[j].categories else span])
+        is_indicator = columns[j].levels or j >= len(encoder.value_names)
+        rows.append([*cells, mean, "0 or 1" if is_indicator else span])
     return Directions(count, rows)
 
 
 def outputs(model: Any) -> list[tuple[str, str, str]]:
     """For each of several outputs: its name, its held-out R², and its leading inputs."""
-    encoding = encoding_of(model)
-    if len(encoding.targets) == 1:
+    encoder = fitted_model(model).encoder
+    if len(encoder.targets) == 1:
         return []
     rows = []
     for target, score, importances in zip(
-        encoding.targets, model.output_scores_, model.output_importances_, strict=True
+        encoder.targets, model.output_scores_, model.output_importances_, strict=True
     ):
-        ranked = sorted(encoding.by_input(importances).items(), key=lambda item: -item[1])
+        ranked = sorted(encoder.by_input(importances).items(), key=lambda item: -item[1])
         top = ranked[:INPUTS_PER_OUTPUT]
         leading = listed([f"{name} ({share:.0%})" for name, share in top if share >= IDLE])
         inputs = leading if score >= UNEXPLAINED else "None found"

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
-from fewdim._columns.models import encoding_of
-from fewdim._report.rows import Rows
+from fewdim._estimators.base import fitted_model
+from fewdim._inspection.bootstrap import Bootstrap
+from fewdim._report.rows import ReportRows
 from fewdim._report.words import figure, score_text, too_few
-from fewdim._tables.wording import counted, listed
-from fewdim._tools.bootstrap import Bootstrap
+from fewdim._text.wording import counted, listed
 
 # The share that every range and interval in the report holds.
 COVERAGE = 0.9
@@ -24,12 +24,12 @@ LOOSE_ANGLE = 30
 TOO_OFTEN, CHANCE, NOTABLE_FALL = 2, 0.01, 0.01
 
 
-def failure(rows: Rows, measure: str) -> str | None:
+def failure(rows: ReportRows, measure: str) -> str | None:
     """A caution, if the model does much worse on these rows than its held-out score promises."""
     model, n, score, missed = rows.model, len(rows.X), rows.score(), rows.missed(COVERAGE)
     classes, rate = hasattr(model, "classes_"), 1 - COVERAGE
     if classes:  # a perfect held-out accuracy still allows a miss in every n or so rows
-        rate = min(1 - model.cv_score_ + 1 / model._fit.n_distinct_rows, 1)
+        rate = min(1 - model.cv_score_ + 1 / fitted_model(model).numeric.n_distinct_rows, 1)
     often = missed > TOO_OFTEN * rate and bdtrc(round(missed * n) - 1, n, rate) < CHANCE
     if not often or score > model.cv_score_ - NOTABLE_FALL or not model.rank_:
         return None
@@ -45,7 +45,7 @@ def _value(score: float) -> str:
     return "undefined, as the target does not vary" if math.isnan(score) else score_text(score)
 
 
-def on_this_table(rows: Rows, measure: str) -> str:
+def on_this_table(rows: ReportRows, measure: str) -> str:
     seen, value = rows.seen, _value(rows.score())
     if "weights" in rows.lacking:
         value += ", without the weights that the fit had"
@@ -72,11 +72,11 @@ def on_this_table(rows: Rows, measure: str) -> str:
 def intervals(model: Any) -> Iterator[str]:
     if hasattr(model, "classes_"):
         return
-    halves = model._fit.error_bound(COVERAGE)
+    halves = fitted_model(model).numeric.error_bound(COVERAGE)
     if not np.isfinite(halves).all():
         yield f"The model had {too_few(model)} to bound {COVERAGE:.0%} of the errors."
         return
-    targets = encoding_of(model).targets
+    targets = fitted_model(model).encoder.targets
     widths = [
         f"a factor of {figure(math.exp(half), math.expm1(half))}"
         if column.log
@@ -91,7 +91,7 @@ def intervals(model: Any) -> Iterator[str]:
     )
 
 
-def stability(rows: Rows, ranges: Bootstrap) -> Iterator[str]:
+def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
     model, counts, total = rows.model, ranges.rank_counts, int(ranges.rank_counts.sum())
     order = np.argsort(-counts, kind="stable")
     chosen = [f"{counts[k]} chose {counted(int(k), 'direction')}" for k in order if counts[k]]
@@ -121,7 +121,7 @@ def stability(rows: Rows, ranges: Bootstrap) -> Iterator[str]:
             f"The fit had {listed(rows.lacking)}, but the resamples had none, so these figures may "
             "mislead. Use --bootstrap with fewdim fit instead."
         )
-    elif rows.seen != 1 or len(rows.X) < model._fit.n_distinct_rows:
+    elif rows.seen != 1 or len(rows.X) < fitted_model(model).numeric.n_distinct_rows:
         yield (
             "This table is not the one that the model was fitted on, so these figures show how far "
             "fits to this table are from the model."

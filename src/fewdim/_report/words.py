@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from fewdim._columns.column import Column
+from fewdim._encoding.column import Column
+from fewdim._estimators.base import fitted_model
 
 # Decimals of a score: the fewest, and the most that a nearly perfect one is given.
 SCORE_DECIMALS = (3, 8)
@@ -20,7 +21,9 @@ def target_title(target: Column) -> str:
 
 def too_few(model: Any) -> str:
     """Why a model has no interval."""
-    return "too few rows" + ", or too uneven weights," * ("weights" in model._fit.given)
+    return "too few rows" + ", or too uneven weights," * (
+        "weights" in fitted_model(model).numeric.given
+    )
 
 
 def score_decimals(score: float) -> int:

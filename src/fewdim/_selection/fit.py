@@ -31,6 +31,8 @@ class TrainingSet:
     weights: Array
     groups: Array | None = None
     gradients: Array | None = None
+    #: How many of the last columns of X are missing indicators.
+    n_flags: int = 0
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -71,7 +73,9 @@ def fit_arrays(
     X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
     shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
     distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
-    dataset, scale, y_mean, y_scale = scale_dataset(X, Y, G, loss, distinct, standardize)
+    dataset, scale, y_mean, y_scale = scale_dataset(
+        X, Y, G, loss, distinct, standardize, data.n_flags
+    )
     if isinstance(cv, int):
         classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
         folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng, options.config)

@@ -12,18 +12,28 @@ CONSTANT = 8 * np.finfo(np.float64).eps
 
 
 def scale_dataset(
-    X: Array, Y: Array, G: Array | None, loss: Loss, distinct: DistinctRows, standardize: bool
+    X: Array,
+    Y: Array,
+    G: Array | None,
+    loss: Loss,
+    distinct: DistinctRows,
+    standardize: bool,
+    n_flags: int,
 ) -> tuple[Dataset, Array, Array, Array]:
     """The dataset for the solvers, the inputs' scales, and the outputs' means and scales.
 
     A constant input is hidden from the solvers. Without `standardize`, all inputs share one scale.
+    The last `n_flags` columns keep their values of 0 and 1: standardised, a rare flag would be so
+    large that the penalty hardly restrained it.
     """
     weights = distinct.merged()
     mean, spread = mean_and_spread(X, distinct.rows, weights)
     varies = spread > 0
     scale = np.where(varies, spread, 1.0)
-    if not standardize and varies.any():
-        scale[:] = np.hypot.reduce(spread) / np.sqrt(varies.sum())
+    own = slice(len(scale) - n_flags)
+    if not standardize and varies[own].any():
+        scale[own] = np.hypot.reduce(spread[own]) / np.sqrt(varies[own].sum())
+    scale[own.stop :] = 1
     y_mean, y_scale = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
     if loss.standardizes_targets:
         y_mean, y_scale = mean_and_spread(Y, distinct.rows, weights)

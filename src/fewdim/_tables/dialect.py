@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
-from fewdim._tables.cells import MISSING, TWO_WAYS, is_number, parse_cell
 from fewdim._tables.options import SPACES
 from fewdim._tables.records import records
+from fewdim._text.cells import MISSING, TWO_WAYS, is_number, parse_cell, spells_number
 
 # In order of preference. The comma comes last, as it also occurs inside numbers and text.
 DELIMITERS = ("\t", ";", "|", ",")
@@ -40,12 +39,6 @@ def split_rows(lines: list[str], sep: str) -> list[Row]:
             if any(cells := record.cells(sep)):
                 rows.append(Row(record.line, cells))
     return rows
-
-
-@lru_cache(maxsize=JUDGED_CELLS)
-def spells_number(text: str) -> bool:
-    """Whether `text` is a number with either decimal mark."""
-    return is_number(parse_cell(text, ".")) or is_number(parse_cell(text, ","))
 
 
 def typical_rows(rows: list[Row]) -> list[Row]:

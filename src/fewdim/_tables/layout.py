@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median
 
-from fewdim._tables.cells import is_number, is_word, parse_cell, tidy
 from fewdim._tables.dialect import (
     Row,
     find_decimal,
     find_separator,
-    spells_number,
     split_rows,
     typical_rows,
 )
 from fewdim._tables.options import SPACES, TableOptions
-
-# The start of the name given to a column whose header cell is empty.
-UNNAMED = "unnamed "
+from fewdim._text.cells import is_number, is_word, parse_cell, spells_number, tidy
+from fewdim._text.names import UNNAMED
 
 # Fewer numbers than this rise in equal steps by chance too often to be taken for names.
 LADDER_LENGTH = 3

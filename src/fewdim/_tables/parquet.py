@@ -5,9 +5,9 @@ from typing import IO, Any
 
 import pandas as pd
 
-from fewdim._tables.cells import as_cells, tidy
 from fewdim._tables.options import TableOptions
 from fewdim._tables.table import BLOCK_CELLS, Table
+from fewdim._text.cells import as_cells, tidy
 
 # Read ahead in each column. Without a buffer, a whole group of rows is read at once.
 BUFFER_BYTES = 2**16

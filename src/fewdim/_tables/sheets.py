@@ -11,12 +11,11 @@ from typing import IO, Any
 
 import openpyxl
 
-from fewdim._tables.cells import TWO_WAYS, folded
-from fewdim._tables.dialect import spells_number
 from fewdim._tables.options import TableOptions
 from fewdim._tables.table import Table
 from fewdim._tables.text import HEAD_LINES, text_table
-from fewdim._tables.wording import named, quoted
+from fewdim._text.cells import TWO_WAYS, folded, spells_number
+from fewdim._text.wording import named, quoted
 
 # Unpacked size of the largest workbook. One this large already takes minutes to read.
 MAX_UNPACKED_BYTES = 2**30

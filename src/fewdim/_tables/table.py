@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from fewdim._tables.wording import Tally
+from fewdim._text.wording import Tally, counted
 
 # Cells in one block of rows. It bounds the memory of a streaming read, at some tens of megabytes.
 BLOCK_CELLS = 2**19
@@ -55,7 +55,11 @@ class Table:
 
     def read(self) -> pd.DataFrame:
         """All the rows at once."""
-        return pd.concat(self.blocks)
+        return pd.concat(self.blocks).rename_axis(self.unit)
+
+    def description(self, n_rows: int) -> str:
+        size = f"{counted(n_rows, 'row')} and {counted(len(self.names), 'column')}"
+        return f"Read {size} from {self.source} ({self.form})."
 
     def without_empty(self, cells: pd.DataFrame) -> pd.DataFrame:
         """`cells` without the rows that had nothing but separators."""

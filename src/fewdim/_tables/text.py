@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from fewdim._tables.cells import as_cells
 from fewdim._tables.dialect import COMMENT_SIGNS, Row
 from fewdim._tables.layout import Layout, find_layout
 from fewdim._tables.options import SPACES, TableOptions
 from fewdim._tables.records import Record, records
 from fewdim._tables.table import BLOCK_CELLS, Table
-from fewdim._tables.wording import Tally, counted
+from fewdim._text.cells import as_cells
+from fewdim._text.wording import Tally, counted
 
 # Left to choose among all encodings, the library takes Windows-1252 for its neighbours.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]

@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.ticker import PercentFormatter
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
 from fewdim._math.factors import checked_integer
-from fewdim._tables.wording import counted
-from fewdim._tools.outputs import output_position
+from fewdim._text.wording import counted
 from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, short
 
 if TYPE_CHECKING:
-    from fewdim._tools.bootstrap import Bootstrap
+    from fewdim._inspection.bootstrap import Bootstrap
 
 # Bars whose names can still be read on a small figure.
 MAX_INPUTS = 12
@@ -75,7 +75,7 @@ class LoadingsDisplay(Display):
             raise ValueError("bootstrap is that of another model: its loadings differ in shape.")
         return cls(
             loadings=estimator.loadings_[direction],
-            names=encoding_of(estimator).encoded_names,
+            names=fitted_model(estimator).encoder.encoded_names,
             direction=direction,
             ranges=None if ends is None else (ends[0][direction], ends[1][direction]),
         ).plot(ax, max_inputs=max_inputs)
@@ -128,7 +128,7 @@ class ImportancesDisplay(Display):
             if hasattr(estimator, "classes_"):
                 raise ValueError("A classifier has one output, so leave output out.")
             shares = estimator.output_importances_[output_position(estimator, output)]
-        by_input = encoding_of(estimator).by_input(shares)
+        by_input = fitted_model(estimator).encoder.by_input(shares)
         display = cls(importances=np.array([*by_input.values()]), names=[*by_input])
         return display.plot(ax, max_inputs=max_inputs)
 

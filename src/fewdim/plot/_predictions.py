@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from fewdim._estimators.outputs import class_names, class_numbers
 from fewdim._math.arrays import Array
-from fewdim._tools.outputs import class_names, class_numbers
 from fewdim.plot._drawing import (
     AS_TYPED,
     AXIS_LENGTH,

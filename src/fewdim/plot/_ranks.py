@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim.plot._drawing import ACCENT, MAIN, MUTED, Display, label_axes, legend
 
 if TYPE_CHECKING:
-    from fewdim._tools.bootstrap import Bootstrap
+    from fewdim._inspection.bootstrap import Bootstrap
 
 # Directions shown beyond those kept: enough to see a gap, however many inputs there are.
 LEFT_OUT_SHOWN = 12
@@ -113,7 +114,7 @@ class RankScoresDisplay(Display):
             scores=estimator.rank_scores_,
             errors=estimator.rank_scores_se_,
             rank=estimator.rank_,
-            linear_score=estimator._fit.linear_score,
+            linear_score=fitted_model(estimator).numeric.linear_score,
             measure="accuracy" if hasattr(estimator, "classes_") else "R²",
         ).plot(ax)
 

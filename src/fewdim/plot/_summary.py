@@ -10,9 +10,9 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from fewdim._estimators.outputs import class_names, class_numbers
 from fewdim._math.arrays import Array
-from fewdim._tables.wording import counted
-from fewdim._tools.outputs import class_names, class_numbers
+from fewdim._text.wording import counted
 from fewdim.plot._drawing import (
     ACCENT,
     AS_TYPED,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fewdim._files.atomic import replacing
-from fewdim._tables.cells import FORMULA_SIGNS, is_number, parse_cell, tidy
+from fewdim._io.atomic import replacing
+from fewdim._text.cells import FORMULA_SIGNS, is_number, parse_cell, tidy
 
 # Controls that survive tidying, and how they are written so that no terminal obeys them.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}

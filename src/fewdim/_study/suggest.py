@@ -9,17 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from fewdim._columns.models import on_encoded
-from fewdim._estimators.base import MultiIndexModel, seed_from
+from fewdim._estimators.arguments import seed_from
+from fewdim._estimators.base import MultiIndexModel, fitted_model
 from fewdim._math.arrays import Array
 from fewdim._math.factors import checked_integer
-from fewdim._tables.wording import counted
-from fewdim._tools.box import Box
-from fewdim._tools.equals import equal_designs
-from fewdim._tools.response import Odds, response_of
-from fewdim._tools.seeking import Design, Search
+from fewdim._study.level_set import level_set_designs
+from fewdim._study.multistart import Design, Multistart
+from fewdim._study.response import Odds, response_of
+from fewdim._study.space import Space
+from fewdim._text.wording import counted
 
 # The share of outputs that a suggestion's interval is meant to hold, as in `predict_interval`.
 COVERAGE = 0.9
@@ -91,9 +90,7 @@ def suggest(
     ValueError
         If the value cannot be reached. The message gives the range that can.
     """
-    if not isinstance(model, MultiIndexModel):
-        raise ValueError(f"model must be a fitted fewdim estimator, but is {model!r}.")
-    check_is_fitted(model)
+    fitted = fitted_model(model)
     is_value = isinstance(goal, Real) and not isinstance(goal, bool) and np.isfinite(float(goal))
     if not is_value and not (isinstance(goal, str) and goal in ("min", "max")):
         raise ValueError(f"goal must be 'min', 'max' or a finite number, but is {goal!r}.")
@@ -103,31 +100,31 @@ def suggest(
         raise ValueError("The model kept no direction, so it predicts the same for all inputs.")
 
     random = np.random.default_rng(seed_from(random_state))
-    box, response = Box(model, bounds), response_of(model, output)
-    search, exact_from = Search(box, response, random), None
+    space, response = Space(model, bounds), response_of(model, output)
+    search, exact_from = Multistart(space, response, random), None
     if is_value:
         exact_from = _reaching(search, float(goal))
-        best = exact_from(box.centre)
+        best = exact_from(space.centre)
     else:
         best = search.extreme(1 if goal == "min" else -1)
-    U = equal_designs(search, best, n, random, exact_from)
+    U = level_set_designs(search, best, n, random, exact_from)
     if len(U) < n:
         warnings.warn(
             f"The bounds leave room for only {counted(len(U), 'such design')}.", stacklevel=2
         )
 
-    encoded = box.encoded(U, np.tile(best.picks, (len(U), 1)))
-    frame = box.decoded(encoded)
-    X = frame if hasattr(model, "feature_names_in_") else frame.to_numpy(copy=True)
+    encoded = space.encoded(U, np.tile(best.codes, (len(U), 1)))
+    frame = space.decoded(encoded)
+    has_names = fitted.encoder.from_table or not fitted.encoder.numbered
+    X = frame if has_names else frame.to_numpy(copy=True)
     if isinstance(response, Odds):
-        probability = response.in_units(search.levels(U, best.picks))
+        probability = response.in_units(search.levels(U, best.codes))
         return Suggestions(X, probability, np.full(len(U), np.nan), np.full(len(U), np.nan))
-    bare = on_encoded(model)
-    answers = bare.predict(encoded), *bare.predict_interval(encoded, COVERAGE)
-    return Suggestions(X, *map(box.encoding.decode_targets, answers))
+    Z = fitted.numeric.indices(encoded)
+    return Suggestions(X, fitted.link(Z), *fitted.interval(Z, COVERAGE))
 
 
-def _reaching(search: Search, value: float) -> Callable[[Array], Design]:
+def _reaching(search: Multistart, value: float) -> Callable[[Array], Design]:
     """A function that leads any design to one with this predicted value."""
     response, extremes = search.response, [search.extreme(1), search.extreme(-1)]
     level, (least, most) = response.level(value), (design.level for design in extremes)

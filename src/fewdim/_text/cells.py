@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from numbers import Real
 from typing import TypeAlias
 
@@ -21,6 +22,9 @@ MISSING = re.compile(
 
 # These also stand for no value among numbers, but among words they can be a category.
 BLANK_WORDS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
+
+# The search for a layout asks about the same few thousand cells many times.
+CACHED_CELLS = 5_000
 
 TRUTH = {"true": "True", "false": "False"}
 
@@ -96,6 +100,22 @@ def is_word(cell: Cell) -> bool:
     return isinstance(cell, str) and cell.lower() not in BLANK_WORDS
 
 
+@lru_cache(maxsize=CACHED_CELLS)
+def spells_number(text: str) -> bool:
+    """Whether `text` is a number with either decimal mark."""
+    return is_number(parse_cell(text, ".")) or is_number(parse_cell(text, ","))
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Whether any words in a column are strays among numbers, rather than the other way round."""
+    if cells.dtype.kind == "f":
+        return True
+    counts = cells.value_counts()
+    numbers = counts[[is_number(cell) for cell in counts.index]]
+    words = counts[[is_word(cell) for cell in counts.index]]
+    return bool(numbers.sum() >= words.sum() or len(numbers) > len(words))
+
+
 def label(cell: Cell) -> str:
     """A cell as text, with whole numbers written without a point."""
     return cell if isinstance(cell, str) else repr(float(cell)).removesuffix(".0")
@@ -105,7 +125,7 @@ def as_cells(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
     """Any data frame as cells, in columns numbered from 0."""
     if all(dtype.kind in "fiu" for dtype in frame.dtypes):
         return pd.DataFrame(_finite(frame), index=frame.index, copy=False)
-    columns = [_parse_column(column, decimal) for _, column in frame.items()]
+    columns = [as_column(column, decimal) for _, column in frame.items()]
     return pd.concat(columns, axis=1, ignore_index=True)
 
 
@@ -114,7 +134,7 @@ def _finite(numbers: pd.DataFrame | pd.Series) -> NDArray[np.float64]:
     return np.where(np.isinf(values), np.nan, values)
 
 
-def _parse_column(column: pd.Series, decimal: str | None) -> pd.Series:
+def as_column(column: pd.Series, decimal: str | None = None) -> pd.Series:
     """Any column as cells: float64 if it has no word, and otherwise floats and strings."""
     if column.dtype.kind in "fiu":
         return pd.Series(_finite(column), index=column.index)

@@ -12,23 +12,31 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from numpy.typing import ArrayLike
 from scipy.linalg import orthogonal_procrustes
 from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewdim import _progress
-from fewdim._columns.models import encoded_table, on_encoded
-from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
-from fewdim._estimators.base import DTYPES, MultiIndexModel, seed_from
+from fewdim._encoding.frames import row_index
+from fewdim._estimators.arguments import checked_weights, seed_from
+from fewdim._estimators.base import MultiIndexModel, fitted_model
+from fewdim._estimators.inputs import CheckedRows, input_values
+from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace
+from fewdim._selection.fit import TrainingSet
 from fewdim._selection.workers import received, sent_once
-from fewdim._tables.wording import listed
-from fewdim._tools.outputs import class_numbers
+from fewdim._text.wording import listed
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
 REFITS_A_WORKER = 5
 # A resample that cannot be split, such as one of a single group or class, is drawn again.
 REDRAWS = 100
+# Refits take the rows as the model encoded them, so that all speak of the same columns.
+ENCODED = {
+    "categorical_features": "from_dtype",
+    "log_features": None,
+    "log_target": False,
+    "missing": "error",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +60,6 @@ class Bootstrap:
     singular_values: tuple[Array, Array]
     loadings: tuple[Array, Array]
     rank_counts: Array
-
-
-@dataclass(frozen=True)
-class _Data:
-    X: Array
-    y: Array
-    weights: Array
-    groups: Array | None
-    gradients: Array | None
 
 
 def bootstrap(
@@ -94,16 +93,14 @@ def bootstrap(
         The number of joblib workers. The result does not depend on it.
     random_state : int or RandomState, optional
     """
-    if not isinstance(model, MultiIndexModel):
-        raise ValueError(f"model must be a fitted fewdim estimator, but is {model!r}.")
-    check_is_fitted(model)
+    fitted = fitted_model(model)
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be a whole number from 2, but is {n_resamples!r}.")
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
     data = _checked(model, X, y, sample_weight, groups, gradients)
     passed = {"weights": sample_weight, "groups": groups, "gradients": gradients}
-    if lacking := [name for name in model._fit.given if passed[name] is None]:
+    if lacking := [name for name in fitted.numeric.given if passed[name] is None]:
         warnings.warn(
             f"The model was fitted with {listed(lacking)}, but the bootstrap has none, so its "
             "ranges may mislead.",
@@ -112,7 +109,7 @@ def bootstrap(
     folds = model.cv if isinstance(model.cv, Integral) else 5
     # A quick search has one path, and left to itself gates it, which suits a dense model badly.
     search = {"effort": "quick", "sparse": model.best_params_["sparse"], "cv": folds}
-    blank = clone(on_encoded(model).set_params(**search, n_jobs=1, verbose=0))
+    blank = type(model)(**model.get_params() | ENCODED | search | {"n_jobs": 1, "verbose": 0})
 
     seed, refits = seed_from(random_state), []
     with Parallel(n_jobs) as parallel:
@@ -124,20 +121,16 @@ def bootstrap(
     return _summary(model, refits, coverage)
 
 
-def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: Any) -> _Data:
-    X, y, slope_factors = encoded_table(model, X, y)
-    outputs = 1 if is_classifier(model) else len(model.output_scores_)
-    X, y = validate_data(on_encoded(model), X, y, reset=False, dtype=DTYPES, multi_output=True)
-    weights = checked_weights(weights, len(X))
-    if y.size != len(X) * outputs:
-        raise ValueError(f"y must hold the model's {outputs} outputs, but has shape {y.shape}.")
+def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: Any) -> TrainingSet:
+    """The rows as the model encodes them, with a classifier's labels for Y."""
+    encoder = fitted_model(model).encoder
+    values = input_values(model, encoder, X)
+    y = checked_targets(model, y, len(values))
+    rows = CheckedRows(values, y, checked_weights(weights, len(y)), row_index(X, len(y)))
     if is_classifier(model):
-        y = y.ravel()
-        class_numbers(model, y[weights > 0], int((weights > 0).sum()))  # refuses unknown labels
-    if gradients is not None:
-        names = getattr(model, "feature_names_in_", None)
-        gradients = checked_gradients(gradients, y.shape, X.shape[1], names) / slope_factors
-    return _Data(X, y, weights, numbered_groups(groups, len(X)), gradients)
+        used = rows.weights > 0
+        class_numbers(model, y[used], int(used.sum()))  # refuses unknown labels
+    return rows.encoded(encoder, y, groups, gradients)
 
 
 def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
@@ -150,7 +143,7 @@ def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveS
 
 
 def _fit_resample(
-    blank: Any, data: _Data, rng: np.random.Generator
+    blank: Any, data: TrainingSet, rng: np.random.Generator
 ) -> tuple[int, ActiveSubspace, Array]:
     rows = _resampled(data, is_classifier(blank), rng)
     model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
@@ -162,15 +155,15 @@ def _fit_resample(
         _progress.reporting(None),
     ):
         model.fit(
-            data.X[rows], data.y[rows], data.weights[rows], groups=groups, gradients=gradients
+            data.X[rows], data.Y[rows], data.weights[rows], groups=groups, gradients=gradients
         )
     return model.rank_, model.subspace_, model.scale_
 
 
-def _resampled(data: _Data, by_class: bool, rng: np.random.Generator) -> Array:
+def _resampled(data: TrainingSet, by_class: bool, rng: np.random.Generator) -> Array:
     used = np.flatnonzero(data.weights)
     if data.groups is None:
-        strata = [used[data.y[used] == c] for c in np.unique(data.y[used])] if by_class else [used]
+        strata = [used[data.Y[used] == c] for c in np.unique(data.Y[used])] if by_class else [used]
         return np.concatenate([rng.choice(rows, len(rows)) for rows in strata])
     groups = np.unique(data.groups[used], return_inverse=True)[1]
     count = int(groups.max()) + 1

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, logsumexp, softmax
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import class_names, class_position, logit_weights, output_position
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._tables.wording import named, quoted
-from fewdim._tools.outputs import class_names, class_position, logit_weights, output_position
+from fewdim._text.wording import named, quoted
 
 
 class Output:
     """One output of a regressor, on the scale that it was fitted on."""
 
     def __init__(self, model: Any, output: object) -> None:
-        targets, link = encoding_of(model).targets, model._fit.link
+        targets, link = fitted_model(model).encoder.targets, fitted_model(model).numeric.link
         if output is None and len(targets) > 1:
             raise ValueError(
                 f"The model has several outputs ({named(c.name for c in targets)}). Say which one "
@@ -47,7 +47,7 @@ class Odds:
     """The log-odds of one class, which keep a slope where its probability has none."""
 
     def __init__(self, model: Any, output: object) -> None:
-        names, link = class_names(model), model._fit.link
+        names, link = class_names(model), fitted_model(model).numeric.link
         if output is None and len(names) > 2:
             raise ValueError(
                 f"The model has several classes ({named(names)}). Say whose probability the goal "

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from fewdim._tables.cells import folded, tidy
-from fewdim._tables.wording import listed, named, quoted
+from fewdim._text.cells import folded, tidy
+from fewdim._text.wording import listed, named, quoted
+
+# The start of the name given to a column whose header cell is empty.
+UNNAMED = "unnamed "
 
 
 class Names:

@@ -3,29 +3,40 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from fewdim._files.atomic import replacing
+from fewdim._io.atomic import replacing
 from fewdim._math.arrays import Array
 
 # Raised whenever an older release could misread what this one writes.
-FORMAT = 1
+FORMAT = 2
 
 # All metadata is under one key, as safetensors writes several in no fixed order.
 KEY = "fewdim"
 
 
-def write(path: Path, content: Any, arrays: dict[str, Array]) -> None:
+class Document(NamedTuple):
+    """Plain data: anything that JSON can hold, and numeric arrays by name."""
+
+    content: Any
+    arrays: dict[str, Array]
+
+
+def write(path: Path, document: Document) -> None:
+    content = json.loads(json.dumps(document.content, default=_plain))
+    # safetensors writes an array's bytes as they lie, and reads them back in C order.
+    arrays = {name: np.asarray(array, order="C") for name, array in document.arrays.items()}
     envelope = {"format": FORMAT, "checksum": _checksum(content, arrays), "content": content}
     with replacing(path) as file:
         file.write(save(arrays, metadata={KEY: json.dumps(envelope)}))
 
 
-def read(path: Path) -> tuple[Any, dict[str, Array]]:
-    """What `write` was given. Anything else is refused, a foreign file by its header alone."""
+def read(path: Path) -> tuple[int, Document]:
+    """The format version and the document. A foreign file is refused by its header alone."""
     with path.open("rb") as file:
         if not file.seekable():
             raise ValueError(f"{path} is a pipe. A model must be loaded from a file.")
@@ -43,11 +54,17 @@ def read(path: Path) -> tuple[Any, dict[str, Array]]:
         raise damaged(path) if f'"{KEY}"'.encode() in start else foreign from None
     if envelope["checksum"] != _checksum(envelope["content"], arrays):
         raise damaged(path)
-    return envelope["content"], arrays
+    return envelope["format"], Document(envelope["content"], arrays)
 
 
 def damaged(path: Path) -> ValueError:
     return ValueError(f"{path} is damaged: it was cut short or changed after it was saved.")
+
+
+def _plain(value: object) -> object:
+    if not isinstance(value, np.generic):
+        raise ValueError(f"A model file cannot hold {value!r}, which is a {type(value).__name__}.")
+    return value.item()
 
 
 def _envelope(path: Path, text: str) -> dict[str, Any]:

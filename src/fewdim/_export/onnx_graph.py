@@ -5,12 +5,13 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
-from fewdim._columns.models import encoding_of
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import class_names, logit_weights
+from fewdim._export.graph import Graph
+from fewdim._export.imputation import completed
 from fewdim._math.arrays import Array
-from fewdim._tools.outputs import class_names, logit_weights
 
 # Old enough for the runtimes in use, which refuse the onnx package's own defaults.
 OPSET = 17
@@ -21,13 +22,14 @@ def onnx_model(model: Any) -> ModelProto:
     """The graph from encoded inputs ``X`` to ``prediction`` and ``indices``.
 
     A classifier's has ``probabilities`` too. The metadata names the columns of each, in JSON.
+    Where the model imputes, X has NaN in its missing cells, and the graph fills in and flags them.
     """
-    fit, encoding, graph = model._fit, encoding_of(model), _Graph()
+    fit, encoder, graph = fitted_model(model).numeric, fitted_model(model).encoder, Graph()
     link, classes = fit.link, hasattr(model, "classes_")
     a, c = logit_weights(link) if classes else (link.a, link.c)
     # The mean is taken off first and on its own. Folded into a bias, it would cost inputs with a
     # large offset their digits.
-    centred = graph.add("Sub", "centred", "X", fit.mean)
+    centred = graph.add("Sub", "centred", completed(graph, encoder), fit.mean)
     indices = graph.add("MatMul", "indices", centred, fit.components.T)
     if len(a):
         sums = graph.add("Add", "sums", graph.add("MatMul", "slopes", indices, link.W.T), link.b)
@@ -36,7 +38,7 @@ def onnx_model(model: Any) -> ModelProto:
         units, a = centred, np.zeros((len(fit.mean), *c.shape))
     fitted = graph.add("Add", "fitted", graph.add("MatMul", "weighted", units, a), c)
 
-    names = {"inputs": encoding.encoded_names, "targets": [t.name for t in encoding.targets]}
+    names = {"inputs": encoder.value_names, "targets": [t.name for t in encoder.targets]}
     outputs = [_declared("indices", model.rank_)]
     if classes:
         names["classes"] = class_names(model)
@@ -47,10 +49,10 @@ def onnx_model(model: Any) -> ModelProto:
         kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
         outputs = [_declared("prediction", kind=kind), *outputs, _declared("probabilities", len(c))]
     else:
-        _in_units(graph, fitted, np.array([column.log for column in encoding.targets]))
+        _in_units(graph, fitted, np.array([column.log for column in encoder.targets]))
         outputs = [_declared("prediction", *c.shape), *outputs]
 
-    inputs = [_declared("X", len(fit.mean))]
+    inputs = [_declared("X", len(encoder.value_names))]
     result = helper.make_model(
         helper.make_graph(graph.nodes, "fewdim", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -62,26 +64,7 @@ def onnx_model(model: Any) -> ModelProto:
     return result
 
 
-class _Graph:
-    """Nodes in the order that they run, and the constants that they take."""
-
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def add(self, operator: str, name: str, *operands: ArrayLike, **attributes: Any) -> str:
-        """Add a node, whose operands are earlier results' names or constants. Returns `name`."""
-        inputs = []
-        for place, operand in enumerate(operands):
-            if not isinstance(operand, str):
-                array, operand = np.asarray(operand, order="C"), f"{name}_{place}"
-                self.constants.append(numpy_helper.from_array(array, operand))
-            inputs.append(operand)
-        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
-
-
-def _units(graph: _Graph, z: str, softness: Array) -> str:
+def _units(graph: Graph, z: str, softness: Array) -> str:
     """``(z + sqrt(z**2 + softness**2)) / 2``."""
     if not softness.any():
         return graph.add("Relu", "units", z)
@@ -90,7 +73,7 @@ def _units(graph: _Graph, z: str, softness: Array) -> str:
     return graph.add("Mul", "units", doubled, 0.5)
 
 
-def _in_units(graph: _Graph, fitted: str, logged: Array) -> None:
+def _in_units(graph: Graph, fitted: str, logged: Array) -> None:
     if logged.all() or not logged.any():
         graph.add("Exp" if logged.all() else "Identity", "prediction", fitted)
     else:

@@ -1,11 +1,11 @@
-"""Designs that a model rates alike, as far apart as the box allows."""
+"""Designs on one level set of a model, as far apart as the space allows."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._tools.seeking import Design, Search
+from fewdim._study.multistart import Design, Multistart
 
 # How loosely the indices are held, from hardly at all to within round-off.
 SLACKS = np.logspace(2, -12, 29)
@@ -14,7 +14,7 @@ SLACKS = np.logspace(2, -12, 29)
 NEWTON_STEPS = 20
 HALVINGS = 30
 
-# Responses count as the same within this share of their standard deviation over the box.
+# Responses count as the same within this share of their standard deviation over the space.
 SAME = 1e-7
 
 # At a corner no other design has the same indices. Others may then be worse by this share.
@@ -30,8 +30,8 @@ DISTINCT = 0.05
 SPARE = 24
 
 
-def equal_designs(
-    search: Search,
+def level_set_designs(
+    search: Multistart,
     best: Design,
     n: int,
     random: np.random.Generator,
@@ -43,37 +43,42 @@ def equal_designs(
     random design to the same response; without it, they give up a little of the response.
     """
 
-    slopes, z = search.box.slopes, search.box.indices(best.u[None], best.picks)
+    slopes, z = search.space.slopes, search.space.indices(best.u[None], best.codes)
 
     def gaps(moves: Array) -> Array:
         """What each row of changes in the indices costs, in standard deviations of the response."""
         return np.asarray(np.abs(search.response(z + moves) - best.level) / search.spread)
 
-    def same(wish: Array) -> Array:
-        """The design nearest to `wish` that has the same indices."""
-        u = _projected(slopes, best.u, wish)
+    def same(target_point: Array) -> Array:
+        """The design nearest to `target_point` that has the same indices."""
+        u = _projected(slopes, best.u, target_point)
         return u if gaps((u - best.u)[None] @ slopes.T)[0] <= SAME else best.u
 
-    def near(wish: Array) -> Array:
-        """A design near `wish` that has nearly the same response.
+    def near(target_point: Array) -> Array:
+        """A design near `target_point` that has nearly the same response.
 
         If input j costs c_j on its whole way w_j, the share of that way which minimises
-        ``|u - wish|² + 2 p cost`` is ``1 - p c_j / w_j²``, or 0. It takes the least price p that
-        keeps the true cost low enough, so the inputs that matter least move first.
+        ``|u - target_point|² + 2 p cost`` is ``1 - p c_j / w_j²``, or 0. It takes the least price
+        p that keeps the true cost low enough, so the inputs that matter least move first.
         """
-        way = wish - best.u
+        way = target_point - best.u
         shares = 1 - PRICES[:, None] * gaps((slopes * way).T) / np.square(way)
         moves = np.r_[np.maximum(shares, 0) * way, [0 * way]]
         return np.asarray(best.u + moves[np.argmax(gaps(moves @ slopes.T) <= NEARLY)])
 
-    first = same(search.box.centre)
+    first = same(search.space.centre)
     if n == 1 or not len(first):
         return first[None]
-    wishes = random.random((n + SPARE, len(first)))
-    designs = _spread_out(first, np.array([same(wish) for wish in wishes]), n)
+    target_points = random.random((n + SPARE, len(first)))
+    designs = _spread_out(
+        first, np.array([same(target_point) for target_point in target_points]), n
+    )
     if len(designs) == n and np.abs(designs - first).max() >= DISTINCT:
         return designs
-    others = [near(wish) if exact_from is None else exact_from(wish).u for wish in wishes]
+    others = [
+        near(target_point) if exact_from is None else exact_from(target_point).u
+        for target_point in target_points
+    ]
     return _spread_out(first, np.array(others), n)
 
 
@@ -88,18 +93,22 @@ def _spread_out(first: Array, candidates: Array, n: int) -> Array:
     return np.array(taken)
 
 
-def _projected(slopes: Array, start: Array, wish: Array) -> Array:
-    """The u in the cube that minimises ``|u - wish|² + |A (u - start)|² / s``, as s falls to 0.
+def _projected(slopes: Array, start: Array, target_point: Array) -> Array:
+    """The u in the cube with the least ``|u - target_point|² + |A (u - start)|² / s`` as s → 0.
 
-    A is `slopes`, scaled. The answer is ``clip(wish - A^T m)``, so Newton's method needs to find
-    only the multipliers m, one for each index, however many inputs there are.
+    A is `slopes`, scaled. The answer is ``clip(target_point - A^T m)``, so Newton's method needs
+    to find only the multipliers m, one for each index, however many inputs there are.
     """
     A = slopes / (np.linalg.norm(slopes) or 1.0)
 
     def dual(m: Array, slack: float) -> tuple[float, Array, Array]:
-        u = np.clip(wish - m @ A, 0, 1)
+        u = np.clip(target_point - m @ A, 0, 1)
         drift = A @ (u - start)
-        return ((u - wish) @ (u - wish) - slack * m @ m) / 2 + m @ drift, drift - slack * m, u
+        return (
+            ((u - target_point) @ (u - target_point) - slack * m @ m) / 2 + m @ drift,
+            drift - slack * m,
+            u,
+        )
 
     m = np.zeros(len(A))
     for slack in SLACKS:

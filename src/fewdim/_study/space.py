@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._columns.column import Column, spelling_key
-from fewdim._columns.models import encoding_of
+from fewdim._encoding.column import Column, level_label, numbers, spelling_key
+from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
-from fewdim._tables.cells import label
-from fewdim._tables.names import Names
-from fewdim._tables.wording import named, quoted
+from fewdim._text.names import Names
+from fewdim._text.wording import named, quoted
 
 
 @dataclass(frozen=True)
@@ -23,55 +22,58 @@ class Choice:
     rows: Array
 
 
-class Box:
+class Space:
     """Bounds on a model's inputs.
 
     A design is a pair: `u` in the unit cube, for the numeric inputs that are free to move, and
-    `picks`, one place in each of `choices`. Its indices are ``slopes @ u + offset(picks)``.
+    `codes`, one place in each of `choices`. Its indices are ``slopes @ u + offset(codes)``.
     """
 
     def __init__(self, model: Any, bounds: Any) -> None:
-        self.encoding, self._fit = encoding_of(model), model._fit
-        self._low, high = self._fit.input_range.copy()
+        fitted = fitted_model(model)
+        self.encoder, self._numeric = fitted.encoder, fitted.numeric
+        self._low, high = self._numeric.input_range.copy()
+        # A design gives every input, so its missing indicators are 0.
+        self._low[len(self.encoder.value_names) :] = high[len(self.encoder.value_names) :] = 0
         self._limits: dict[str, tuple[float, float]] = {}
         self.choices: list[Choice] = []
-        names = [column.name for column in self.encoding.inputs]
+        names = self.encoder.input_names
         if isinstance(bounds, pd.DataFrame):
-            bounds = _by_label(
-                bounds, None if self.encoding.numbered else Names(names, "the model")
-            )
+            bounds = _by_label(bounds, None if self.encoder.numbered else Names(names, "the model"))
         given = _checked(bounds, names)
-        for (column, span), ends in zip(self.encoding.spans(), given, strict=True):
-            if column.categories:
+        for (column, span), ends in zip(self.encoder.spans(), given, strict=True):
+            if column.levels:
                 self.choices.append(Choice(span, _allowed(column, *ends)))
                 self._low[span] = high[span] = 0
             else:
-                trained = column.decode(self._fit.input_range[:, span])
+                trained = column.decode(self._numeric.input_range[:, span])
                 limits = self._limits[column.name] = _limits(column, ends, trained)
                 self._low[span], high[span] = np.log(limits) if column.log else limits
         self._free = np.flatnonzero(high > self._low)
         self._width = (high - self._low)[self._free]
-        self.slopes: Array = self._fit.components[:, self._free] * self._width
+        self.slopes: Array = self._numeric.components[:, self._free] * self._width
         #: The allowed `u` nearest to the mean of the training rows.
-        self.centre: Array = np.clip((self._fit.mean - self._low)[self._free] / self._width, 0, 1)
+        self.centre: Array = np.clip(
+            (self._numeric.mean - self._low)[self._free] / self._width, 0, 1
+        )
 
-    def encoded(self, U: Array, picks: Array) -> Array:
-        """Encoded rows, from one row of U and of `picks` for each."""
+    def encoded(self, U: Array, codes: Array) -> Array:
+        """Encoded rows, from one row of U and of `codes` for each."""
         X = np.tile(self._low, (len(U), 1))
         X[:, self._free] += U * self._width
-        for choice, places in zip(self.choices, picks.T, strict=True):
+        for choice, places in zip(self.choices, codes.T, strict=True):
             X[:, choice.span] = choice.rows[places]
         return X
 
-    def indices(self, U: Array, picks: Array) -> Array:
-        return np.asarray(self._fit.indices(self.encoded(U, picks)))
+    def indices(self, U: Array, codes: Array) -> Array:
+        return np.asarray(self._numeric.indices(self.encoded(U, codes)))
 
-    def offset(self, picks: Array) -> Array:
-        return np.asarray(self.indices(np.zeros((1, len(self.centre))), picks[None])[0])
+    def offset(self, codes: Array) -> Array:
+        return np.asarray(self.indices(np.zeros((1, len(self.centre))), codes[None])[0])
 
     def decoded(self, X: Array) -> pd.DataFrame:
         """Encoded rows in the user's columns, with no round-off past a bound."""
-        frame = self.encoding.decode(X)
+        frame = self.encoder.decode(X)
         for name, limits in self._limits.items():
             frame[name] = frame[name].clip(*limits)
         return frame
@@ -127,18 +129,19 @@ def _limits(column: Column, ends: Array, trained: Array) -> tuple[float, float]:
 
 def _allowed(column: Column, lower: object, upper: object) -> Array:
     """The indicators of every value of a category, or of the one that its bounds name."""
-    rows = np.eye(len(column.categories))[:, -len(column.encoded_names) :]
-    given = {
-        spelling_key(label(end) if isinstance(end, float) else str(end))
-        for end in (lower, upper)
-        if not pd.isna(end)
-    }
+    given = [level_label(end) for end in (lower, upper) if not pd.isna(end)]
     if not given:
-        return rows
-    held = [{spelling_key(value)} == given for value in column.categories]
+        return column.indicators
+    if column.is_boolean:  # its bounds may be numbers too
+        ends = numbers(pd.Series([lower, upper], dtype=object).rename_axis("bound"), column.name)
+        held = [not (level < ends[0] or level > ends[1]) for level in (0, 1)]
+    else:
+        held = [{text} == set(given) for text in column.labels]
+        if not any(held):
+            held = [{spelling_key(text)} == set(map(spelling_key, given)) for text in column.labels]
     if not any(held):
         raise ValueError(
             f"{quoted(column.name)} is a category. To hold it fixed, give one of "
-            f"{named(column.categories)} as both its bounds."
+            f"{named(column.labels)} as both its bounds."
         )
-    return np.asarray(rows[held])
+    return np.asarray(column.indicators[held])

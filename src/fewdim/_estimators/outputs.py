@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._columns.models import encoding_of
-from fewdim._math.arrays import Array
+from fewdim._encoding.column import level_label
+from fewdim._estimators.base import fitted_model
+from fewdim._math.arrays import Array, finite_array
 from fewdim._math.network import Network
-from fewdim._tables.cells import label
-from fewdim._tables.names import Names
-from fewdim._tables.wording import named
+from fewdim._text.names import Names
+from fewdim._text.wording import named
 
 
 def class_names(model: Any) -> list[str]:
     """A classifier's classes, as a table would spell them."""
-    return [label(c) if isinstance(c, float) else str(c) for c in model.classes_.tolist()]
+    return [level_label(c) for c in model.classes_.tolist()]
 
 
 def output_position(model: Any, output: object) -> int:
     """The place of an output that is given by its name, or by its number from 0."""
-    names = [column.name for column in encoding_of(model).targets]
+    names = [column.name for column in fitted_model(model).encoder.targets]
     if isinstance(output, str):
         if (position := Names(names, "the model").match(output)) is not None:
             return position
@@ -34,9 +34,7 @@ def output_position(model: Any, output: object) -> int:
 def class_position(model: Any, wanted: object) -> int:
     """The place of a class in ``classes_``."""
     names = class_names(model)
-    position = Names(names, "the model").match(
-        label(wanted) if isinstance(wanted, float) else str(wanted)
-    )
+    position = Names(names, "the model").match(level_label(wanted))
     if position is None:
         raise ValueError(f"The model has no class {wanted!r}. It has {named(names)}.")
     return position
@@ -54,6 +52,19 @@ def class_numbers(model: Any, y: ArrayLike, n: int) -> Array:
         raise ValueError(
             f"y has the label {error}, but the model knows only {named(class_names(model))}."
         ) from None
+
+
+def checked_targets(model: Any, y: Any, n: int) -> Array:
+    """The true values for n rows, in the user's units, shaped like the model's predictions."""
+    fitted = fitted_model(model)
+    y, outputs = np.asarray(fitted.encoder.select_targets(y)), len(fitted.encoder.targets)
+    if y.shape[:1] != (n,) or y.size != n * outputs:
+        raise ValueError(
+            f"y must have X's {n} rows and the model's {outputs} outputs, but has shape {y.shape}."
+        )
+    if fitted.classes is not None:
+        return np.ravel(y)
+    return finite_array(y, "y", 1, 2).reshape(n, *fitted.numeric.link.c.shape)
 
 
 def logit_weights(link: Network) -> tuple[Array, Array]:

@@ -1,0 +1,59 @@
+"""Any table that a user passes, as a pandas frame whose index says what to call each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._math.arrays import Array
+from fewdim._text.wording import where
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a frame's columns. As in scikit-learn, only strings count as names."""
+    names = list(getattr(X, "columns", []))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A pandas or polars frame, or a 2-D array, with its values and their types as they are.
+
+    Messages call a row by its label if the index has a name, such as "line" or "run", and
+    otherwise by its position.
+    """
+    if isinstance(X, pd.DataFrame):
+        frame = X
+    elif hasattr(X, "get_columns"):
+        frame = pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
+    else:
+        array = np.asarray(X, dtype=None if hasattr(X, "dtype") else object)
+        if array.ndim != 2:
+            raise ValueError(f"X must be a data frame or a 2-D array, but has shape {array.shape}.")
+        frame = pd.DataFrame(array, copy=False)
+    if isinstance(frame.index.name, str):
+        return frame
+    frame = frame.copy(deep=False)
+    frame.index = row_index(frame, len(frame))
+    return frame
+
+
+def row_index(X: Any, n: int) -> pd.Index:
+    """What messages call each of the n rows of X."""
+    index = getattr(X, "index", None)
+    named = isinstance(index, pd.Index) and isinstance(index.name, str)
+    return index if named else pd.RangeIndex(n, name="row")
+
+
+def rows_text(index: pd.Index, rows: Array | Sequence[int]) -> str:
+    """Such as "lines 3, 8 and 9", for rows given by position or as a mask."""
+    return where(index[rows], index.name)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """By way of numpy, because polars' own conversion needs pyarrow."""
+    values, kind = column.to_numpy(), type(column.dtype).__name__
+    if kind in ("Categorical", "Enum"):
+        levels = column.dtype.categories.to_list() if kind == "Enum" else None
+        return pd.Series(pd.Categorical(values, levels))
+    return pd.Series(values)

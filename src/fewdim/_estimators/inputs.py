@@ -1,0 +1,85 @@
+"""From what `fit` and `predict` are given to the arrays that the numeric model takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.utils.validation import validate_data
+
+from fewdim._encoding.column import Column
+from fewdim._encoding.encoder import Encoder
+from fewdim._encoding.frames import as_frame, column_names, row_index
+from fewdim._encoding.learning import FROM_DTYPE, input_columns, target_columns, with_imputer
+from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
+from fewdim._estimators.memory import check_memory
+from fewdim._math.arrays import Array
+from fewdim._selection.fit import TrainingSet
+
+# Single precision is taken as it is, so that a large table is not copied. The encoder, and not
+# scikit-learn, decides what becomes of a NaN.
+AS_NUMBERS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """Checked rows whose inputs are numbers, with NaN in the missing cells."""
+
+    values: Array
+    y: Array
+    weights: Array
+    index: pd.Index
+
+    def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
+        """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
+        X, Y = encoder.completed(self.values, self.index), encoder.encode_targets(Y, self.index)
+        if gradients is not None:
+            G = checked_gradients(gradients, Y.shape, encoder)
+            gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
+        groups = numbered_groups(groups, len(X))
+        return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged))
+
+
+def learned_encoder(
+    estimator: Any, arguments: dict[str, Any], X: Any, y: Any, sample_weight: Any, **y_checks: bool
+) -> tuple[Encoder, CheckedRows]:
+    """The encoder that `arguments` ask for, learned on these rows, and the rows as numbers."""
+    if not isinstance(arguments["missing"], str) or arguments["missing"] not in ("error", "impute"):
+        raise ValueError(f'missing must be "error" or "impute", but is {arguments["missing"]!r}.')
+    categorical, log = arguments["categorical_features"], arguments["log_features"]
+    numbered, values, inputs = column_names(X) is None, X, None
+    chosen = log is not None or not (isinstance(categorical, str) and categorical == FROM_DTYPE)
+    if hasattr(X, "columns") or (chosen and not issparse(X)):
+        frame = as_frame(X)
+        inputs = input_columns(frame, categorical, log, typed=hasattr(X, "columns"))
+        encoder = Encoder(inputs, numbered=numbered)
+        if not encoder.is_identity or any(dtype.kind == "O" for dtype in frame.dtypes):
+            shape = len(frame), len(encoder.value_names)
+            check_memory(np.broadcast_to(0, shape), y, arguments["width"], with_gradients=False)
+            values = encoder.values(encoder.select(X))
+
+    values, checked_y = validate_data(estimator, values, y, **AS_NUMBERS, **y_checks)
+    rows = CheckedRows(
+        values, checked_y, checked_weights(sample_weight, len(values)), row_index(X, len(values))
+    )
+    outputs = checked_y.size // len(values)
+    encoder = Encoder(
+        inputs or tuple(Column(str(at)) for at in range(values.shape[1])),
+        target_columns(column_names(y), outputs, arguments["log_target"]),
+        numbered,
+    )
+    if arguments["missing"] == "impute":
+        encoder = with_imputer(encoder, values, rows.weights)
+    return encoder, rows
+
+
+def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
+    """New rows as numbers, with NaN in the missing cells.
+
+    A model that Python fitted on plain numbers keeps scikit-learn's rules: the same columns in the
+    same order. Any other finds its inputs by name.
+    """
+    if encoder.is_identity and not encoder.from_table:
+        return np.asarray(validate_data(estimator, X, reset=False, **AS_NUMBERS))
+    return encoder.values(encoder.select(X))

@@ -1,1 +1,0 @@
-"""Model files, and writing any file so that a failure loses nothing."""

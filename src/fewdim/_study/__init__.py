@@ -1,0 +1,1 @@
+"""Choosing inputs to run: the space, and the search within it."""

@@ -1,0 +1,1 @@
+"""Text that every layer shares: cells, names and the wording of messages."""

@@ -1,1 +1,0 @@
-"""Tools on a fitted model."""
