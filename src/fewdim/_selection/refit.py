@@ -38,10 +38,12 @@ def refit(
     for place, (member, weight) in enumerate(ensemble.items()):
         stage, n_folds = _stage(member, len(sample), searched_rows, options), len(member.layers)
         count = min(ceil(config.refit_starts * config.ensemble_size * weight), n_folds)
-        jobs.append([
-            Job(stage, member.layers[(place + k) % n_folds], sample, (seed, place, k), config)
-            for k in range(count)
-        ])  # fmt: skip
+        # Members start from different folds, so that together they draw on all of them.
+        folds = [(place + k) % n_folds for k in range(count)]
+        stage_id = member.id._replace(path=f"refit {member.id.path}")
+        jobs.append(
+            [Job(stage, member.layers[k], sample, stage_id.seed(seed, k), config) for k in folds]
+        )
     trained = iter(workers([job for member_jobs in jobs for job in member_jobs]))
 
     parts, weights = [], []

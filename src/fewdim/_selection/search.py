@@ -5,7 +5,8 @@
 3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
 4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
 
-Every stage starts from an earlier one's networks, and every stage's result is a candidate.
+Every stage starts from an earlier one's networks, and every stage's result is a candidate. Each
+path has a name, from which its random seeds come.
 """
 
 from collections.abc import Iterable
@@ -38,7 +39,7 @@ class HyperparameterSearch:
         for done in range(self.config.polish_rounds):
             _progress.report(0.7 + 0.2 * done / self.config.polish_rounds)
             before = self.best().loss
-            self.validator.run(self.polish())
+            self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
             if before <= self.config.tie_ratio * self.best().loss:
                 break
         return self.allowed()
@@ -52,17 +53,28 @@ class HyperparameterSearch:
         fixed = [c for c in allowed if c.hyper.rank == self.options.rank]
         return min(fixed or allowed, key=lambda c: c.loss)
 
-    def explore(self) -> list[SearchPath]:
+    def explore(self) -> dict[str, SearchPath]:
         config = self.config
         alpha = min(config.first_alpha, self.n_rows**-0.5)
-        starts = [Hyperparameters(L, alpha / max(t, 1), t, gates) for L, gates, t in config.starts]
-        if self.dataset.G is not None:
-            plain = Hyperparameters(2, alpha, 1.0)
-            starts += [replace(plain, gradient_weight=w) for w in config.gradient_weights]
+        starts = {
+            f"explore depth {L}, gates {m}, softness {t:g}": Hyperparameters(
+                L, alpha / max(t, 1), t, m
+            )
+            for L, m, t in config.starts
+        }
+        for w in config.gradient_weights if self.dataset.G is not None else ():
+            starts[f"explore gradients {w:g}"] = Hyperparameters(2, alpha, 1.0, gradient_weight=w)
         if self.d > config.wide_inputs:
             rank = max(config.wide_rank, (self.options.rank or 0) + 1)
-            starts = [self.with_rank(hyper, rank) for hyper in starts]
-        return [self.from_scratch(h) for h in dict.fromkeys(map(self.options.constrain, starts))]
+            starts = {name: self.with_rank(hyper, rank) for name, hyper in starts.items()}
+        return {name: self.from_scratch(hyper) for name, hyper in self.distinct(starts).items()}
+
+    def distinct(self, starts: dict[str, Hyperparameters]) -> dict[str, Hyperparameters]:
+        """`starts` under the user's constraints. Of any that become equal, the first is kept."""
+        names: dict[Hyperparameters, str] = {}
+        for name, hyper in starts.items():
+            names.setdefault(self.options.constrain(hyper), name)
+        return {name: hyper for hyper, name in names.items()}
 
     def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
         """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
@@ -88,11 +100,16 @@ class HyperparameterSearch:
             ordered = sorted(self.allowed(), key=lambda c: -c.loss)
             best_of_kind = {(c.hyper.depth, c.hyper.gates): c for c in ordered}
             down = range(min(fixed + 2, self.d), fixed - 1, -1)
-            paths = [self.through_ranks(deep, [rank]) for rank in config.ranks[:2] if rank < fixed]
-            paths += [self.through_ranks(best, down) for best in best_of_kind.values()]
+            paths = {
+                f"narrow to rank {rank}": self.through_ranks(deep, [rank])
+                for rank in config.ranks[:2]
+                if rank < fixed
+            }
+            for (depth, gates), best in best_of_kind.items():
+                paths[f"narrow depth {depth}, gates {gates}"] = self.through_ranks(best, down)
             self.validator.run(paths)
             return self.best()
-        self.validator.run([self.rising_ranks(deep, free)])
+        self.validator.run({"narrow": self.rising_ranks(deep, free)})
         constrained = self.validator.candidates[known:]
         least = min((c.loss for c in constrained), default=np.inf)
         parent = next((c for c in constrained if c.loss <= config.tie_ratio * least), free)
@@ -117,22 +134,23 @@ class HyperparameterSearch:
         for rank in ranks:
             parent = yield self.stage(self.with_rank(parent.hyper, rank)), parent
 
-    def refine(self, parent: Candidate) -> list[SearchPath]:
+    def refine(self, parent: Candidate) -> dict[str, SearchPath]:
         config, hyper, constrained = self.config, parent.hyper, parent.hyper.rank < ANY_RANK
         hyper = replace(hyper, depth=config.constrained_depth) if constrained else hyper
         # Smoother units need larger weights for the same function, so they start at a lower alpha.
-        starts = [
-            replace(hyper, softness=t, alpha=hyper.alpha / max(t, 1) ** 0.5)
+        alpha = hyper.alpha
+        starts = {
+            f"refine softness {t:g}": replace(hyper, softness=t, alpha=alpha / max(t, 1) ** 0.5)
             for t in config.softnesses
             if constrained or t != hyper.softness
-        ]
+        }
         perturbation = 0 if constrained else config.perturbation
-        return [
-            self.alpha_path(parent, start, perturbation, config.patience)
-            for start in dict.fromkeys(map(self.options.constrain, starts))
-        ]
+        return {
+            name: self.alpha_path(parent, start, perturbation, config.patience)
+            for name, start in self.distinct(starts).items()
+        }
 
-    def polish(self) -> list[SearchPath]:
+    def polish(self) -> dict[str, SearchPath]:
         config, best = self.config, self.best()
         hyper = best.hyper
         further = replace(hyper, alpha=hyper.alpha / config.alpha_step)
@@ -141,12 +159,12 @@ class HyperparameterSearch:
         elif hyper.softness < 1 and hyper.rank < ANY_RANK:
             alpha = max(hyper.alpha, config.relu_alpha_factor * best.loss)
             further = replace(hyper, softness=0.0, alpha=alpha)
-        paths = [self.alpha_path(best, further, best.stage.perturbation)]
+        paths = {"further": self.alpha_path(best, further, best.stage.perturbation)}
         # ReLU kinks cost several times as much to fit, so other ranks are not tried on them.
         if hyper.rank < self.d and (hyper.softness or self.options.smoothness == 0):
-            paths.append(self.add_direction(best))
+            paths["higher rank"] = self.add_direction(best)
             if hyper.rank > 1 and self.options.rank is None:
-                paths.append(self.alpha_path(best, replace(hyper, rank=hyper.rank - 1)))
+                paths["lower rank"] = self.alpha_path(best, replace(hyper, rank=hyper.rank - 1))
         return paths
 
     def add_direction(self, best: Candidate) -> SearchPath:

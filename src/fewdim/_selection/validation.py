@@ -1,8 +1,10 @@
 """Train a stage on every fold, and judge it by the held-out rows."""
 
+import zlib
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,10 +20,25 @@ from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Job, Stage
 
 
+class StageId(NamedTuple):
+    """The name of a search path, and the number of a stage along it.
+
+    Random seeds come from this alone, so adding or removing a path leaves the others' seeds as they
+    were. A name must not hold a number computed from the data, which rounding could change.
+    """
+
+    path: str
+    number: int
+
+    def seed(self, fit_seed: int, fold: int) -> tuple[int, ...]:
+        return fit_seed, zlib.crc32(self.path.encode()), self.number, fold
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A network for each fold, their held-out outputs (rows, outputs), and the mean loss."""
 
+    id: StageId
     stage: Stage
     layers: list[Layers]
     stop_reasons: tuple[StopReason, ...]
@@ -33,9 +50,10 @@ class Candidate:
         return self.stage.hyper
 
 
-#: A sequence of stages. It yields each with the candidate to start from, or with None for random
-#: weights, and is sent the candidate that results.
-SearchPath: TypeAlias = Generator[tuple[Stage, Candidate | None], Candidate, None]
+#: A stage, and the candidate to start it from, or None for random weights.
+Request: TypeAlias = tuple[Stage, Candidate | None]
+#: A sequence of stages. It yields a request for each, and is sent the candidate that results.
+SearchPath: TypeAlias = Generator[Request, Candidate, None]
 
 
 class OutOfFold:
@@ -101,36 +119,31 @@ class CrossValidator:
         self.config = config
         self.candidates: list[Candidate] = []
 
-    def run(self, paths: list[SearchPath]) -> None:
-        asked = [(path, request) for path in paths if (request := next(path, None))]
-        while asked:
-            results = self._evaluate([request for _, request in asked])
-            answered, asked = zip(asked, results, strict=True), []
-            for (path, _), candidate in answered:
-                try:
-                    asked.append((path, path.send(candidate)))
-                except StopIteration:
-                    continue
+    def run(self, paths: dict[str, SearchPath]) -> None:
+        """Advance all the paths a stage at a time. No name may be used twice in one search."""
+        requests = {
+            StageId(name, 0): first for name, path in paths.items() if (first := next(path, None))
+        }
+        while requests:
+            candidates, requests = self._evaluate(requests), {}
+            for candidate in candidates:
+                name, number = candidate.id
+                with suppress(StopIteration):
+                    requests[StageId(name, number + 1)] = paths[name].send(candidate)
 
-    def _evaluate(self, requests: list[tuple[Stage, Candidate | None]]) -> list[Candidate]:
-        folds = self.out_of_fold.folds
-        jobs = [
-            Job(
-                stage,
-                parent.layers[k] if parent else None,
-                fold.train,
-                (self.seed, number, k),
-                self.config,
-            )
-            for number, (stage, parent) in enumerate(requests, len(self.candidates))
-            for k, fold in enumerate(folds)
-        ]
+    def _evaluate(self, requests: dict[StageId, Request]) -> list[Candidate]:
+        folds, jobs = self.out_of_fold.folds, []
+        for stage_id, (stage, parent) in requests.items():
+            for k, fold in enumerate(folds):
+                start = parent.layers[k] if parent else None
+                jobs.append(Job(stage, start, fold.train, stage_id.seed(self.seed, k), self.config))
         trained = iter(self.workers(jobs))
         results = []
-        for stage, _ in requests:
+        for stage_id, (stage, _) in requests.items():
             runs = [next(trained) for _ in folds]
             layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
             F = self.out_of_fold.outputs([replace(one).network() for one in layers])
-            results.append(Candidate(stage, layers, reasons, F, self.out_of_fold.mean_loss(F)))
+            loss = self.out_of_fold.mean_loss(F)
+            results.append(Candidate(stage_id, stage, layers, reasons, F, loss))
         self.candidates += results
         return results
