@@ -15,6 +15,12 @@ from fewdim._cli.main import main
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
+# What a reader would take for the start of a step, however it is indented, fenced or labelled.
+LOOKS_LIKE = {
+    "python": re.compile(r"^[ \t>]*(?:```|~~~)+ *\{?\.?py", re.MULTILINE | re.IGNORECASE),
+    "sh": re.compile(r"^[ \t>$]*fewdim \w+ (?:-|\S+\.\w|\\$)", re.MULTILINE),
+}
+
 
 def steps(text):
     """Each `python` block, and each `fewdim` command of the `sh` blocks, with its language."""
@@ -24,6 +30,16 @@ def steps(text):
         else:
             lines = code.replace("\\\n", " ").splitlines()
             yield from ((language, line) for line in lines if line.startswith("fewdim "))
+
+
+def all_steps(text):
+    """The steps of a page, which must have some, and none that `steps` passes over."""
+    found = list(steps(text))
+    assert found, "the page has no code to run"
+    for language, pattern in LOOKS_LIKE.items():
+        n_found, n_shown = sum(kind == language for kind, _ in found), len(pattern.findall(text))
+        assert n_found >= n_shown, f"the page shows {n_shown} {language} steps, not {n_found}"
+    return found
 
 
 def run_command(line):
@@ -45,10 +61,26 @@ def test_the_steps_of_a_page_are_found_in_order():
 
 
 @pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ("fewdim finds directions.\n", "no code"),
+        ("```sh\npip install fewdim\n```\n", "no code"),
+        ("```python\na\n```\n```py\nb\n```\n", "2 python steps"),
+        ("```python\na\n```\n- item\n  ```python\n  b\n  ```\n", "2 python steps"),
+        ("```python\na\n```\n```bash\nfewdim fit t.csv\n```\n", "1 sh steps"),
+        ("```sh\nfewdim fit t.csv\n$ fewdim reproduce -o out\n```\n", "2 sh steps"),
+    ],
+)
+def test_a_page_whose_code_would_not_run_is_noticed(page, message):
+    with pytest.raises(AssertionError, match=message):
+        all_steps(page)
+
+
+@pytest.mark.parametrize(
     "page", ["README.md", "docs/tutorial.md", "docs/guide.md", "docs/uncertainty.md"]
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    found = list(steps((ROOT / page).read_text(encoding="utf-8")))
+    found = all_steps((ROOT / page).read_text(encoding="utf-8"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
