@@ -41,10 +41,17 @@ def test_a_wide_table_forms_nothing_square():
 
 
 def test_the_whole_search_runs_on_a_pytorch_device(monkeypatch, tmp_path):
-    monkeypatch.setattr(workers, "TorchDevice", lambda name: TorchDevice("cpu"))
+    asked = []
+
+    def on_the_cpu(name):
+        asked.append(name)
+        return TorchDevice("cpu")
+
+    monkeypatch.setattr(workers, "TorchDevice", on_the_cpu)
     teacher = datasets.planted(10, 2, link=lambda z: np.abs(z).sum(axis=1), random_state=0)
     X, y = teacher.sample(2000, noise=0.1, random_state=0)
     batched = MultiIndexRegressor(device="cuda", random_state=0).fit(X, y)
+    assert set(asked) == {"cuda"}
     plain = quick().fit(X, y)
     assert batched.rank_ == plain.rank_ == 2
     assert subspace_distance(batched.components_.T, plain.components_.T) < 0.05

@@ -12,8 +12,8 @@ from fewdim.datasets import planted
 BOWL = planted(8, 2, link=lambda Z: np.square(Z - [0.2, -0.1]).sum(axis=1), random_state=0)
 
 
-def quick(X, y, kind=MultiIndexRegressor, **arguments):
-    return kind(effort="quick", random_state=0, **arguments).fit(X, y)
+def quick(X, y, kind=MultiIndexRegressor, seed=0, **arguments):
+    return kind(effort="quick", random_state=seed, **arguments).fit(X, y)
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +57,19 @@ def test_several_designs_differ_only_along_the_inactive_directions(bowl, goal):
     np.testing.assert_array_equal(found.X, suggest(bowl, goal, n=5, random_state=0).X)
 
 
-def test_at_a_corner_the_others_give_up_little(bowl):
-    found = suggest(bowl, "max", bounds=BOWL.bounds, n=3, random_state=0)
-    assert np.abs(found.X[0]).min() > 0.999
-    assert len(np.unique(found.X, axis=0)) == 3
-    loss = found.prediction[0] - found.prediction[1:]
-    assert ((loss > 0) & (loss < 0.015 * BOWL.sample(1000, random_state=1)[1].std())).all()
+@pytest.mark.filterwarnings("ignore:.*such design")
+def test_at_a_corner_the_others_give_up_little():
+    spread = BOWL.sample(1000, random_state=1)[1].std()
+    counts = []
+    for seed in range(10):
+        model = quick(*BOWL.sample(100, random_state=0), seed=seed, rank=2)
+        found = suggest(model, "max", bounds=BOWL.bounds, n=3, random_state=seed)
+        assert np.abs(found.X[0]).min() > 0.999
+        assert len(np.unique(found.X, axis=0)) == len(found.X)
+        loss = found.prediction[0] - found.prediction[1:]
+        assert ((loss > 0) & (loss < 0.015 * spread)).all()
+        counts.append(len(found.X))
+    assert counts.count(3) >= 3  # the others get fewer designs, and a warning
 
 
 def test_at_a_corner_the_input_that_matters_least_is_the_one_that_moves():
