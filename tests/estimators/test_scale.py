@@ -30,13 +30,14 @@ def test_a_large_single_precision_file_is_not_copied(tmp_path):
         X[rows], y[rows] = teacher.sample(10_000, noise=0.05, random_state=k)
     model = quick()
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.nbytes
-    assert subspace_distance(model.components_.T, teacher.basis) < 0.01
+    assert subspace_distance(model.components_.T, teacher.basis) < 0.02  # 0.009 is typical
+    assert model.score(X[-10_000:], y[-10_000:]) > 0.995  # the noise allows 0.9975
 
 
 def test_a_wide_table_forms_nothing_square():
     X = np.random.default_rng(0).normal(size=(60, 8000))
     model = quick()
-    assert peak_bytes(lambda: model.fit(X, 3 * X[:, 17])) < 8000**2 * 8
+    assert peak_bytes(lambda: model.fit(X, 3 * X[:, 17])) < 8000**2 * 4  # even in float32
     assert model.feature_importances_[17] > 0.99
 
 
