@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
 from fewdim._cli.main import main
+from fewdim._selection.workers import parallel_pool
 
 TEACHER = datasets.planted(6, 2, random_state=0)
 X, y = TEACHER.sample(60, noise=0.05, random_state=0)
@@ -23,6 +24,7 @@ def fit():
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"allowed_failures": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
 
@@ -64,3 +66,12 @@ def test_a_fit_outlives_the_worker_that_holds_its_data(client):
         remote = fit()
     assert ended[0] not in client.scheduler_info()["workers"]
     np.testing.assert_array_equal(remote.predict(X), fit().predict(X))
+
+
+def test_a_task_that_kills_every_worker_it_meets_is_one_line(client):
+    with (
+        pytest.raises(MemoryError, match="A worker was killed"),
+        joblib.parallel_config(backend="dask"),
+        parallel_pool(2) as parallel,
+    ):
+        parallel([joblib.delayed(lambda: os.kill(os.getpid(), signal.SIGKILL))()])

@@ -31,6 +31,7 @@ from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.fit import FitResult, TrainingSet, fit_arrays
 from fewdim._selection.model import NumericModel
+from fewdim._selection.process_state import restored_filters
 from fewdim._solvers.losses import Loss
 
 Auto = Literal["auto"]
@@ -347,10 +348,11 @@ def of_table(
 
 @contextmanager
 def whole_or_nothing(model: MultiIndexModel) -> Iterator[None]:
-    """If a fit fails or is interrupted, leave the model as it was."""
+    """If a fit fails or is interrupted, leave the model as it was. Leave the process so too."""
     before = dict(vars(model))
     try:
-        yield
+        with restored_filters:
+            yield
     except BaseException:
         model.__dict__ = before
         raise

@@ -4,11 +4,12 @@ import math
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib import delayed, effective_n_jobs, parallel_config
 from numpy.typing import ArrayLike
 from scipy.linalg import orthogonal_procrustes
 from sklearn.base import clone, is_classifier
@@ -23,7 +24,8 @@ from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.fit import TrainingSet
-from fewdim._selection.workers import received, sent_once
+from fewdim._selection.process_state import SharedContext, one_thread, restored_filters
+from fewdim._selection.workers import parallel_pool, received, sent_once
 from fewdim._text.wording import listed
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
@@ -37,6 +39,10 @@ ENCODED = {
     "log_target": False,
     "missing": "error",
 }
+
+_no_warnings = SharedContext(
+    partial(warnings.catch_warnings, action="ignore", category=UserWarning)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +118,7 @@ def bootstrap(
     blank = type(model)(**model.get_params() | ENCODED | search | {"n_jobs": 1, "verbose": 0})
 
     seed, refits = seed_from(random_state), []
-    with Parallel(n_jobs) as parallel:
+    with one_thread(), parallel_pool(n_jobs) as parallel:
         shared, batch = sent_once(data), REFITS_A_WORKER * effective_n_jobs(n_jobs)
         for start in range(0, n_resamples, batch):
             numbers = range(start, min(start + batch, n_resamples))
@@ -150,7 +156,8 @@ def _fit_resample(
     groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))
     # The refit is one task, so it keeps its own stages off the workers.
     with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
+        restored_filters,
+        _no_warnings,
         parallel_config(backend="sequential"),
         _progress.reporting(None),
     ):

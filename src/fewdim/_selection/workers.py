@@ -1,23 +1,23 @@
 """Where jobs run: on joblib's workers, or together on a PyTorch device."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import fields, replace
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
 
+from fewdim._math.arrays import Array
+from fewdim._selection.process_state import one_thread
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
 from fewdim._solvers.train import Job, train, train_together
-
-LARGE_BLOCK = 2**24
 
 #: Runs jobs on one dataset, and gives their results in order.
 Workers: TypeAlias = Callable[[list[Job]], list[SolverResult]]
@@ -30,7 +30,7 @@ def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[W
         if device != "cpu":
             yield partial(train_together, device=TorchDevice(device))
             return
-        with Parallel(n_jobs, batch_size=1) as parallel:
+        with parallel_pool(n_jobs) as parallel:
             shared = sent_once(dataset)
 
             def run(jobs: list[Job]) -> list[SolverResult]:
@@ -46,6 +46,34 @@ def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[W
             yield run
 
 
+@contextmanager
+def parallel_pool(n_jobs: int | None) -> Iterator[Callable[[Iterable[Any]], list[Any]]]:
+    """Runs `delayed` tasks on joblib's backend. One that kills its worker is a MemoryError."""
+    backend = get_active_backend()[0]
+    try:
+        if hasattr(backend, "client"):
+            yield partial(_on_dask, backend)
+        else:
+            with Parallel(n_jobs, batch_size=1) as parallel:
+                yield parallel
+    except Exception as error:
+        # Dask is an extra, so its error is known by name.
+        if type(error).__name__ not in ("TerminatedWorkerError", "KilledWorker"):
+            raise
+        raise MemoryError(
+            "A worker was killed, most likely for lack of memory. Use fewer workers (n_jobs, or "
+            "--jobs), give each more memory, or fit fewer rows or inputs."
+        ) from None
+
+
+def _on_dask(backend: Any, tasks: Iterable[Any]) -> list[Any]:
+    # joblib itself would wait for ever on a task that Dask has given up.
+    submit = partial(backend.client.submit, pure=False, **backend.submit_kwargs)
+    futures = [submit(function, *args, **kwargs) for function, args, kwargs in tasks]
+    with backend.retrieval_context():
+        return list(backend.client.gather(futures))
+
+
 def sent_once(data: Any) -> Any:
     """What to pass to joblib's tasks in place of `data`.
 
@@ -54,22 +82,36 @@ def sent_once(data: Any) -> Any:
     """
     client = getattr(get_active_backend()[0], "client", None)
     if client is None:
-        return data
+        return Parcel(data)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(partial(_same, data), pure=False)
 
 
 def received(shared: Any) -> Any:
-    """The data behind `sent_once`. Dask fetches it, but joblib bypasses a cluster of one core."""
-    return shared.result() if hasattr(shared, "result") else shared
+    """The data behind `sent_once`, in a task."""
+    return shared.data if isinstance(shared, Parcel) else shared
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep BLAS to one thread: faster on small matrices, and the same sums on any machine size."""
-    with _controller().limit(limits=1, user_api="blas"):
-        yield
+class Parcel:
+    """A dataclass of arrays, which other processes receive by value and threads as it is.
+
+    joblib would send a memory-mapped array as its file's name. A worker then reads a transposed or
+    reversed view in the wrong order, misses changes made in memory, or finds the file gone.
+    """
+
+    def __init__(self, data: Any) -> None:
+        arrays = {field.name: getattr(data, field.name) for field in fields(data)}
+        views = {name: _anonymous(a) for name, a in arrays.items() if isinstance(a, np.ndarray)}
+        self.data, self._by_value = data, replace(data, **views)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _same, (self._by_value,)
+
+
+def _anonymous(array: Array) -> Array:
+    """A view that keeps `array` alive, and whose chain of bases does not lead to a file."""
+    return np.asarray(SimpleNamespace(__array_interface__=array.__array_interface__, owner=array))
 
 
 class JobBatch:
@@ -96,11 +138,3 @@ def _train(shared: Any, batch: JobBatch) -> list[SolverResult]:
 
 def _same(data: Any) -> Any:
     return data
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    # Freeing one large block teaches glibc to keep smaller ones, and not fault in fresh pages for
-    # every Gram matrix. That saves a new process a tenth of its time.
-    np.empty(LARGE_BLOCK, dtype=np.uint8)
-    return ThreadpoolController()
