@@ -14,6 +14,7 @@ nav:
       - guide.md
       - command-line.md
       - tables.md
+      - diagnostics.md
       - report.md
       - uncertainty.md
       - suggest.md

@@ -77,7 +77,14 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/guide.md", "docs/uncertainty.md"]
+    "page",
+    [
+        "README.md",
+        "docs/tutorial.md",
+        "docs/guide.md",
+        "docs/uncertainty.md",
+        "docs/diagnostics.md",
+    ],
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     found = all_steps((ROOT / page).read_text(encoding="utf-8"))

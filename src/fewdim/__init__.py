@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewdim._diagnostics.finding import DataWarning
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ActiveSubspace",
+    "DataWarning",
     "MultiIndexClassifier",
     "MultiIndexRegressor",
     "Network",
@@ -32,6 +34,7 @@ __all__ = [
 # Names load on first use, so that `fewdim --help` and worker processes start without scikit-learn.
 _HOMES = {
     "ActiveSubspace": "_math.subspace",
+    "DataWarning": "_diagnostics.finding",
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",

@@ -127,17 +127,6 @@ def test_logarithms(train):
         train(table(z=changed(X, 0)), ["z"], log=["z"])
 
 
-def test_a_column_that_spans_decades_gets_a_hint(train):
-    content = table(z=10.0 ** np.array(X))
-    assert "'z' span several decades; --log" in train(content)[1]
-    assert train(content, log=["z"])[1] == ""
-
-
-def test_a_copy_of_the_target_gets_a_warning(train):
-    assert "'z' is a copy of the target 'y'" in train(table(z=np.array(Y) * 9.81 - 3))[1]
-    assert "'z' is a copy" in train(table(y=ALLOYS, z=[1, 2, 3, 1, 2, 3, 1, 1]))[1]
-
-
 def test_classes_weights_and_groups(train):
     training, _ = train(table(y=ALLOYS, w=Y, g=["a", "b"] * 4), weights="w", groups="g")
     assert (training.classify, list(training.y), list(training.weights)) == (True, ALLOYS, Y)

@@ -148,9 +148,10 @@ def fit(
             terminal.progress_bar("Fitting") as advance,
             reporting(advance),
         ):
-            model.fit(
-                training.X, training.y, training.weights, groups=training.groups, gradients=slopes
-            )
+            y = training.named_y
+            model.fit(training.X, y, training.weights, groups=training.groups, gradients=slopes)
+    findings = [finding.message for finding in model.diagnostics_]
+    warned = [text for text in warned if text.split() not in map(str.split, findings)]
     terminal.note(*notes, *warned)
 
     from fewdim._cli.summary import as_lines, as_object
@@ -166,6 +167,7 @@ def fit(
     else:
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
+    terminal.note(*findings)  # after the result, which they qualify
     if report is not None:  # last, so that Ctrl-C in a long bootstrap does not cost the model
         from fewdim._cli.report_rows import training_rows
 

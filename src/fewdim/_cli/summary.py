@@ -32,6 +32,7 @@ def as_object(model: Any, n_rows: int) -> dict[str, Any]:
         "singular_values": _plain(model.subspace_.singular_values),
         "importances": _plain(model.feature_importances_),
         "n_rows": n_rows,
+        "diagnostics": [{"code": f.code, "message": f.message} for f in model.diagnostics_],
     }
 
 

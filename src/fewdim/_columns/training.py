@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fewdim._columns import kinds
-from fewdim._columns.advice import advise
 from fewdim._columns.missing import Gaps
 from fewdim._encoding.column import Column, categorical_column, numbers
 from fewdim._encoding.encoder import Encoder
@@ -64,6 +63,13 @@ class Training:
     kept: Array
     description: str
 
+    @property
+    def named_y(self) -> pd.Series | pd.DataFrame:
+        """y with the targets' names, for the fit's messages."""
+        if self.y.ndim == 1:
+            return pd.Series(self.y, name=self.targets[0])
+        return pd.DataFrame(self.y, columns=self.targets)
+
 
 def prepare(table: Table, request: Request) -> Training:
     """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
@@ -113,7 +119,6 @@ def prepare(table: Table, request: Request) -> Training:
     logs = Encoder(logged(inputs), logged(roles.targets))
     if not classify:  # here the error can name the target
         logs.encode_targets(y, cells.index)
-    table.notes += advise(logs, X, y, categories, classify)
     chosen = roles.categorical or text.intersection(roles.inputs)
     return Training(
         X=X,

@@ -17,6 +17,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fewdim import _progress
+from fewdim._diagnostics.diagnose import diagnose
+from fewdim._diagnostics.finding import DataWarning, Finding
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.fingerprint import fingerprint
 from fewdim._encoding.frames import column_names, row_index
@@ -30,7 +32,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.fit import FitResult, TrainingSet, fit_arrays
-from fewdim._selection.model import NumericModel
+from fewdim._selection.model import NumericModel, shares
 from fewdim._selection.process_state import restored_filters
 from fewdim._solvers.losses import Loss
 
@@ -146,13 +148,14 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _learn(
         self,
         encoder: Encoder,
+        rows: CheckedRows,
         data: TrainingSet,
         loss: Loss,
-        y: Array,
         groups: Any,
         classes: Array | None = None,
     ) -> None:
-        """Fit the encoded rows. A splitter is shown `y` and `groups` as the user gave them."""
+        """Fit the encoded rows. A splitter is shown y and `groups` as the user gave them."""
+        y = rows.y
         options = checked_options(self.get_params(), data.X.shape[1])
         cv = self.cv.split(data.X, y, groups) if hasattr(self.cv, "split") else self.cv
         with _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext():
@@ -167,8 +170,11 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 seed=seed_from(self.random_state),
             )
             hashes = fingerprint(data.X, data.weights > 0)
-            with_fitted(self, FittedModel(encoder, result.model, classes, hashes))
+            findings = diagnose(rows.observed(encoder, data, classes is not None), result.model)
+            with_fitted(self, FittedModel(encoder, result.model, classes, hashes, findings))
             _progress.report(1.0)
+        for finding in findings:
+            warnings.warn(finding.message, DataWarning, stacklevel=3)
         for message in _warnings(result, len(y), rank_was_free=options.rank is None):
             warnings.warn(message, stacklevel=3)
 
@@ -240,6 +246,11 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(encoder.input_names, dtype=object)
 
     @property
+    def diagnostics_(self) -> list[Finding]:
+        """What may mislead in the training rows. `fit` raises each once, as a `DataWarning`."""
+        return list(fitted_model(self).diagnostics)
+
+    @property
     def rank_(self) -> int:
         """The number of directions kept."""
         return len(self._numeric.loadings)
@@ -282,7 +293,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> Array:
         """(d,): each standardised input's share of the mean squared slope: its activity score."""
-        return _shares(self._numeric.activity.sum(axis=0))
+        return self._numeric.importances
 
     @property
     def output_scores_(self) -> Array:
@@ -292,7 +303,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def output_importances_(self) -> Array:
         """(outputs, d): the activity scores of each output, or of each logit."""
-        return _shares(self._numeric.activity)
+        return shares(self._numeric.activity)
 
     @property
     def best_params_(self) -> dict[str, Any]:
@@ -374,11 +385,6 @@ def _warnings(result: FitResult, n_rows: int, rank_was_free: bool) -> Iterator[s
                 "to be predicted from the others."
             )
         yield message
-
-
-def _shares(activity: Array) -> Array:
-    total = activity.sum(axis=-1, keepdims=True)
-    return np.asarray(np.divide(activity, total, out=np.zeros_like(activity), where=total > 0))
 
 
 def _print_progress(fraction: float) -> None:

@@ -68,7 +68,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
             check_memory(rows.values, np.broadcast_to(0, shape), self.width, with_gradients=False)
             Y = (labels[:, None] == classes).astype(np.float64)
             data = rows.encoded(encoder, Y[:, 1] if len(names) == 2 else Y, groups, None)
-            self._learn(encoder, data, Deviance(), labels, groups, classes)
+            self._learn(encoder, rows, data, Deviance(), groups, classes)
         return self
 
     def link(self, Z: ArrayLike) -> Array:

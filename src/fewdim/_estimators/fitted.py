@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fewdim._diagnostics.finding import Finding
 from fewdim._encoding.encoder import Encoder
 from fewdim._math.arrays import Array
 from fewdim._selection.model import NumericModel
@@ -24,6 +25,7 @@ class FittedModel:
     classes: Array | None
     #: A sample of the hashes of the encoded training rows.
     fingerprint: Array
+    diagnostics: tuple[Finding, ...] = ()
     #: What the command line read, assumed and left out.
     notes: tuple[str, ...] = ()
 

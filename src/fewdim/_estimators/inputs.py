@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
+from fewdim._diagnostics.observed import Observed
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.frames import as_frame, column_names, row_index
@@ -30,6 +31,8 @@ class CheckedRows:
     y: Array
     weights: Array
     index: pd.Index
+    #: The names that y came with, if any.
+    target_names: list[str] | None = None
 
     def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
         """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
@@ -39,6 +42,12 @@ class CheckedRows:
             gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
         groups = numbered_groups(groups, len(X))
         return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged))
+
+    def observed(self, encoder: Encoder, data: TrainingSet, is_classification: bool) -> Observed:
+        """What the diagnostics look at."""
+        names = self.target_names or [column.name for column in encoder.targets]
+        Y = data.Y.reshape(len(data.X), -1)
+        return Observed(encoder, self.values, Y, self.weights, self.index, names, is_classification)
 
 
 def learned_encoder(
@@ -60,9 +69,10 @@ def learned_encoder(
             values = encoder.values(encoder.select(X))
 
     values, checked_y = validate_data(estimator, values, y, **AS_NUMBERS, **y_checks)
-    rows = CheckedRows(
-        values, checked_y, checked_weights(sample_weight, len(values)), row_index(X, len(values))
-    )
+    weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
+    name = getattr(y, "name", None)
+    names = [name] if name and isinstance(name, str) else column_names(y)
+    rows = CheckedRows(values, checked_y, weights, index, names)
     outputs = checked_y.size // len(values)
     encoder = Encoder(
         inputs or tuple(Column(str(at)) for at in range(values.shape[1])),

@@ -51,7 +51,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
                 X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
-            self._learn(encoder, rows.encoded(encoder, Y, groups, gradients), Squared(), Y, groups)
+            data = rows.encoded(encoder, Y, groups, gradients)
+            self._learn(encoder, rows, data, Squared(), groups)
         return self
 
     def link(self, Z: ArrayLike) -> Array:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fewdim._diagnostics.evidence import Evidence, few_rows
+from fewdim._diagnostics.finding import Finding
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.imputer import Imputer
@@ -55,6 +57,7 @@ IMPUTER = {
     "imputer.priors": "priors",
 }
 ENCODER = {"numbered": "numbered", "from_table": "from_table", "missing_indicators": "flagged"}
+FINDING = {"code": "code", "message": "message", "rows": "rows", "columns": "columns"}
 COLUMN = {"name": "name", "log": "log", "levels": "levels", "unseen_levels": "unseen"}
 
 
@@ -68,6 +71,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **_keys(numeric, NUMERIC_VALUES),
         "classes": None if fitted.classes is None else _labels(fitted.classes),
         "notes": fitted.notes,
+        "diagnostics": [_keys(finding, FINDING) for finding in fitted.diagnostics],
     }
     arrays = {
         **_keys(numeric, NUMERIC_ARRAYS),
@@ -96,7 +100,12 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     )
     labels = content["classes"]
     classes = None if labels is None else np.array(labels["labels"], dtype=labels["dtype"])
-    fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], tuple(content["notes"]))
+    if content["diagnostics"] is None:  # format 1 kept none, but this one needs no rows
+        findings = tuple(few_rows(Evidence(numeric, classes is not None), len(encoder.inputs)))
+    else:
+        findings = tuple(Finding(**_fields(found, FINDING)) for found in content["diagnostics"])
+    notes = tuple(content["notes"])
+    fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], findings, notes)
     return fitted, content["arguments"]
 
 

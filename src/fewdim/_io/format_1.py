@@ -32,6 +32,7 @@ def migrated(document: Document) -> Document:
         "fitted_with": fit["given"],
         "classes": classes,
         "notes": encoding["notes"],
+        "diagnostics": None,
     }
     arrays = {
         **{key: fit[key] for key in SAME_ARRAYS},

@@ -11,8 +11,8 @@ from fewdim._estimators.base import fitted_model
 from fewdim._inspection.bootstrap import Bootstrap
 from fewdim._io.atomic import replacing
 from fewdim._report import pictures, tables, trust
-from fewdim._report.findings import Findings
 from fewdim._report.rows import ReportRows
+from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure, score_text
 from fewdim._text.wording import counted
 
@@ -28,7 +28,7 @@ def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) ->
 
 def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     """The report on `rows.model`, as one HTML document."""
-    model, findings, encoder = rows.model, Findings(rows.model), fitted_model(rows.model).encoder
+    model, verdict, encoder = rows.model, Verdict(rows.model), fitted_model(rows.model).encoder
     kind = {1.0: "training rows", 0.0: "new rows"}.get(rows.seen, "rows of this table")
     first, whole = tables.directions(model, ranges)
     pages = jinja2.Environment(
@@ -41,17 +41,17 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     )
     return pages.get_template("report.html").render(
         model=model,
-        findings=findings,
+        verdict=verdict,
         source=PurePath(rows.source).name,
         size=f"{counted(len(rows.X), 'row')}, {counted(len(encoder.inputs), 'input')}",
-        tiles=list(_tiles(findings)),
+        tiles=list(_tiles(verdict)),
         shape=list(pictures.of_shape(rows, kind)),
         inputs=list(pictures.of_inputs(model, ranges)),
         rank=list(pictures.of_rank(model, ranges)),
         predictions=list(pictures.of_predictions(rows, kind)) if model.rank_ else [],
         unpictured=max(len(encoder.targets) - pictures.PICTURED_OUTPUTS, 0),
-        failure=trust.failure(rows, findings.measure),
-        accuracy=[trust.on_this_table(rows, findings.measure), *trust.intervals(model)],
+        failure=trust.failure(rows, verdict.measure),
+        accuracy=[trust.on_this_table(rows, verdict.measure), *trust.intervals(model)],
         stability=[] if ranges is None else list(trust.stability(rows, ranges)),
         ranges=ranges,
         outputs=tables.outputs(model),
@@ -70,10 +70,10 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     )
 
 
-def _tiles(findings: Findings) -> Iterator[tuple[str, str]]:
+def _tiles(verdict: Verdict) -> Iterator[tuple[str, str]]:
     """Held-out scores, and whose each is."""
-    rank = findings.rank
+    rank = verdict.rank
     for k in range(1, min(rank, 3)):
-        yield score_text(findings.scores[k]), counted(k, "direction")
-    yield score_text(findings.score), f"{counted(rank, 'direction')} (kept)"
-    yield score_text(findings.linear), "a linear fit"
+        yield score_text(verdict.scores[k]), counted(k, "direction")
+    yield score_text(verdict.score), f"{counted(rank, 'direction')} (kept)"
+    yield score_text(verdict.linear), "a linear fit"

@@ -8,7 +8,7 @@ import numpy as np
 from fewdim._estimators.base import fitted_model
 from fewdim._inspection.bootstrap import Bootstrap
 from fewdim._math.arrays import Array
-from fewdim._report.findings import IDLE
+from fewdim._report.verdict import IDLE
 from fewdim._report.words import figure, score_text, target_title
 from fewdim._text.wording import listed
 

@@ -44,6 +44,11 @@ class NumericModel:
     def components(self) -> Array:
         return np.asarray(self.loadings / self.scale)
 
+    @property
+    def importances(self) -> Array:
+        """(d,): each input's share of the activity, summed over the outputs."""
+        return shares(self.activity.sum(axis=0))
+
     def indices(self, X: Array) -> Array:
         components = self.components.T
         Z = np.empty((len(X), len(self.loadings)))
@@ -65,3 +70,9 @@ class NumericModel:
             np.take_along_axis(self.errors, order, 0), np.full_like(self.errors[:1], np.inf)
         ]
         return np.asarray(ranked[place, np.arange(len(place))])
+
+
+def shares(activity: Array) -> Array:
+    """Each entry over the sum of its row, or 0 if that is 0."""
+    total = activity.sum(axis=-1, keepdims=True)
+    return np.asarray(np.divide(activity, total, out=np.zeros_like(activity), where=total > 0))

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexRegressor
+from fewdim._diagnostics.evidence import Evidence, few_rows
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._estimators.base import with_fitted
 from fewdim._estimators.fitted import FittedModel
-from fewdim._report.findings import Findings
+from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure
 
 
@@ -23,16 +24,18 @@ def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, classes_=Non
         rank_scores=np.array(scores),
         rank_scores_se=np.full(len(scores), error),
         output_scores=scores[rank : rank + 1],
-        activity=shares[None],
+        importances=shares / shares.sum(),
         linear_score=linear,
         n_distinct_rows=n,
         loss_gain=0,
         loss_gain_se=0.1,
     )
     encoder = Encoder(tuple(Column(f"x{j}") for j in range(d)), (Column("y"),))
-    model = with_fitted(MultiIndexRegressor(), FittedModel(encoder, numeric, classes_, np.empty(0)))
-    findings = Findings(model)
-    return "\n".join([findings.headline(), *findings.sentences(), *findings.cautions()])
+    findings = tuple(few_rows(Evidence(numeric, classes_ is not None), d))
+    fitted = FittedModel(encoder, numeric, classes_, np.empty(0), findings)
+    model = with_fitted(MultiIndexRegressor(), fitted)
+    verdict = Verdict(model)
+    return "\n".join([verdict.headline(), *verdict.sentences(), *verdict.cautions()])
 
 
 def test_a_high_rank_on_exact_data_leads_with_what_one_direction_does():

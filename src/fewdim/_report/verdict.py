@@ -6,22 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fewdim._diagnostics.evidence import FEWEST_ROWS, WEAK, Evidence
 from fewdim._estimators.base import fitted_model
 from fewdim._report.words import percent, score_text, target_title
 from fewdim._text.wording import SHOWN, counted, listed
-
-# A score must beat a constant's by this many standard errors to count as a finding.
-STANDARD_ERRORS = 2
-
-# Under this many rows, even a good held-out score can be luck.
-FEWEST_ROWS = 20
-
-# With fewer rows than this for each input, a fit that finds little may just lack rows.
-ROWS_PER_INPUT = 5
-
-# Shares of the way from a constant's score to a perfect one. A weak fit leaves most unexplained,
-# and a strong one on few rows is not luck.
-WEAK, STRONG = 0.5, 0.9
 
 # The leading directions are the fewest with this share of the model's gain over a constant, and
 # the leading inputs the fewest with this share of the activity.
@@ -38,45 +26,23 @@ IDLE, NOTABLE = 0.01, 0.05
 _NUMBERS = {1: "One direction", 2: "Two directions"}
 
 
-class Findings:
+class Verdict(Evidence):
     """The verdict on a fitted model."""
 
     def __init__(self, model: Any) -> None:
         fitted = fitted_model(model)
-        self.model, self.encoder, self.numeric = model, fitted.encoder, fitted.numeric
-        self.rank, self.score = int(model.rank_), float(model.cv_score_)
-        self.scores = model.rank_scores_
-        self.linear, self.n = (
-            float(self.numeric.linear_score),
-            int(self.numeric.n_distinct_rows),
-        )
+        self.model, self.encoder, self.classes = model, fitted.encoder, fitted.classes is not None
+        super().__init__(fitted.numeric, self.classes)
+        self.numeric, self.diagnostics = fitted.numeric, fitted.diagnostics
+        self.scores, self.linear = model.rank_scores_, float(self.numeric.linear_score)
         self.d = len(self.encoder.inputs)
-        self.classes = hasattr(model, "classes_")
         self.measure = "accuracy" if self.classes else "R²"
         self.target = listed([target_title(column) for column in self.encoder.targets])
-        self.error = float(np.nan_to_num(model.rank_scores_se_[self.rank]))
-
-        # A constant's held-out R² is a little under 0, which is no credit to a model.
-        self.constant = max(float(self.scores[0]), 0)
-        gain = self.score - self.constant
-        self.skill = gain / (1 - self.constant) if self.constant < 1 else 0
-        self.found = self.rank > 0 and gain > STANDARD_ERRORS * self.error
+        self.codes = {finding.code for finding in self.diagnostics}
+        self.too_few = "few_rows" in self.codes
         self.leading = 0
         if self.found:
-            self.leading = int(np.argmax(self.scores - self.constant >= LEADING * gain))
-        # A rare class may never be the likeliest, and yet its probability depend on the inputs.
-        self.odds_only = (
-            self.classes
-            and not self.found
-            and self.numeric.loss_gain > STANDARD_ERRORS * self.numeric.loss_gain_se
-        )
-
-    @property
-    def too_few(self) -> bool:
-        thin = self.n < ROWS_PER_INPUT * self.d and self.skill < STRONG
-        # The score may be so uncertain that it could hide a fit that is more than weak.
-        blurred = STANDARD_ERRORS * self.error > WEAK * (1 - self.constant)
-        return self.n < FEWEST_ROWS or thin or (blurred and not (self.found or self.odds_only))
+            self.leading = int(np.argmax(self.scores - self.constant >= LEADING * self.gain))
 
     @property
     def linear_is_as_good(self) -> bool:
@@ -91,7 +57,8 @@ class Findings:
 
     @property
     def is_warning(self) -> bool:
-        return not self.found or self.too_few or self.no_reduction or self.skill < WEAK
+        doubted = bool(self.codes & {"few_rows", "outliers", "leak"})
+        return not self.found or doubted or self.no_reduction or self.skill < WEAK
 
     def headline(self) -> str:
         if self.model.rank == 0:
@@ -99,6 +66,8 @@ class Findings:
         if self.odds_only and self.n >= FEWEST_ROWS:
             subject = _NUMBERS.get(self.rank, f"{self.rank} directions")
             return f"{subject} shift{'s' * (self.rank == 1)} the odds of {self.target}"
+        if "outliers" in self.codes and not self.found:
+            return f"Outliers may hide what drives {self.target}"
         if self.n < FEWEST_ROWS or (self.too_few and not self.found):
             return f"Too few rows to tell what drives {self.target}"
         if not self.found or self.no_reduction:
@@ -122,15 +91,9 @@ class Findings:
         size = f"{counted(self.n, 'distinct row')} for {counted(self.d, 'input')}"
         if self.odds_only:
             yield "Use the model's probabilities, not the classes that it names."
-        if self.too_few:
-            wanted = max(ROWS_PER_INPUT * self.d, 2 * self.n, FEWEST_ROWS)
-            some = self.found or self.odds_only
-            doubt = "be sure of the directions" if some else "tell whether there is structure"
-            yield (
-                f"With {size}, the samples are too few to {doubt}. Try {wanted:,} rows or more, "
-                "or fewer inputs."
-            )
-        elif not (self.found or self.odds_only or self.model.rank == 0):
+        yield from (finding.message for finding in self.diagnostics)
+        explained = self.too_few or "outliers" in self.codes or self.model.rank == 0
+        if not (self.found or self.odds_only or explained):
             yield (
                 "The target may be noise, depend on something that is not in the table, or vary "
                 f"in a way that is too intricate to learn from {size}."

@@ -1,0 +1,49 @@
+"""The training rows, as the checks see them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fewdim._encoding.column import Column
+from fewdim._encoding.encoder import Encoder
+from fewdim._math.arrays import Array
+
+# The rows that a check of the whole table's shape rests on.
+JUDGED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Inputs and targets on the scale that they are fitted on, with NaN in the missing cells.
+
+    `values` has shape (n, encoded columns without the missing indicators). Y has shape
+    (n, outputs), and holds a classifier's indicators. `index` says what to call each row.
+    """
+
+    encoder: Encoder
+    values: Array
+    Y: Array
+    weights: Array
+    index: pd.Index
+    target_names: list[str]
+    is_classification: bool
+
+    @cached_property
+    def judged(self) -> Array:
+        """Some of the rows that have weight, in their order. Even steps could alias with a grid."""
+        used = np.flatnonzero(self.weights > 0)
+        size = min(len(used), JUDGED_ROWS)
+        return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
+
+    def numeric_inputs(self) -> Iterator[tuple[Column, int]]:
+        """Each input that is not a category, and its place in `values`."""
+        return ((column, span.start) for column, span in self.encoder.spans() if not column.levels)
+
+    def numeric_targets(self) -> Iterator[tuple[Column, int]]:
+        """Each target of a regressor, and its place in Y."""
+        if not self.is_classification:
+            for at, name in enumerate(self.target_names):
+                yield replace(self.encoder.targets[at], name=name), at

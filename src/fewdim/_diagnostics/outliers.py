@@ -1,0 +1,114 @@
+"""Values that lie apart from the rest of their column: failed runs, placeholders, wrong units.
+
+A heavy tail also has large values, but it thins out steadily. In a Pareto tail with distances
+``D_1 > D_2 > ...`` from the centre, the spacings ``s_k = k log(D_k / D_(k+1))`` are independent
+exponential variables (Hill, 1975). So a gap ``t = log(D_k / D_(k+1))`` is judged by the m spacings
+inside it, whose sum is S. With a gamma prior on their mean, its chance is ``(1 + t / S)^-m``, where
+S and m include the prior's share.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fewdim._diagnostics.finding import Finding
+from fewdim._diagnostics.observed import Observed
+from fewdim._encoding.column import Column
+from fewdim._encoding.frames import rows_text
+from fewdim._math.arrays import Array
+from fewdim._text.wording import SHOWN, listed, named, quoted
+
+# The chance under which a gap is no part of the tail. A table has many columns, each with two.
+CHANCE = 1e-4
+# The most spacings that a gap is judged by, and their share of those on its side. More would reach
+# out of the tail.
+SPACINGS, TAIL_SHARE = 30, 0.25
+# The prior counts as this many spacings of a normal sample's tail. It decides in a column of few
+# distinct values, where a gap must then be about 75-fold.
+PRIOR_SPACINGS, PRIOR_SPACING = 8, 0.25
+# Values this near, as a multiple of the distance of the others, do little harm.
+LEAST_RATIO = 3
+# More distinct values apart than this share of the rows are a regime of their own. One value, as a
+# placeholder is, may fill more.
+DISTINCT_SHARE, ROW_SHARE = 0.1, 0.4
+# Fewer rows say nothing about a tail.
+LEAST_ROWS = 8
+
+
+def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
+    """A finding for each column with outliers. Past the first few, one covers the other columns."""
+    found: list[Finding] = []
+    target_range = np.array([observed.Y.min(axis=0), observed.Y.max(axis=0)])
+    groups = [
+        (observed.Y, observed.numeric_targets(), target_range),
+        (observed.values, observed.numeric_inputs(), input_range),
+    ]
+    for table, columns, (least, greatest) in groups:
+        width = table.shape[1]
+        suspect = _has_gap(table[observed.judged], least[:width], greatest[:width])
+        for column, at in columns:
+            if suspect[at]:
+                values = np.where(observed.weights > 0, table[:, at].astype(np.float64), np.nan)
+                if (apart := lie_apart(values)).any():
+                    found.append(_finding(observed, column, values, apart, table is observed.Y))
+    yield from found[:SHOWN]
+    if others := found[SHOWN:]:
+        names = tuple(finding.columns[0] for finding in others)
+        rows = sorted({row for finding in others for row in finding.rows})
+        message = (
+            f"There are also outliers in {named(names)}, on {rows_text(observed.index, rows)}."
+        )
+        yield Finding("outliers", message, tuple(rows), names)
+
+
+def lie_apart(values: Array) -> Array:
+    """Which of a column's values are outliers. NaN is never one."""
+    apart, present = np.zeros(len(values), dtype=bool), values[~np.isnan(values)]
+    if len(present) < LEAST_ROWS or present.min() == present.max():
+        return apart
+    offsets = values / 4 - np.median(present / 4)  # no sum of these overflows
+    # Counting distances from a typical one keeps small ones from making large ratios.
+    typical = np.quantile(np.abs(offsets[np.abs(offsets) > 0]), 0.25, method="lower")
+    for side in (offsets, -offsets):
+        distances = np.log(np.unique(np.r_[0, side[side > 0]])[::-1] + typical)
+        gaps = -np.diff(distances)
+        wide = np.flatnonzero(gaps[: 1 + int(DISTINCT_SHARE * len(present))] > np.log(LEAST_RATIO))
+        for k in wide:
+            inside = gaps[k + 1 : k + 1 + min(SPACINGS, int(TAIL_SHARE * len(gaps)))]
+            total = inside @ np.arange(1, len(inside) + 1) + PRIOR_SPACINGS * PRIOR_SPACING
+            beyond = side > np.exp(distances[k] - gaps[k] / 2) - typical
+            rare = (1 + gaps[k] / total) ** -(len(inside) + PRIOR_SPACINGS) < CHANCE
+            if rare and beyond.sum() <= ROW_SHARE * len(present):
+                apart |= beyond
+    return apart
+
+
+def _has_gap(sample: Array, least: Array, greatest: Array) -> Array:
+    """The columns in which a sample, with the whole table's ends, has a gap that may matter.
+
+    This spares a large table a sort of every column.
+    """
+    ordered = np.sort(np.vstack([sample, least, greatest]), axis=0) / 8
+    count, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(ordered.shape[1])
+    offsets = np.abs(ordered - ordered[count // 2, columns])
+    low, high = (ordered[(share * count).astype(int), columns] for share in (0.4, 0.6))
+    distances = offsets + (high - low) / 2
+    nearer, further = (pick(distances[1:], distances[:-1]) for pick in (np.minimum, np.maximum))
+    return np.asarray((further / LEAST_RATIO > nearer).any(axis=0))
+
+
+def _finding(
+    observed: Observed, column: Column, values: Array, apart: Array, is_target: bool
+) -> Finding:
+    own, rows = column.decode(values[:, None]), np.flatnonzero(apart)
+    kinds = [f"{value:.12g}" for value in dict.fromkeys(own[rows].tolist())]
+    rest = own[~apart]
+    remedy = "--drop-missing" if is_target else "--drop-missing or --impute"
+    message = (
+        f"{quoted(column.name)} is {listed(kinds)} on {rows_text(observed.index, rows)}, far from "
+        f"its other values, which lie from {np.nanmin(rest):.4g} to {np.nanmax(rest):.4g}. One "
+        "such value can spoil the whole fit. If it is a failed run, a placeholder or a mistake, "
+        f"correct it or leave its row out. On the command line, --na {kinds[0]} with {remedy} "
+        "takes it as missing."
+    )
+    return Finding("outliers", message, tuple(rows.tolist()), (column.name,))

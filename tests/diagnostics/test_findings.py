@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fewdim
+from fewdim._cli.main import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.uniform(1, 2, (80, 4)), columns=["span", "depth", "load", "speed"])
+Y = (X.span**2 * X.load / X.depth).rename("stress")
+
+
+def found(X, y, kind=fewdim.MultiIndexRegressor, **settings):
+    model = kind(effort="quick", random_state=0, **settings).fit(X, y)
+    return [(finding.code, finding.columns) for finding in model.diagnostics_]
+
+
+@pytest.mark.parametrize(
+    "copy", [9.81 * Y - 3, Y.round(), np.log(Y).round(2), -1 / Y, (Y - 2) ** 2]
+)
+def test_a_rounded_or_transformed_copy_of_the_target_is_a_leak(copy):
+    assert ("leak", ("z",)) in found(X.assign(z=copy), Y)
+
+
+def test_a_copy_of_the_classes_is_a_leak():
+    labels = np.array(["low", "mid", "high"])[np.digitize(Y, [2, 3])]
+    copy = pd.Series(labels).map({"low": "L", "mid": "M", "high": "H"})
+    assert found(X.assign(z=copy), labels, fewdim.MultiIndexClassifier) == [("leak", ("z",))]
+
+
+def test_a_strong_input_and_a_constraint_are_no_leaks():
+    assert found(X, X.span + 0.1 * X.load) == []
+    assert found(X[["span"]], X.span**2) == []
+    codes = [code for code, _ in found(X.assign(rest=9 - X.sum(axis=1)), X.sum(axis=1) ** 2 + Y)]
+    assert "leak" not in codes
+
+
+def test_another_output_is_known_by_its_name_or_by_its_values():
+    other = Y * X.speed**0.2
+    assert found(X.assign(strain=other), Y) == [("leak", ("strain",))]
+    noise = RNG.normal(size=80)
+    assert found(X.assign(result_1=noise), Y.rename("result_2")) == [("leak", ("result_1",))]
+    numbered = X.set_axis(["x1", "x2", "x3", "x4"], axis=1)
+    assert found(numbered, Y.rename("x5")) == []
+
+
+def test_a_column_that_spans_decades_gets_a_hint():
+    wide = X.assign(load=10 ** (4 * X.load))
+    assert ("log_scale", ("load",)) in found(wide, Y)
+    assert found(wide, Y, log_features=["load"]) == []
+
+
+def test_ten_rows_are_too_few_whatever_the_score():
+    assert ("few_rows", ()) in found(X[:10], X.span[:10] + X.load[:10])
+
+
+def test_the_terminal_the_json_the_file_and_the_report_say_the_same(tmp_path, capsys):
+    table, model, page = (str(tmp_path / name) for name in ("t.csv", "m.fewdim", "r.html"))
+    X.assign(stress=Y.mask(Y.index == 7, -9999)).to_csv(table, index=False)
+    flags = ["--target", "stress", "--effort", "quick", "--jobs", "1", "--json"]
+    assert main(["fit", table, *flags, "-o", model, "--report", page]) == 0
+    out, err = capsys.readouterr()
+    (finding,) = fewdim.load(model).diagnostics_
+    assert finding.message.startswith("'stress' is -9999 on line 9,")
+    assert finding.rows == (7,)
+    assert json.loads(out)["diagnostics"] == [{"code": "outliers", "message": finding.message}]
+    assert err.count(finding.message) == 1
+    html = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert html.count("is -9999 on line 9") == 1
+    assert "too few" not in html.lower()
