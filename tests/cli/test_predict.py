@@ -90,6 +90,16 @@ def test_incomplete_rows_keep_their_places(predict, refused, beams, tmp_path, mo
     assert out.read_text() == "earlier"
 
 
+def test_a_placeholder_is_missing_in_every_command(run, predict, refused, beams, tmp_path):
+    holed = beams.frame.assign(span=beams.frame.span.mask(beams.frame.run == 3, -9999))
+    results, _ = predict(beams.model, holed, "--na", "-9999", "--na", "void", "--skip-missing")
+    assert list(np.flatnonzero(results.sag.isna())) == [3]
+    holed.to_csv(table := tmp_path / "holed.csv", index=False)
+    assert "'span' (line 5)" in refused("fit", table, "--target", "sag", "--na", "-9999")
+    page = tmp_path / "page.html"
+    assert "'span' (line 5)" in run("report", beams.model, table, "--na", -9999, "-o", page).err
+
+
 def test_rows_outside_the_training_range_are_counted(predict, beams):
     far = beams.frame.assign(load=beams.frame.load.mask(beams.frame.run.isin([0, 5]), 1e9))
     assert "2 of 60 rows (lines 2 and 7)" in predict(beams.model, far)[1]

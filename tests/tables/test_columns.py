@@ -111,6 +111,40 @@ def test_whole_numbers_are_inputs_unless_they_count_the_rows(train):
     assert train(table(z=range(8)), inputs=["z"])[0].X.z.tolist() == list(range(8))
 
 
+SHUFFLED = np.random.default_rng(0).permutation(60) + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "effect", "kept"),
+    [
+        ("temperature", np.arange(20, 80), 0, True),
+        ("angle", np.arange(60), 1, True),
+        ("layers", SHUFFLED, 1, True),
+        ("n", np.arange(60), 0, False),
+        ("n", SHUFFLED, 0, False),
+        ("[run number]", SHUFFLED + 500, 1, False),
+        ("job_id", SHUFFLED + 2**60, 0, False),
+    ],
+)
+def test_a_sweep_is_an_input_and_a_run_number_is_none(train, name, values, effect, kept):
+    x = np.random.default_rng(1).normal(size=60)
+    frame = pd.DataFrame({name: values, "x": x, "y": x + effect * values})
+    assert list(train(frame.to_csv(index=False))[0].X) == [name] * kept + ["x"]
+
+
+def test_rows_that_were_numbered_after_sorting_do_not_leak_the_target(train):
+    x = np.sort(np.random.default_rng(1).normal(size=60))
+    frame = pd.DataFrame({"place": np.arange(60), "x": x, "y": x**3})
+    assert list(train(frame.to_csv(index=False))[0].X) == ["x"]
+
+
+def test_a_target_of_dates_is_not_taken_for_classes(train):
+    content = table(y=["2024-03-01", "2024-03-02"] * 4)
+    with pytest.raises(ValueError, match=r"'y' holds dates or times.*--classify"):
+        train(content)
+    assert train(content, classify=True)[0].classify
+
+
 @pytest.mark.parametrize("first", [list("abcdefgh"), range(8)])
 def test_a_total_is_not_a_run(train, first):
     content = pd.DataFrame({"case": first, "x": X, "y": Y}).to_csv(index=False)

@@ -1,7 +1,9 @@
 """Workbooks, Parquet, and files as their authors published them."""
 
 import datetime
+import re
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -55,10 +57,98 @@ def test_errors_dates_and_numbers_as_text_in_a_sheet(train, workbook):
     assert "rows 3 and 5" in notes
 
 
-def test_a_workbook_past_the_limit_is_refused(read, workbook, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 100)
-    with pytest.raises(ValueError, match="the limit is 100"):
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
+def test_a_workbook_past_a_limit_is_refused(read, workbook, monkeypatch, limit):
+    monkeypatch.setattr(sheets, limit, 10)
+    with pytest.raises(ValueError, match="the limit is 10"):
         read(workbook(Runs=ROWS))
+
+
+def edited(path, *changes):
+    """The workbook with each (old, new) pair replaced in its XML."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            for old, new in changes:
+                content = re.sub(old, new, content)
+            archive.writestr(name, content)
+    return path
+
+
+FORMULAS = [["x", "z", "y"], *([x, f"={x}*2", x**2] for x in (1.5, 2.5, 0.5, 4.0))]
+EMPTY_VALUE = rb"<v ?/>|<v></v>"
+
+
+@pytest.mark.parametrize("stand_in", [b"<v/>", b"<v>0</v>"])
+@pytest.mark.parametrize("choice", [{}, {"targets": ["z"]}, {"groups": "z"}])
+def test_formulas_that_were_never_calculated_are_an_error(train, workbook, stand_in, choice):
+    path = edited(workbook(Runs=FORMULAS), (EMPTY_VALUE, stand_in))
+    with pytest.raises(ValueError, match=r"'z' .* never calculated on row 2.*Open .* save it"):
+        train(path, drop_missing=True, **choice)
+    assert train(path, drop=["z"])[0].X.shape == (4, 1)
+
+
+@pytest.mark.parametrize(("value", "stale"), [(0, b"0"), (3, b"1")])
+def test_formulas_give_their_saved_values(read, workbook, value, stale):
+    changes = (EMPTY_VALUE, b"<v>%d</v>" % value), (rb'(?<=fullCalcOnLoad=")1', stale)
+    assert list(read(edited(workbook(Runs=FORMULAS), *changes))[0].z) == [value] * 4
+
+
+@pytest.mark.parametrize("column", ["A", "C"])
+def test_every_row_of_a_merge_has_its_value(read, workbook, column):
+    rows = [["Runs"], ["a", "y", "c"], *([f"a{n // 3}", n + 0.5, n // 3] for n in range(6))]
+    book = openpyxl.load_workbook(path := workbook(Runs=rows))
+    for cells in ("A1:C1", f"{column}3:{column}5", f"{column}6:{column}8"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    cells, _ = read(path)
+    assert [list(cells.columns), *cells.to_numpy().tolist()] == rows[1:]
+
+
+SPANS = [datetime.timedelta(seconds=seconds) for seconds in (600, 90.5, 7200, 45)]
+
+
+@pytest.mark.parametrize("form", ["workbook", "clock", "parquet", "csv"])
+def test_durations_are_seconds(train, workbook, form):
+    frame = pd.DataFrame({"x": [1.5, 0.5, 2.5, 4.0], "y": SPANS})
+    cells = [(datetime.datetime.min + span).time() for span in SPANS] if form == "clock" else SPANS
+    content = workbook(Runs=[["x", "y"], *zip(frame.x, cells, strict=True)])
+    if form in ("parquet", "csv"):
+        content = getattr(frame, f"to_{form}")(index=False)
+    training, notes = train(content)
+    assert (training.classify, list(training.y)) == (False, [600, 90.5, 7200, 45])
+    assert "durations in 'y' as seconds" in notes
+
+
+def test_a_workbooks_escapes_are_undone(read, workbook):
+    path = workbook(Runs=[["Temp_x000D_\n(C)", "alloy", "y"], [1.5, "tin_x000D_", 2]])
+    assert read(path)[0].to_dict("list") == {"Temp (C)": [1.5], "alloy": ["tin"], "y": [2]}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "workbook"])
+def test_long_group_numbers_stay_apart(train, workbook, form):
+    ids = pd.array([2**60 + n // 2 for n in range(6)] + [None], dtype="Int64")
+    frame = pd.DataFrame({"x": np.sqrt(np.arange(7)), "y": np.arange(7) ** 2, "g": ids})
+    if form == "workbook":  # a spreadsheet keeps such numbers as text
+        content = workbook(Runs=[list(frame), *frame.astype({"g": str}).to_numpy().tolist()])
+    else:
+        content = getattr(frame, f"to_{form}")(index=False)
+    assert list(train(content, groups="g", drop_missing=True)[0].groups) == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_folder_that_dask_wrote_is_one_table_in_order(read, tmp_path):
+    dask = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"x": np.arange(24.0), "k": ["a"] * 12 + ["b"] * 12})
+    parts = dask.from_pandas(frame, npartitions=12)
+    parts.to_parquet(tmp_path / "plain")
+    parts.to_parquet(tmp_path / "by_k", partition_on="k")
+    for folder in ("plain", "by_k"):
+        assert read(tmp_path / folder)[0].to_dict("list") == frame.to_dict("list")
+    assert read(tmp_path / "plain" / "part.0.parquet")[1].names == ["x", "k"]
+    (tmp_path / "notes.txt").write_text("no table")
+    with pytest.raises(ValueError, match="not a readable folder of Parquet files"):
+        read(tmp_path)
 
 
 def test_parquet_gives_what_csv_gives(read, tmp_path, monkeypatch):

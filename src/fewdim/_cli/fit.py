@@ -98,12 +98,13 @@ def fit(
     encoding: options.TextEncoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    na: options.Na = None,
 ) -> None:
     """Find the directions that a table's target depends on.
 
     A column is a name or, failing that, a number counted from 0.
     """
-    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if jobs == 0:
         raise ValueError("--jobs must not be 0. Leave it out to use all cores.")
     if bootstrap is not None and report is None:

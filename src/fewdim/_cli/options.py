@@ -41,3 +41,9 @@ Sheet = Annotated[
     str | None,
     Option("--sheet", metavar="NAME", help="A workbook's sheet. Default: the first with a table."),
 ]
+Na = Annotated[
+    list[str] | None,
+    Option(
+        "--na", metavar="VALUE", help="A number or word that means missing; repeat for several."
+    ),
+]

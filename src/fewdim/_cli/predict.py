@@ -31,12 +31,13 @@ def predict(
     encoding: options.TextEncoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    na: options.Na = None,
 ) -> None:
     """Predict each row of a table, as CSV.
 
     Columns are matched by name, in any order; others are ignored.
     """
-    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if interval is not None and not 0 < interval < 1:
         raise ValueError(f"--interval must lie between 0 and 1, such as 0.9, but is {interval:g}.")
     if output is not None:

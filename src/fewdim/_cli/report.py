@@ -26,13 +26,14 @@ def report(
     encoding: options.TextEncoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    na: options.Na = None,
 ) -> None:
     """Write a model's findings as one HTML page.
 
     The table needs the inputs and the target. It may be the training table, or new rows to test
     the model on.
     """
-    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     check_output(output, [model, table])
 
     from fewdim._cli.report_rows import read_rows

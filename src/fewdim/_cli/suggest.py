@@ -30,13 +30,14 @@ def suggest(
     encoding: options.TextEncoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    na: options.Na = None,
 ) -> None:
     """Suggest inputs that meet a goal, as CSV.
 
     Each row has its prediction, and bounds that hold about 90% of true values near the training
     rows.
     """
-    reading = TableOptions.parse(sep, decimal, encoding, header, sheet)
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if maximize + minimize + (value is not None) != 1:
         raise ValueError("Give exactly one of --maximize, --minimize and --value.")
     if value is not None and not math.isfinite(value):

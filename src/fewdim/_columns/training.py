@@ -11,12 +11,12 @@ import pandas as pd
 
 from fewdim._columns import kinds
 from fewdim._columns.missing import Gaps
-from fewdim._encoding.column import Column, categorical_column, numbers
+from fewdim._encoding.column import Column, categorical_column, holds_durations, numbers
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import FROM_DTYPE
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._text.cells import holds_numbers, is_number, label
+from fewdim._text.cells import UNCALCULATED, holds_numbers, is_number, label
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import counted, named, quoted, where
 
@@ -75,10 +75,15 @@ def prepare(table: Table, request: Request) -> Training:
     """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
     names = Names(table.names, table.source, table.has_header)
     roles = _Roles(names, request)  # first, so that a wrong name does not wait for a long read
+    table.identifiers = [at for at in roles.groups if at not in roles.inputs]
     cells = table.without_empty(table.read())
     cells = without_summary(cells, table)
     if cells.empty:
         raise ValueError(f"{table.source} has no rows of data.")
+    for at in {*roles.inputs, *([] if request.classify else roles.targets)} - roles.categorical:
+        if holds_durations(cells[at]):
+            cells[at] = numbers(cells[at], table.names[at])
+            table.notes.append(f"Read the durations in {quoted(table.names[at])} as seconds.")
     inputs = roles.inputs or _default_inputs(cells, roles, table)
     classify = request.classify or _is_class(cells[roles.targets[0]], roles, table)
     if classify and len(roles.targets) > 1:
@@ -91,7 +96,7 @@ def prepare(table: Table, request: Request) -> Training:
     roles.check(inputs, labels)
     others = [*roles.targets, *roles.weights, *roles.groups]
     for at in inputs + others:
-        if at not in labels and cells[at].dtype.kind != "f":
+        if cells[at].dtype.kind != "f" and (at not in labels or (cells[at] == UNCALCULATED).any()):
             cells[at] = numbers(cells[at], table.names[at])
     kept = _usable_rows(cells, inputs, others, table, request)
     cells = cells if kept.all() else cells[kept]
@@ -202,6 +207,11 @@ def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[in
         else kinds.reason_to_leave_out(cells[at], table.names[at], table.unit)
         for at in free
     }
+    numeric = [at for at in free if reasons[at] is None and cells[at].dtype.kind == "f"]
+    for at in numeric:
+        name, chosen = table.names[at], at in roles.categorical
+        if not chosen and kinds.is_run_number(cells, at, name, numeric, roles.targets):
+            reasons[at] = "a run number"
     inputs = [at for at in free if reasons[at] is None]
     for reason in dict.fromkeys(filter(None, reasons.values())):
         left_out = [table.names[at] for at in free if reasons[at] == reason]
@@ -221,6 +231,7 @@ def _is_class(cells: pd.Series, roles: _Roles, table: Table) -> bool:
         return False
     name = table.names[roles.targets[0]]
     kinds.refuse_dressed_numbers(cells, name, table.unit)
+    kinds.refuse_dates(cells, name)
     table.notes.append(f"The target {quoted(name)} is text, so its values are taken as classes.")
     return True
 

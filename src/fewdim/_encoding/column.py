@@ -1,5 +1,6 @@
 """One column of a table: a number, its logarithm, or a category."""
 
+import re
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from fewdim._encoding.frames import rows_text
 from fewdim._math.arrays import Array
 from fewdim._text.cells import (
     TRUTH,
+    UNCALCULATED,
     as_column,
     folded,
     is_number,
@@ -32,6 +34,9 @@ CASE_MATTERS_LENGTH = 2
 
 # The most values that a category may have. Each is a column of the fit.
 MAX_LEVELS = 1_000
+
+# Hours, minutes and seconds, as a spreadsheet, Python or pandas writes a duration.
+_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -182,6 +187,15 @@ def numbers(cells: pd.Series, name: str) -> Array:
     distinct = cells.dropna().unique()
     if set(distinct) <= set(TRUTH.values()):
         return np.asarray(cells.map({"True": 1.0, "False": 0.0}), dtype=np.float64)
+    if UNCALCULATED in list(distinct):
+        raise ValueError(
+            f"{quoted(name)} has a formula that was never calculated on "
+            f"{_first_of(cells, np.flatnonzero(cells == UNCALCULATED))}. Open the workbook in a "
+            "spreadsheet program, recalculate it and save it."
+        )
+    if holds_durations(cells):
+        cells = cells.map(_seconds)
+        distinct = cells.dropna().unique()
     if words := [cell for cell in distinct if is_word(cell)]:
         advice = "Correct it, or empty the cell if the value is missing."
         if spells_number(words[0]):
@@ -191,6 +205,19 @@ def numbers(cells: pd.Series, name: str) -> Array:
             f"{_first_of(cells, np.flatnonzero(cells.isin(words)))}. {advice}"
         )
     return np.array([np.nan if isinstance(cell, str) else cell for cell in cells], dtype=np.float64)
+
+
+def holds_durations(cells: pd.Series) -> bool:
+    """Whether a column is mostly such as 1:02:30, which `numbers` reads as seconds."""
+    first = cells.dropna().head(MAX_LEVELS)
+    return 2 * sum(bool(_CLOCK.fullmatch(str(cell))) for cell in first) > len(first)
+
+
+def _seconds(cell: object) -> object:
+    if not (match := _CLOCK.fullmatch(str(cell))):
+        return cell
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
 def _plain_number(value: float) -> Level:

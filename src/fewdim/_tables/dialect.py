@@ -1,12 +1,13 @@
 """Which separator and decimal mark make a consistent table of numbers."""
 
+import csv
+import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
+from statistics import mode
 from typing import NamedTuple
 
 from fewdim._tables.options import SPACES
-from fewdim._tables.records import records
 from fewdim._text.cells import MISSING, TWO_WAYS, is_number, parse_cell, spells_number
 
 # In order of preference. The comma comes last, as it also occurs inside numbers and text.
@@ -15,40 +16,45 @@ DELIMITERS = ("\t", ";", "|", ",")
 # How solvers and scripts begin a remark.
 COMMENT_SIGNS = ("#", "%", "!", "//")
 
+# Lines that only frame a table: rules, code fences, and the hint that Excel reads.
+FRAMING = re.compile(r"\s*+(```\w*+|sep=.|(?=[-=+|:\s]*?[-=]{3})[-=+|:\s]*+)\s*+")
+
 # Cells that one separator is judged on. More would only slow the start on a wide table.
 JUDGED_CELLS = 5_000
 
+csv.field_size_limit(2**31 - 1)  # the default refuses a cell of more than 131,072 characters
+
 
 class Row(NamedTuple):
-    """A record from the top of a file, split into cells."""
+    """A row that is looked at cell by cell. A quoted cell can make it `end` on a later line."""
 
     line: int
+    end: int
     cells: list[str]
+    text: str = ""
 
     @property
     def is_comment(self) -> bool:
-        first = self.cells[0]
+        first = self.cells[0] if self.cells else ""
         return first.startswith(COMMENT_SIGNS) and isinstance(parse_cell(first, None), str)
 
 
-def split_rows(lines: list[str], sep: str) -> list[Row]:
-    """The rows in `lines` that hold anything, up to a quotation that `lines` leaves open."""
-    rows = []
-    with suppress(ValueError):  # reading the whole file reports it, if it is never closed
-        for record in records(lines, sep):
-            if any(cells := record.cells(sep)):
-                rows.append(Row(record.line, cells))
-    return rows
+def split_rows(lines: list[str], sep: str, first: int = 1) -> Iterator[Row]:
+    """The rows in `lines`, which are numbered from `first`. Blanks and framing have no cells."""
+    spaced = (line.replace("\t", " ").strip() + "\n" for line in lines) if sep == SPACES else lines
+    reader, start = csv.reader(spaced, delimiter=sep, skipinitialspace=True), 0
+    for cells in reader:
+        text, end = lines[start].strip(), reader.line_num
+        blank = FRAMING.fullmatch(text) or (not text and len(cells) < 2)
+        yield Row(first + start, first + end - 1, [] if blank else [*map(str.strip, cells)], text)
+        start = end
 
 
 def typical_rows(rows: list[Row]) -> list[Row]:
     """Rows that are surely data: the later ones of the commonest width that hold a number."""
     rows = [row for row in rows if not row.is_comment] or rows
     rows = [row for row in rows if any(map(spells_number, row.cells))] or rows
-    if not rows:
-        return []
-    # Counting from the end settles a tie in favour of the data rather than a title.
-    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    width = mode(len(row.cells) for row in reversed(rows))  # in a tie, the data and not a title
     rows = [row for row in rows if len(row.cells) == width]
     return rows[len(rows) // 2 :][: max(JUDGED_CELLS // width, 3)]
 
@@ -56,7 +62,7 @@ def typical_rows(rows: list[Row]) -> list[Row]:
 class _Fit(NamedTuple):
     """How well a separator splits the lines."""
 
-    width: int
+    splits: bool
     numbers: float  # in a typical row
     misfits: int  # rows of another width
     packed: bool  # whether cells hold several numbers with spaces between
@@ -68,64 +74,47 @@ def _is_value(text: str) -> bool:
 
 
 def _fit(lines: list[str], sep: str) -> _Fit:
-    rows = split_rows(lines, sep)
+    rows = [row for row in split_rows(lines, sep) if any(row.cells)]
+    if not rows:
+        return _Fit(False, 0, 0, False)
     typical = typical_rows(rows)
-    if not typical:
-        return _Fit(0, 0, 0, False)
-    width = len(typical[0].cells)
-    cells = [cell for row in typical for cell in row.cells]
-    packed = sum(
-        len(parts := cell.split()) > 1 and all(map(_is_value, parts[:2]))
-        for cell in cells
-        if not spells_number(cell)
-    )
+    width, cells = len(typical[0].cells), [cell for row in typical for cell in row.cells]
+    words = [cell.split() for cell in cells if not spells_number(cell)]
+    packed = sum(len(parts) > 1 and all(map(_is_value, parts[:2])) for parts in words)
     misfits = sum(len(row.cells) != width for row in rows if not row.is_comment)
-    if 2 * misfits > len(rows) and not any(map(spells_number, cells)):
-        width = 0
-    return _Fit(width, sum(map(_is_value, cells)) / len(typical), misfits, packed >= len(typical))
+    splits = width > 1 and (2 * misfits <= len(rows) or len(words) < len(cells))
+    return _Fit(splits, sum(map(_is_value, cells)) / len(typical), misfits, packed >= len(typical))
 
 
 def find_separator(lines: list[str]) -> str:
     """The separator under which `lines` hold the most numbers in rows of one width."""
     fits = {sep: _fit(lines, sep) for sep in DELIMITERS if any(sep in line for line in lines)}
-    splitting = [sep for sep, fit in fits.items() if fit.width > 1]
-    if not splitting:
-        spaces = _fit(lines, SPACES)
-        # In a single column, the name and the text may have spaces.
-        return SPACES if spaces.width > 1 and spaces.numbers else "\t"
+    spaces, splitting = _fit(lines, SPACES), [sep for sep, fit in fits.items() if fit.splits]
+    if not splitting:  # in a single column, the name and the text may have spaces
+        return SPACES if spaces.splits and spaces.numbers else "\t"
     sep = max(splitting, key=lambda sep: fits[sep].numbers)
     best = fits[sep]
-    if sep == "\t" or best.packed or not best.numbers:
-        spaces = _fit(lines, SPACES)
-        if spaces.numbers >= max(best.numbers, 1) and (best.packed or not best.numbers):
-            return SPACES
-        if sep == "\t" and spaces.numbers == best.numbers and spaces.misfits < best.misfits:
-            return SPACES  # runs of tabs that line the columns up
-    return sep
+    if spaces.numbers >= max(best.numbers, 1) and (best.packed or not best.numbers):
+        return SPACES
+    runs_of_tabs = sep == "\t" and spaces.numbers == best.numbers and spaces.misfits < best.misfits
+    return SPACES if runs_of_tabs else sep
 
 
-def find_decimal(rows: Iterable[Row], sep: str) -> str | None:
+def find_decimal(rows: list[Row], sep: str) -> str | None:
     """The decimal mark that the numbers in `rows` use, or None if none of them shows it."""
     votes: Counter[str] = Counter()
-    doubtful: dict[str, tuple[int, str]] = {}
-    for row in rows:
-        for text in row.cells:
-            if "," not in text and "." not in text:
-                continue
-            if TWO_WAYS.fullmatch(text):
-                doubtful.setdefault("," if "," in text else ".", (row.line, text))
-            else:
-                votes.update(mark for mark in ".," if is_number(parse_cell(text, mark)))
+    doubtful = None
+    for line, text in ((row.line, t) for row in rows for t in row.cells if "," in t or "." in t):
+        if not TWO_WAYS.fullmatch(text):
+            votes.update(mark for mark in ".," if is_number(parse_cell(text, mark)))
+        elif "," in text or sep == ";":  # the habit of countries where 1.234 is over a thousand
+            doubtful = doubtful or (line, text)
         if votes.total() > JUDGED_CELLS:
             break
-    if votes:
-        return "," if votes[","] > votes["."] else "."
-    # Semicolons are the habit of countries that write 1.234 for over a thousand.
-    if example := doubtful.get(",") or (sep == ";" and doubtful.get(".")):
-        line, text = example
+    if doubtful and not votes:
+        line, text = doubtful
         raise ValueError(
             f"{text!r} on line {line} could mean {text.replace(',', '.')} or "
-            f"{text.replace(',', '').replace('.', '')}. "
-            "Name the decimal mark with --decimal . or --decimal ,"
+            f"{re.sub('[.,]', '', text)}. Name the decimal mark with --decimal . or --decimal ,"
         )
-    return None
+    return max(".,", key=votes.__getitem__) if votes else None

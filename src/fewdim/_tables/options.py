@@ -1,6 +1,5 @@
 """The settings that settle how an ambiguous table is read."""
 
-import codecs
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -15,8 +14,8 @@ SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES}
 class TableOptions:
     """How to read a table. What is None is worked out from the file.
 
-    `header` is the line that holds the names, counted from 1 as an editor does. `units` is
-    whether a row of words under the header may be units, and so be skipped.
+    `header` is the line that holds the names, counted from 1 as an editor does. `na` are further
+    marks for a missing value. `units` is whether a row of words under the header may be units.
     """
 
     sep: str | None = None
@@ -24,6 +23,7 @@ class TableOptions:
     encoding: str | None = None
     header: int | Literal["none"] | None = None
     sheet: str | None = None
+    na: tuple[str, ...] = ()
     units: bool = True
 
     @classmethod
@@ -34,6 +34,7 @@ class TableOptions:
         encoding: str | None,
         header: str | None,
         sheet: str | None,
+        na: list[str] | None = None,
     ) -> Self:
         """From the command line's flags, refusing values that cannot be meant."""
         if sep is not None:
@@ -44,18 +45,14 @@ class TableOptions:
             raise ValueError(f"--decimal must be '.' or ',', but is {decimal!r}.")
         if encoding is not None:
             try:
-                codecs.lookup(encoding)
-                "".encode(encoding)  # refuses codecs that are not for text, such as base64
+                "".encode(encoding)  # also refuses codecs that are not for text, such as base64
             except LookupError:
                 raise ValueError(
                     f"--encoding {encoding!r} is unknown. Try utf-8, utf-16 or cp1252."
                 ) from None
-        if header is None:
-            return cls(sep, decimal, encoding, None, sheet)
-        if header.lower() == "none":
-            return cls(sep, decimal, encoding, "none", sheet)
-        if not header.isdecimal() or int(header) < 1:
-            raise ValueError(
-                f"--header must be a line number, counted from 1, or 'none', but is {header!r}."
-            )
-        return cls(sep, decimal, encoding, int(header), sheet)
+        line: int | Literal["none"] | None = None if header is None else "none"
+        if header is not None and header.isdecimal() and int(header):
+            line = int(header)
+        elif header is not None and header.lower() != "none":
+            raise ValueError(f"--header must be a line, counted from 1, or 'none', not {header!r}.")
+        return cls(sep, decimal, encoding, line, sheet, tuple(map(str.strip, na or ())))

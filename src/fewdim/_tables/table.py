@@ -1,11 +1,14 @@
 """A table that is being read, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
-from fewdim._text.wording import Tally, counted
+from fewdim._text.cells import as_cells, is_number, parse_cell
+from fewdim._text.wording import Tally, counted, quoted
 
 # Cells in one block of rows. It bounds the memory of a streaming read, at some tens of megabytes.
 BLOCK_CELLS = 2**19
@@ -16,42 +19,55 @@ MAX_COLUMNS = 100_000
 
 @dataclass
 class Table:
-    """An open table. Its rows can be taken once, through `blocks` or `read`.
+    """An open table. Its rows can be taken once, through `blocks` or `read`, which add notes."""
 
-    Attributes
-    ----------
-    source : str
-        The file's name, for messages.
-    form : str
-        How it was read, in words.
-    names : list of str
-        The columns' names, which may repeat. Without a header they are "0", "1", ...
-    unit : str
-        What the blocks' index counts: "line" or "row".
-    blocks : iterator of data frames
-        Cells, in columns numbered from 0.
-    empty : list of int
-        The rows so far that had nothing but separators. They are in the blocks too, as they
-        matter where rows must line up with another file's.
-    short : Tally
-        The rows so far with too few cells to be lined up with the columns. They are all NaN.
-    notes : list of str
-        What was skipped or assumed. Reading the blocks can add to it.
-    """
-
-    source: str
-    form: str
-    names: list[str]
+    source: str  # the file's name, for messages
+    form: str  # how it was read, in words
+    names: list[str]  # which may repeat; "0", "1", ... without a header
     has_header: bool
-    unit: str
-    blocks: Iterator[pd.DataFrame]
-    empty: list[int] = field(default_factory=list)
-    short: Tally = field(default_factory=Tally)
+    unit: str  # what the blocks' index counts: "line" or "row"
+    raw: Iterable[pd.DataFrame] = ()  # the blocks as the format's library gives them
+    decimal: str | None = None
+    na: tuple[str, ...] = ()  # the user's own marks for a missing value
+    identifiers: list[int] = field(default_factory=list)  # columns in which every digit counts
+    empty: list[int] = field(default_factory=list)  # rows of nothing but separators, so far
+    short: Tally = field(default_factory=Tally)  # rows with too few cells, which are all NaN
+    comments: Tally = field(default_factory=Tally)
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"It has {len(self.names):,} columns; the limit is {MAX_COLUMNS:,}.")
+
+    @property
+    def blocks(self) -> Iterator[pd.DataFrame]:
+        """Cells, in columns numbered from 0. Empty rows keep their places among them."""
+        rows = 0
+        with reading(self.source):
+            for raw in filter(len, self.raw):
+                rows += len(raw)
+                yield self._cells(raw.set_axis(range(raw.shape[1]), axis=1))
+            if not rows:
+                raise ValueError("It has no rows of data.")
+        if count := self.comments.count:
+            self.notes.append(
+                f"Skipped {counted(count, 'comment')} ({self.comments.where(self.unit)})."
+            )
+
+    def _cells(self, raw: pd.DataFrame) -> pd.DataFrame:
+        na = [parse_cell(text, mark) for text in self.na for mark in (None, self.decimal)]
+        if na and (raw.dtypes == np.float32).any():  # as they are stored in single precision
+            na += [float(np.float32(cell)) for cell in na if is_number(cell)]
+        cells = as_cells(raw, self.decimal, na)
+        for at in self.identifiers:  # a float holds only 15 digits, so longer ones stay text
+            texts = raw[at].astype(str).str.strip()
+            long = texts.str.fullmatch(r"-?\d{16,}", na=False) & ~texts.isin(self.na)
+            cells[at] = cells[at].astype(object).mask(long, texts) if long.any() else cells[at]
+        for at in (at for at, dtype in enumerate(raw.dtypes) if dtype.kind in "Om"):
+            note = f"Read the durations in {quoted(self.names[at])} as seconds."
+            if pd.api.types.infer_dtype(raw[at]).startswith("timedelta") and note not in self.notes:
+                self.notes.append(note)
+        return cells
 
     def read(self) -> pd.DataFrame:
         """All the rows at once."""
@@ -65,3 +81,12 @@ class Table:
         """`cells` without the rows that had nothing but separators."""
         empty = cells.index.isin(self.empty)
         return cells[~empty] if empty.any() else cells
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Make errors name the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Cannot read {source}. {error}") from None

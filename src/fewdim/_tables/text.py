@@ -1,7 +1,8 @@
-"""Tables in text files, read a block at a time."""
+"""Tables in text files, which pandas parses a block of lines at a time."""
 
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -9,20 +10,16 @@ import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from fewdim._tables.dialect import COMMENT_SIGNS, Row
-from fewdim._tables.layout import Layout, find_layout
+from fewdim._tables.dialect import Row, find_separator, split_rows
+from fewdim._tables.layout import HEAD_LINES, Layout
 from fewdim._tables.options import SPACES, TableOptions
-from fewdim._tables.records import Record, records
 from fewdim._tables.table import BLOCK_CELLS, Table
-from fewdim._text.cells import as_cells
-from fewdim._text.wording import Tally, counted
 
-# Left to choose among all encodings, the library takes Windows-1252 for its neighbours.
+# In order of preference. Left to rank them, the library reads the Δ of UTF-8 as two other letters.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 # The top of a file, on which its encoding and layout are judged.
 HEAD_BYTES = 2**20
-HEAD_LINES = 1_000
 LEAST_HEAD_LINES = 8
 
 # Room for the widest table allowed, with every digit of every number.
@@ -36,48 +33,32 @@ _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", SPACES: "spaces"}
+_MAYBE_ASIDE = re.compile(r"\s*+([#%!/`]|sep=|[-=+|:\s]{3})")
 
 
 def open_text(file: IO[bytes], source: str, options: TableOptions) -> Table:
     """The table in a seekable file of text."""
-    encoding = options.encoding or _encoding(file)
-    table, layout = text_table(_lines(file, encoding), source, options, "line")
-    form = [f"separated by {_SEPARATOR_NAMES.get(layout.sep, repr(layout.sep))}"]
-    form += ["decimal commas"] * (layout.decimal == ",")
-    form += [encoding.replace("_", "-")] * (encoding != ENCODINGS[0])
-    table.form = ", ".join([*form, table.form])
-    return table
+    sample = file.read(HEAD_BYTES) + file.readline(MAX_LINE)
+    sample += b"\n" * (len(sample) % 2)  # a line of UTF-16 ends one byte later
+    file.seek(0)
+    found = (match.encoding for match in from_bytes(sample, cp_isolation=ENCODINGS, threshold=1e9))
+    encoding = options.encoding or min(found, key=ENCODINGS.index, default=ENCODINGS[0])
 
-
-def text_table(
-    lines: Iterator[str], source: str, options: TableOptions, unit: str
-) -> tuple[Table, Layout]:
-    """The table in `lines`, and how it is laid out."""
-    head = list(islice(lines, options.header if isinstance(options.header, int) else 0))
-    size = 0
+    lines = _lines(file, encoding)
+    above = options.header - 1 if isinstance(options.header, int) else 0
+    head, size = ["\n" for _ in islice(lines, above)], 0  # what is above must not mislead
     for n, line in enumerate(islice(lines, HEAD_LINES), 1):
         head.append(line)
-        size += len(line)
-        if size > HEAD_BYTES and n >= LEAST_HEAD_LINES:
+        if (size := size + len(line)) > HEAD_BYTES and n >= LEAST_HEAD_LINES:
             break
-    layout = find_layout(head, options)
-    form = f"header on {unit} {layout.header}" if layout.header else "no header"
-    table = Table(source, form, layout.names, bool(layout.header), unit, iter(()))
-    table.notes += layout.notes
-    # Blanking the lines above the data keeps the count, and hides any quotation mark in them.
-    body = chain(["\n"] * (layout.start - 1), head[layout.start - 1 :], lines)
-    table.blocks = _blocks(records(body, layout.sep), layout, table)
-    return table, layout
-
-
-def _encoding(file: IO[bytes]) -> str:
-    head = file.read(HEAD_BYTES)
-    while head[-1:] >= b"\x80" and len(head) < 2 * HEAD_BYTES and (more := file.read(2)):
-        head += more  # end on a whole character
-    file.seek(0)
-    # Numbers and Greek letters look like noise to the library, so no reading is refused as such.
-    readings = from_bytes(head, cp_isolation=ENCODINGS, threshold=np.inf)
-    return min((reading.encoding for reading in readings), key=ENCODINGS.index, default="utf_8")
+    sep = options.sep or find_separator(head)
+    layout = Layout(split_rows(head, sep), sep, options)
+    form = [f"separated by {_SEPARATOR_NAMES.get(sep, repr(sep))}"]
+    form += ["decimal commas"] * (layout.decimal == ",")
+    form += [encoding.replace("_", "-")] * (encoding != ENCODINGS[0])
+    table = layout.table(source, form, "line")
+    table.raw = _blocks(chain(head[layout.start - 1 :], lines), layout, table)
+    return table
 
 
 def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:
@@ -86,11 +67,7 @@ def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:
         while line := text.readline(MAX_LINE):
             if len(line) == MAX_LINE:
                 raise ValueError(f"It has a line longer than the limit of {MAX_LINE:,} characters.")
-            if "\0" in line:  # pandas would end the cell there
-                if "\0" in line[:2] and "\0" in line[2:4] and line[:4].strip("\0"):
-                    raise UnicodeError
-                line = line.replace("\0", " ")
-            yield line.removeprefix("\ufeff")
+            yield line.replace("\0", " ").removeprefix("\ufeff")  # pandas ends a cell at a NUL
     except UnicodeError:
         raise ValueError(
             f"It is not {encoding.replace('_', '-')} text. If it is text, name its encoding with "
@@ -98,74 +75,57 @@ def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:
         ) from None
 
 
-def _blocks(rows: Iterable[Record], layout: Layout, table: Table) -> Iterator[pd.DataFrame]:
-    sep, step = layout.sep, max(BLOCK_CELLS // layout.width, 1)
-    padding = f'{sep} \t\n"'
-    blank = '""' + sep * (layout.width - 1) + "\n"
-    comments = Tally()
-    lines: list[int] = []
-    texts: list[str] = []
-    for record in rows:
-        line, text, width = record
-        if text.lstrip().startswith(COMMENT_SIGNS) and _is_comment(record, layout):
-            comments.add([line])
-            continue
-        if not text.strip(padding):
-            table.empty.append(line)
-            text = blank
-        elif width < layout.least:
-            table.short.add([line])
-            text = blank
-        elif width > layout.width:
-            _check_margins(record, layout, table.unit)
-        if len(lines) == step:
-            yield _parse(texts, lines, layout, table.unit)
-            lines, texts = [], []
-        lines.append(line)
-        texts.append(text)
-    if not lines:
-        raise ValueError("It has no rows of data.")
-    if comments.count:
-        table.notes.append(
-            f"Skipped {counted(comments.count, 'comment')} ({comments.where(table.unit)})."
-        )
-    yield _parse(texts, lines, layout, table.unit)
+def _blocks(lines: Iterator[str], layout: Layout, table: Table) -> Iterator[pd.DataFrame]:
+    sep, first = layout.sep, layout.start
+    while block := list(islice(lines, max(BLOCK_CELLS // layout.width, 1))):
+        while (raw := _parse(block, layout, table)) is None:
+            if not (more := list(islice(lines, len(block)))):
+                *_, last = split_rows(block, sep, first)
+                raise ValueError(f"A quotation mark on line {last.line} is never closed.")
+            block += more
+        if len(raw) == len(block):
+            # pandas pads a short row and cuts a long one in silence, so look at such rows again.
+            widths = [len(t.split()) if sep == SPACES else t.count(sep) + 1 for t in block]
+            odd = raw[layout.least - 1].isna().to_numpy() | (np.array(widths) != layout.width)
+            odd |= [bool(_MAYBE_ASIDE.match(line)) for line in block]
+            rows = [_row(block[at], sep, first + at) for at in np.flatnonzero(odd).tolist()]
+            raw.index = pd.RangeIndex(first, first + len(block))
+        else:  # some cells hold line breaks
+            rows = list(split_rows(block, sep, first))
+            raw.index = pd.Index([row.line for row in rows])
+        first += len(block)
+        yield layout.sift(raw, rows, table)
 
 
-def _is_comment(record: Record, layout: Layout) -> bool:
-    if layout.text_first and record.width == layout.width:
-        return False
-    return Row(record.line, record.cells(layout.sep)).is_comment
+def _row(line: str, sep: str, number: int = 1) -> Row:
+    return next(split_rows([line], sep, number))
 
 
-def _check_margins(record: Record, layout: Layout, unit: str) -> None:
-    if any(record.cells(layout.sep)[layout.width :]):
-        raise ValueError(
-            f"{unit.capitalize()} {record.line} has {record.width} cells, but the table has "
-            f"{layout.width}. Quote a cell that holds the separator, or check --sep."
-        )
-
-
-def _parse(texts: list[str], lines: list[int], layout: Layout, unit: str) -> pd.DataFrame:
-    # A first row of empty cells fixes the width, whatever the rows after it have.
-    ruler = layout.sep.join(['""'] * layout.width) + "\n"
-    raw = pd.read_csv(
-        io.BytesIO("".join([ruler, *texts]).encode()),
-        sep=r"\s+" if layout.sep == SPACES else layout.sep,
-        decimal=layout.decimal or ".",
-        header=None,
-        usecols=range(layout.width),
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        keep_default_na=False,
-        na_values=COMMON_MISSING,
-        low_memory=False,
-        **_EXACT,
-    ).iloc[1:]
-    raw.index = pd.Index(lines)
-    margins = raw.drop(columns=list(layout.kept)).notna().any(axis=1)
-    if margins.any():
-        raise ValueError(
-            f"{unit.capitalize()} {margins.idxmax()} has a value outside the table's columns."
-        )
-    return as_cells(raw.iloc[:, layout.kept.start : layout.kept.stop], layout.decimal)
+def _parse(block: list[str], layout: Layout, table: Table) -> pd.DataFrame | None:
+    """A row for each record in `block`, or None if it ends inside a quotation."""
+    sep = layout.sep
+    # A first row of empty cells fixes the width. Asides are blanked, lest their words make text of
+    # whole columns; but a line with a lone quotation mark may be the end of a cell.
+    lines = [sep.join(['""'] * layout.width) + "\n"] + [
+        "\n"
+        if _MAYBE_ASIDE.match(t) and t.count('"') % 2 == 0 and layout.is_aside(_row(t, sep))
+        else t
+        for t in block
+    ]
+    try:
+        return pd.read_csv(
+            io.BytesIO(("".join(lines).removesuffix("\n") + "\n").encode()),
+            sep=r"\s+" if sep == SPACES else sep,
+            decimal=layout.decimal or ".",
+            header=None,
+            usecols=range(layout.width),
+            dtype={layout.kept.start + at: object for at in table.identifiers},
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=COMMON_MISSING,
+            low_memory=False,
+            **_EXACT,
+        ).iloc[1:]
+    except pd.errors.ParserError:
+        return None

@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
+from datetime import timedelta
 from functools import lru_cache
 from numbers import Real
 from typing import TypeAlias
@@ -22,6 +24,9 @@ MISSING = re.compile(
 
 # These also stand for no value among numbers, but among words they can be a category.
 BLANK_WORDS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
+
+# Stands for a workbook's formula that has no value yet. It is an error only where it is used.
+UNCALCULATED = "#UNCALCULATED"
 
 # The search for a layout asks about the same few thousand cells many times.
 CACHED_CELLS = 5_000
@@ -111,7 +116,7 @@ def holds_numbers(cells: pd.Series) -> bool:
     if cells.dtype.kind == "f":
         return True
     counts = cells.value_counts()
-    numbers = counts[[is_number(cell) for cell in counts.index]]
+    numbers = counts[[is_number(cell) or cell == UNCALCULATED for cell in counts.index]]
     words = counts[[is_word(cell) for cell in counts.index]]
     return bool(numbers.sum() >= words.sum() or len(numbers) > len(words))
 
@@ -121,29 +126,30 @@ def label(cell: Cell) -> str:
     return cell if isinstance(cell, str) else repr(float(cell)).removesuffix(".0")
 
 
-def as_cells(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
-    """Any data frame as cells, in columns numbered from 0."""
+def as_cells(frame: pd.DataFrame, decimal: str | None, na: Sequence[Cell]) -> pd.DataFrame:
+    """Any data frame as cells, in columns numbered from 0. Those equal to one of `na` are NaN."""
     if all(dtype.kind in "fiu" for dtype in frame.dtypes):
-        return pd.DataFrame(_finite(frame), index=frame.index, copy=False)
-    columns = [as_column(column, decimal) for _, column in frame.items()]
+        return pd.DataFrame(_finite(frame, na), index=frame.index, copy=False)
+    columns = [as_column(column, decimal, na) for _, column in frame.items()]
     return pd.concat(columns, axis=1, ignore_index=True)
 
 
-def _finite(numbers: pd.DataFrame | pd.Series) -> NDArray[np.float64]:
+def _finite(numbers: pd.DataFrame | pd.Series, na: Sequence[Cell]) -> NDArray[np.float64]:
     values = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.where(np.isinf(values), np.nan, values)
+    return np.where(np.isin(values, [np.inf, -np.inf, *filter(is_number, na)]), np.nan, values)
 
 
-def as_column(column: pd.Series, decimal: str | None = None) -> pd.Series:
+def as_column(column: pd.Series, decimal: str | None = None, na: Sequence[Cell] = ()) -> pd.Series:
     """Any column as cells: float64 if it has no word, and otherwise floats and strings."""
     if column.dtype.kind in "fiu":
-        return pd.Series(_finite(column), index=column.index)
+        return pd.Series(_finite(column, na), index=column.index)
     try:
         codes, distinct = pd.factorize(column)
     except TypeError:  # lists and the like, which Parquet can hold
         codes, distinct = pd.factorize(column.map(str))
     values = list(distinct)
     cells = [_parse_value(value, decimal) for value in values]
+    cells = [math.nan if cell in na else cell for cell in cells]
     _doubt_thousands(values, cells, decimal)
     # Code -1 stands for a missing value, and picks the NaN at the end.
     dtype = object if any(isinstance(cell, str) for cell in cells) else np.float64
@@ -156,7 +162,7 @@ def _parse_value(value: object, decimal: str | None) -> Cell:
         return parse_cell(value, decimal)
     if isinstance(value, Real) and not isinstance(value, bool):
         return float(value) if math.isfinite(value) else math.nan
-    return parse_cell(str(value), None)
+    return value.total_seconds() if isinstance(value, timedelta) else parse_cell(str(value), None)
 
 
 def _doubt_thousands(values: list[object], cells: list[Cell], decimal: str | None) -> None:

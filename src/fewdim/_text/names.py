@@ -33,13 +33,17 @@ class Names:
         return found[0] if found else None
 
     def find(self, name: str) -> int:
-        """The column with this name or, failing that, this number."""
+        """The column with this name or, failing that, this number or this name before a unit."""
         position = self.match(name)
         if position is not None:
             return position
         if name.strip().isdecimal() and int(name) < len(self.names):
             return int(name)
-        raise self.unknown([name])
+        starts = (f"{folded(name)} (", f"{folded(name)} [")
+        found = [at for at, other in enumerate(self.names) if folded(other).startswith(starts)]
+        if len(found) != 1:
+            raise self.unknown([name])
+        return found[0]
 
     def find_all(self, lists: Sequence[str]) -> list[int]:
         """The columns in comma-separated lists. A name may hold commas of its own."""
