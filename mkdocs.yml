@@ -27,6 +27,7 @@ nav:
       - poster.md
   - Reference:
       - api.md
+      - limits.md
       - architecture.md
 
 # With --strict, each of these fails the build.

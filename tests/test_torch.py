@@ -168,3 +168,16 @@ def test_without_pytorch_the_import_says_what_to_install():
     code = "import sys; sys.modules['torch'] = None; import fewdim.theory, fewdim.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install "fewdim[torch]"' in result.stderr.splitlines()[-1]
+
+
+def test_a_recurrent_module_runs_without_cudnn():
+    seen = []
+
+    class Recurrent(nn.LSTM):
+        def forward(self, x):
+            seen.append((self.training, torch.backends.cudnn.enabled))
+            return super().forward(x[..., None])[0][:, -1]
+
+    active_subspace(Recurrent(1, 1, batch_first=True), X)
+    assert seen == [(False, False)]
+    assert torch.backends.cudnn.enabled

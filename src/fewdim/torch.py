@@ -296,10 +296,15 @@ def _gradients(module: nn.Module, x: Tensor) -> Array:
 def _evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode, so that dropout is off and batch normalisation does not mix rows."""
     modes = [(part, part.training) for part in module.modules()]
+    # cuDNN has no backward pass for a recurrent layer in this mode. PyTorch's own kernels do.
+    recurrent = any(isinstance(part, nn.RNNBase | torch.jit.ScriptModule) for part, _ in modes)
+    with_cudnn = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = with_cudnn and not recurrent
     module.eval()
     try:
         yield
     finally:
+        torch.backends.cudnn.enabled = with_cudnn
         for part, training in modes:
             part.training = training
 

@@ -79,10 +79,10 @@ def test_every_option_reaches_the_estimator(run, fits, tmp_path):
 
 
 def test_ctrl_c_ends_cleanly_and_leaves_the_earlier_model(run, fits, beams, tmp_path):
-    (model := tmp_path / "model").write_text("earlier")
+    (model := tmp_path / "model").write_bytes(earlier := beams.model.read_bytes())
     result = run("fit", beams.table, "--target", "sag", "-o", model)
     assert (result.status, result.err.splitlines()[-1]) == (130, "Error: Interrupted.")
-    assert (model.read_text(), list(tmp_path.iterdir())) == ("earlier", [model])
+    assert (model.read_bytes(), list(tmp_path.iterdir())) == (earlier, [model])
 
 
 @pytest.mark.parametrize(

@@ -183,3 +183,9 @@ def test_an_interval_that_uneven_weights_make_infinite_blames_them(run, beams, t
     beams.frame.assign(w=[100] + [1] * 59).to_csv(table := tmp_path / "t.csv", index=False)
     run("fit", table, "--target", "sag", "--weights", "w", "-o", model := tmp_path / "m")
     assert "too uneven weights" in run("predict", model, table, "--interval", 0.9).err
+
+
+@pytest.mark.parametrize("size", [1e160, 1.7e308])
+def test_a_prediction_that_overflows_names_its_row(refused, beams, tmp_path, size):
+    beams.frame[:3].assign(span=[1.5, size, 1.5]).to_csv(tmp_path / "far.csv", index=False)
+    assert "prediction for line 3 of" in refused("predict", beams.model, tmp_path / "far.csv")

@@ -1,6 +1,7 @@
 """`fewdim report` and `fewdim fit --report`."""
 
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -157,6 +158,7 @@ def test_an_output_that_is_noise_gets_a_caution_and_no_inputs(run, beams, tmp_pa
         ("fit beams.csv --target sag --report beams.csv", "also an input"),
         ("fit beams.csv --target sag --report same -o ./same", "its own file"),
         ("fit beams.csv --target sag --report absent/page.html", "No such file"),
+        ("fit beams.csv --target sag --report page --bootstrap 10001", "10000"),
         ("report beams.fewdim beams.csv", "-o"),
         ("report beams.fewdim beams.csv -o beams.fewdim", "also an input"),
         ("report beams.fewdim beams.csv -o page.html --bootstrap 1", "--bootstrap"),
@@ -173,3 +175,10 @@ def test_a_table_without_the_target_is_refused(refused, beams, tmp_path):
     line = refused("report", beams.model, tmp_path / "rows.csv", "-o", tmp_path / "page.html")
     assert "needs the true values of the target" in line
     assert not (tmp_path / "page.html").exists()
+
+
+def test_a_model_from_a_gpu_is_resampled_on_the_cpu(run, beams, tmp_path, monkeypatch, no_drawing):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    load(beams.model).set_params(device="cuda").save(model := tmp_path / "model")
+    result = run("report", model, beams.table, "-o", tmp_path / "page.html", "--bootstrap", 2)
+    assert (result.status, "run on the CPU" in result.err) == (0, True)

@@ -10,6 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
+from fewdim._cli.cluster import running_on
 from fewdim._cli.main import main
 from fewdim._selection.workers import parallel_pool
 
@@ -51,6 +52,18 @@ def test_the_command_line_uses_the_scheduler(client, tmp_path, capsys, monkeypat
     main()
     assert sum(tasks_done(client)) > before
     assert json.loads(capsys.readouterr().out)["cv_score"] == pytest.approx(fit().cv_score_)
+
+
+def test_the_command_line_waits_for_workers_and_says_so(capsys):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with (
+        LocalCluster(n_workers=0, protocol="tcp", threads_per_worker=2, **options) as queue,
+        running_on(queue.scheduler_address),
+    ):
+        assert "Waiting for a worker" in capsys.readouterr().err
+        assert joblib.parallel.get_active_backend()[0].wait_for_workers_timeout > 24 * 3600
+        queue.scale(1)
+        assert joblib.effective_n_jobs() == 2
 
 
 def test_a_fit_outlives_the_worker_that_holds_its_data(client):

@@ -7,8 +7,9 @@ import stat
 import pandas as pd
 import pytest
 
-from fewdim._io.atomic import check_output, replacing
+from fewdim._io.atomic import replacing
 from fewdim._io.results import write_csv
+from fewdim._text.cells import unguarded
 
 
 @pytest.fixture
@@ -57,13 +58,6 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.close(reader)
 
 
-def test_an_input_under_another_name_is_refused_as_output(old):
-    link = old.with_name("link.csv")
-    link.hardlink_to(old)
-    with pytest.raises(ValueError, match="also an input"):
-        check_output(link, [None, old])
-
-
 def test_no_text_becomes_a_formula_or_a_control_sequence(old):
     labels = ["=1+1", " @SUM(A1)", "-5", "+x", "a\x1b]0;b", None]
     write_csv([pd.DataFrame({"=y": labels, "-z": -1.5})], old)
@@ -71,3 +65,13 @@ def test_no_text_becomes_a_formula_or_a_control_sequence(old):
         "'=y,'-z",
         *(f"{text},-1.5" for text in ["'=1+1", "'@SUM(A1)", "-5", "'+x", "a\\x1b]0;b", ""]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("label", "written"),
+    [("x;=1+1", "x;'=1+1"), ("＝1+1", "'＝1+1"), ("-1; ＠a;b", "'-1;' ＠a;b"), ("a-b;c", "a-b;c")],
+)
+def test_a_formula_is_guarded_in_any_locale_and_read_back(old, label, written):
+    write_csv([pd.DataFrame({label: [label]})], old)
+    assert old.read_text("utf-8").splitlines() == [written] * 2
+    assert unguarded(written) == label

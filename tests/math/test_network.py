@@ -91,3 +91,13 @@ def test_bad_weights_are_refused(change, message):
 def test_bad_rows_are_refused(method, X):
     with pytest.raises(ValueError, match=r"^X "):
         getattr(Network(**GOOD), method)(X)
+
+
+def test_a_huge_row_has_its_value_and_slope_and_changes_no_other_row():
+    network = Network([[1.0], [-1.0]], [0.1, 0.2], [2.0, 3.0], 0.5, softness=0.3)
+    X = np.array([[1e160], [-1e300], [0.7]])
+    np.testing.assert_allclose(network.predict(X)[:2], [2e160, 3e300])
+    np.testing.assert_allclose(network.gradient(X)[:2, 0], [2, -3])
+    assert network.predict(X)[2] == network.predict([[0], [0], [0.7]])[2]
+    with pytest.raises(ValueError, match="overflows"):
+        network.predict([[1e308]])

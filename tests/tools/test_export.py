@@ -59,3 +59,9 @@ def test_a_classifier_gives_labels_and_probabilities(labels):
     np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), atol=1e-9)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     assert classes == [str(label) for label in sorted(labels)]
+
+
+def test_soft_kinks_agree_where_a_square_would_overflow():
+    model, far = quick(Y[:, 0], smoothness=1.0), U * 1e160
+    (predicted,) = exported(model)[1].run(["prediction"], {"X": far})
+    np.testing.assert_allclose(predicted, model.predict(far), rtol=1e-6, equal_nan=False)

@@ -1,10 +1,16 @@
 """Sending a command's parallel work to a Dask cluster."""
 
+import logging
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+
+from fewdim._cli import terminal
 
 # A scheduler that is up answers in well under a second, even across a campus.
 CONNECT_SECONDS = 5.0
+# Workers may be in a batch queue, so this is as good as no limit.
+WORKER_SECONDS = 365 * 24 * 3600
 
 
 @contextmanager
@@ -28,5 +34,26 @@ def running_on(scheduler: str | None) -> Iterator[None]:
             f"No Dask scheduler answers at {scheduler}. Check that it is running, and that the "
             "address has the form tcp://HOST:PORT."
         ) from None
-    with client, joblib.parallel_config(backend="dask"):
+    with (
+        _unlogged(),
+        client,
+        joblib.parallel_config(backend="dask", wait_for_workers_timeout=WORKER_SECONDS),
+    ):
+        if not client.nthreads():  # type: ignore[no-untyped-call]
+            terminal.note(f"Waiting for a worker to join {scheduler}. Ctrl-C gives up.")
+        try:
+            yield
+        except CancelledError:
+            raise ValueError(
+                f"The Dask scheduler at {scheduler} stopped, or cancelled the work."
+            ) from None
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Dask logs a traceback of each failure, which the command names in one line."""
+    logging.disable(logging.ERROR)
+    try:
         yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fewdim._cli import options, terminal
-from fewdim._io.atomic import check_output, replacing
+from fewdim._cli import options, outputs, terminal
+from fewdim._io.atomic import replacing
 from fewdim._text.wording import named
 
 
@@ -21,7 +21,7 @@ def export(
 
     The graph takes rows X of float64, and gives the prediction and the indices.
     """
-    check_output(output, [model])
+    outputs.check_output(output, outputs.GRAPH, [model])
     if find_spec("onnx") is None:
         raise ValueError("fewdim export needs: pip install 'fewdim[onnx]'")
 

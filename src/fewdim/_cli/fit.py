@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fewdim._cli import options, terminal
+from fewdim._cli import options, outputs, terminal
 from fewdim._cli.cluster import running_on
 from fewdim._cli.report import resampled, write_report
-from fewdim._io.atomic import check_output
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -111,8 +110,10 @@ def fit(
         raise ValueError("--bootstrap shows its ranges in the report, so add --report FILE.html.")
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise ValueError(f"-o and --report both name {report}. Give each its own file.")
-    for path in filter(None, [output, report]):
-        check_output(path, [table, gradients])
+    outputs.check_standard_output([table, gradients])
+    for path, kind in ((output, outputs.MODEL), (report, outputs.REPORT)):
+        if path is not None:
+            outputs.check_output(path, kind, [table, gradients])
 
     from fewdim._columns.training import Request
 
@@ -164,7 +165,7 @@ def fit(
         model.save(output)
     if as_json:
         terminal.note(training.description)
-        print(json.dumps(as_object(model, len(training.X)), allow_nan=False))
+        terminal.show(json.dumps(as_object(model, len(training.X)), allow_nan=False))
     else:
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)

@@ -1,11 +1,12 @@
 """The `fewdim` command: its subcommands, and how a failure ends."""
 
+import signal
 import sys
 from collections.abc import Sequence
 
 import typer
 
-from fewdim._cli import terminal
+from fewdim._cli import process, terminal
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
@@ -15,8 +16,9 @@ from fewdim._cli.suggest import suggest
 
 USER_ERROR = 2
 
-# What shells report for a command that Ctrl-C ended.
-INTERRUPTED = 130
+# Shells report a command that a signal ended as this plus the signal's number.
+SIGNALLED = 128
+INTERRUPTED = SIGNALLED + signal.SIGINT
 
 app = typer.Typer(
     help="Find the few directions that an output depends on, and a predictor on them.",
@@ -35,6 +37,14 @@ app.command()(reproduce)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one line."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with process.usable_streams(), process.signals_as_interrupts() as signals:
+        status = _run(arguments)
+        if status == INTERRUPTED:
+            terminal.error("Interrupted.")
+    return SIGNALLED + signals[0] if signals else status
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         status = typer.main.get_command(app).main(arguments, "fewdim", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
@@ -43,8 +53,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         where = "" if error.filename is None else f"{error.filename}: "
         terminal.error(f"{where}{error.strerror or error}.")
         return USER_ERROR
-    except (ValueError, ImportError, MemoryError) as error:
-        terminal.error(str(error) or "There is not enough memory for this job.")
+    except MemoryError as error:
+        # numpy and pyarrow raise subclasses, which speak of their own arrays.
+        explained = type(error) is MemoryError and str(error)
+        terminal.error(explained or "Memory ran out. Use fewer rows, inputs or --jobs.")
+        return USER_ERROR
+    except (ValueError, ImportError) as error:
+        terminal.error(error)
         return USER_ERROR
     except Exception as error:
         # Typer's usage errors have no public base class that all its releases share.
@@ -52,6 +67,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         terminal.error(f"{error.format_message().rstrip('.')}. See --help.")
         return USER_ERROR
-    if status == INTERRUPTED:
-        terminal.error("Interrupted.")
     return int(status or 0)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fewdim._inspection import MAX_RESAMPLES
+
 TableFile = Annotated[
     Path,
     Argument(
@@ -18,7 +20,13 @@ ModelFile = Annotated[
 ]
 Resamples = Annotated[
     int | None,
-    Option("--bootstrap", metavar="N", min=2, help="Show ranges in the report, from N refits."),
+    Option(
+        "--bootstrap",
+        metavar="N",
+        min=2,
+        max=MAX_RESAMPLES,
+        help="Show ranges in the report, from N refits.",
+    ),
 ]
 
 Sep = Annotated[

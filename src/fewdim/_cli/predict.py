@@ -1,12 +1,12 @@
 """`fewdim predict`: a model's answers for the rows of a table."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from fewdim._cli import options, terminal
-from fewdim._io.atomic import check_output
+from fewdim._cli import options, outputs, terminal
 from fewdim._tables.options import TableOptions
 
 
@@ -40,8 +40,10 @@ def predict(
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if interval is not None and not 0 < interval < 1:
         raise ValueError(f"--interval must lie between 0 and 1, such as 0.9, but is {interval:g}.")
-    if output is not None:
-        check_output(output, [model, table])
+    if output is None:
+        outputs.check_standard_output([model, table])
+    else:
+        outputs.check_output(output, outputs.CSV, [model, table])
 
     from fewdim._cli.predictions import Predictions
     from fewdim._estimators.load import load
@@ -49,6 +51,21 @@ def predict(
     from fewdim._tables.opening import open_table
 
     predictions = Predictions(load(model), indices, interval, skip_missing)
+    if output is not None and _has_columns(output, predictions.encoder.input_names):
+        raise ValueError(
+            f"{output} is a table of the model's inputs, so it is kept. Choose another output, "
+            "or delete it first."
+        )
     with terminal.collected_warnings() as warned, open_table(table, reading) as rows:
         write_csv(predictions.blocks(rows), output)
     terminal.note(*rows.notes, *warned)
+
+
+def _has_columns(path: Path, names: list[str]) -> bool:
+    """Whether a table with these columns is there already, such as the one that is piped in."""
+    from fewdim._tables.opening import open_table
+
+    if outputs.holds_data(path):
+        with suppress(ValueError), open_table(path.absolute(), TableOptions()) as table:
+            return table.has_header and set(names) <= set(table.names)
+    return False

@@ -54,9 +54,9 @@ class Predictions:
             lines = cells.index[complete]
             results = pd.DataFrame(columns=self.names)
             if len(lines):
-                Z = self.fitted.numeric.indices(self.encoder.completed(values[complete], lines))
+                Z, predicted = self._predicted(values[complete], lines, table)
                 outside.add(lines[is_outside(self.model, Z)])
-                results = pd.DataFrame(dict(enumerate(self._columns(Z))), index=lines)
+                results = pd.DataFrame(dict(enumerate(self._columns(Z, predicted))), index=lines)
                 results.columns = pd.Index(self.names)
             yield results if complete.all() else results.astype(object).reindex(cells.index)
 
@@ -85,8 +85,25 @@ class Predictions:
                 f"{outside.count:,} of {counted(total, 'row')} ({outside.where(table.unit)})."
             )
 
-    def _columns(self, Z: Array) -> Iterator[Array]:
-        yield from self.fitted.link(Z).reshape(len(Z), -1).T
+    def _predicted(self, values: Array, lines: pd.Index, table: Table) -> tuple[Array, Array]:
+        """The indices and the predictions, or an error that names a row where they overflow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            Z = self.fitted.numeric.indices(self.encoder.completed(values, lines))
+        try:
+            predicted = self.fitted.link(Z)
+        except ValueError:
+            worst = np.abs(Z).max(axis=1).argmax()
+        else:
+            if self.fitted.classes is not None or np.isfinite(predicted).all():
+                return Z, predicted
+            worst = np.isinf(predicted).reshape(len(Z), -1).any(axis=1).argmax()
+        raise ValueError(
+            f"The prediction for {table.unit} {lines[worst]} of {table.source} overflows: its "
+            "inputs are far outside those of the training rows."
+        )
+
+    def _columns(self, Z: Array, predicted: Array) -> Iterator[Array]:
+        yield from predicted.reshape(len(Z), -1).T
         if self.coverage is not None:
             lower, upper = (
                 end.reshape(len(Z), -1).T for end in self.fitted.interval(Z, self.coverage)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fewdim._cli import options, terminal
-from fewdim._io.atomic import check_output
+from fewdim._cli import options, outputs, terminal
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def report(
     the model on.
     """
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
-    check_output(output, [model, table])
+    outputs.check_output(output, outputs.REPORT, [model, table])
 
     from fewdim._cli.report_rows import read_rows
     from fewdim._estimators.load import load

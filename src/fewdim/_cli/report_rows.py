@@ -9,6 +9,7 @@ from fewdim._columns.training import Training, without_summary
 from fewdim._encoding.column import Column, numbers
 from fewdim._encoding.encoder import Encoder
 from fewdim._estimators.base import fitted_model, of_table
+from fewdim._estimators.memory import require_memory
 from fewdim._estimators.outputs import class_names
 from fewdim._math.arrays import Array
 from fewdim._report.rows import ReportRows
@@ -37,6 +38,8 @@ def read_rows(table: Table, model: Any) -> ReportRows:
     if cells.empty:
         raise ValueError(f"{table.source} has no rows of data.")
 
+    n, d = len(cells), len(encoder.encoded_names)
+    require_memory(8 * n * d, f"A report on {n:,} rows and {d:,} inputs")
     X = cells[inputs].set_axis(encoder.input_names, axis=1)
     if fitted.classes is not None:
         ((name, at),) = targets.items()

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from fewdim._cli import options, terminal
+from fewdim._cli import options, outputs, terminal
 from fewdim._tables.options import TableOptions
 
 
@@ -42,6 +42,7 @@ def suggest(
         raise ValueError("Give exactly one of --maximize, --minimize and --value.")
     if value is not None and not math.isfinite(value):
         raise ValueError(f"--value must be a finite number, but is {value}.")
+    outputs.check_standard_output([model, bounds])
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
     from fewdim._cli.suggestions import as_frame, cautions, read_bounds

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fewdim._cli.predictions import is_outside, outside_range
+from fewdim._diagnostics.evidence import WEAK
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
-from fewdim._report.findings import WEAK
 from fewdim._report.words import score_text, too_few
 from fewdim._study.response import Odds
 from fewdim._study.suggest import Suggestions

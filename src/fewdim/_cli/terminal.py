@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from fewdim._cli.process import discard
+
 # Controls, and the marks that reorder a line, would let a user's text redraw the terminal.
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
@@ -29,7 +31,13 @@ def _write(line: str, stream: TextIO) -> None:
     """Write one line as plain text, with escapes for whatever the stream cannot show."""
     line = "".join(ascii(sign)[1:-1] if _is_control(sign) else sign for sign in line)
     encoding = stream.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    try:
+        print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError as error:
+        # That nobody is reading is no reason to lose the files that are yet to be written.
+        discard(stream)
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise OSError(error.errno, error.strerror, "Standard output") from None
 
 
 def _is_control(sign: str) -> bool:

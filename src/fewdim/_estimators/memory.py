@@ -4,8 +4,7 @@ import math
 from numbers import Integral
 from typing import Any
 
-import psutil
-
+from fewdim._estimators.free_memory import free_memory
 from fewdim._selection.config import EFFORTS
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
@@ -31,10 +30,17 @@ def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
     types = getattr(X, "dtypes", [getattr(X, "dtype", None)])
     if set(map(str, set(types))) not in ({"float32"}, {"float64"}):
         numbers += n * d  # it has to be converted
-    needed, free = 8 * numbers, psutil.virtual_memory().available
-    if needed > free:
+    require_memory(
+        8 * numbers,
+        f"A fit of {n:,} rows, {d:,} inputs and {outputs:,} output{'s' * (outputs != 1)} at "
+        f"width {K:,}",
+    )
+
+
+def require_memory(needed: int, job: str) -> None:
+    """Raise a MemoryError that names the job if fewer bytes than these are free."""
+    if needed > (free := free_memory()):
         raise MemoryError(
-            f"A fit of {n:,} rows, {d:,} inputs and {outputs:,} output{'s' * (outputs != 1)} at "
-            f"width {K:,} needs about {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB "
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB "
             "are free. Use fewer of them."
         )

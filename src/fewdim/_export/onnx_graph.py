@@ -12,6 +12,7 @@ from fewdim._estimators.outputs import class_names, logit_weights
 from fewdim._export.graph import Graph
 from fewdim._export.imputation import completed
 from fewdim._math.arrays import Array
+from fewdim._math.network import LARGEST_SQUARED
 
 # Old enough for the runtimes in use, which refuse the onnx package's own defaults.
 OPSET = 17
@@ -69,7 +70,10 @@ def _units(graph: Graph, z: str, softness: Array) -> str:
     if not softness.any():
         return graph.add("Relu", "units", z)
     widened = graph.add("Add", "widened", graph.add("Mul", "squares", z, z), softness**2)
-    doubled = graph.add("Add", "doubled", z, graph.add("Sqrt", "roots", widened))
+    sizes = graph.add("Abs", "sizes", z)
+    huge = graph.add("Greater", "huge", sizes, LARGEST_SQUARED)
+    roots = graph.add("Where", "roots", huge, sizes, graph.add("Sqrt", "soft_roots", widened))
+    doubled = graph.add("Add", "doubled", z, roots)
     return graph.add("Mul", "units", doubled, 0.5)
 
 

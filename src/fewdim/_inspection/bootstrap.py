@@ -19,19 +19,24 @@ from fewdim._encoding.frames import row_index
 from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model
 from fewdim._estimators.inputs import CheckedRows, input_values
+from fewdim._estimators.memory import require_memory
 from fewdim._estimators.outputs import checked_targets, class_numbers
+from fewdim._inspection import MAX_RESAMPLES
 from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.fit import TrainingSet
 from fewdim._selection.process_state import SharedContext, one_thread, restored_filters
 from fewdim._selection.workers import parallel_pool, received, sent_once
+from fewdim._solvers.devices import TorchDevice
 from fewdim._text.wording import listed
 
 # Refits are handed out this many to a worker at a time, and progress is reported in between.
 REFITS_A_WORKER = 5
 # A resample that cannot be split, such as one of a single group or class, is drawn again.
 REDRAWS = 100
+# Arrays of the size of its subspace that are kept for each refit.
+SUMMARY_COPIES = 2
 # Refits take the rows as the model encoded them, so that all speak of the same columns.
 ENCODED = {
     "categorical_features": "from_dtype",
@@ -100,10 +105,15 @@ def bootstrap(
     random_state : int or RandomState, optional
     """
     fitted = fitted_model(model)
-    if not isinstance(n_resamples, Integral) or n_resamples < 2:
-        raise ValueError(f"n_resamples must be a whole number from 2, but is {n_resamples!r}.")
+    if not isinstance(n_resamples, Integral) or not 2 <= n_resamples <= MAX_RESAMPLES:
+        raise ValueError(
+            f"n_resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, "
+            f"but is {n_resamples!r}."
+        )
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
+    kept = SUMMARY_COPIES * fitted.numeric.subspace.basis.nbytes * int(n_resamples)
+    require_memory(kept, f"A bootstrap of {n_resamples:,} refits")
     data = _checked(model, X, y, sample_weight, groups, gradients)
     passed = {"weights": sample_weight, "groups": groups, "gradients": gradients}
     if lacking := [name for name in fitted.numeric.given if passed[name] is None]:
@@ -115,7 +125,8 @@ def bootstrap(
     folds = model.cv if isinstance(model.cv, Integral) else 5
     # A quick search has one path, and left to itself gates it, which suits a dense model badly.
     search = {"effort": "quick", "sparse": model.best_params_["sparse"], "cv": folds}
-    blank = type(model)(**model.get_params() | ENCODED | search | {"n_jobs": 1, "verbose": 0})
+    running = {"n_jobs": 1, "verbose": 0, "device": _usable(model.device)}
+    blank = type(model)(**model.get_params() | ENCODED | search | running)
 
     seed, refits = seed_from(random_state), []
     with one_thread(), parallel_pool(n_jobs) as parallel:
@@ -125,6 +136,15 @@ def bootstrap(
             refits += parallel(delayed(_refit)(blank, shared, (seed, k)) for k in numbers)
             _progress.report(len(refits) / n_resamples)
     return _summary(model, refits, coverage)
+
+
+def _usable(device: str) -> str:
+    """`device`, or the CPU if the model was fitted on a machine with a GPU and this has none."""
+    try:
+        return device if device == "cpu" else TorchDevice(device).name
+    except ValueError:
+        warnings.warn("There is no GPU to use here, so the refits run on the CPU.", stacklevel=3)
+        return "cpu"
 
 
 def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: Any) -> TrainingSet:

@@ -4,17 +4,22 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+# Linux follows no more than this many links in a path.
+MAX_LINKS = 40
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    if _is_stream(path):
-        with path.open("wb") as stream:
+    if is_stream(path):
+        # Opened again by its name, a file that the shell appends to would be emptied.
+        number = _descriptor(path)
+        with open(path if number is None else os.dup(number), "wb") as stream:
             yield stream
         return
     with _draft(path) as (file, draft, target):
@@ -27,20 +32,28 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(target)
 
 
-def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse, before the work begins, an output that is an input or cannot be written."""
-    if _is_stream(path):
-        return
-    for source in inputs:
-        if source is not None and path.exists() and source.exists() and path.samefile(source):
-            raise ValueError(f"{path} is also an input, and would be lost. Choose another output.")
-    with _draft(path):
-        pass
+def check_writable(path: Path) -> None:
+    """Raise now the error that `replacing` would raise after the work."""
+    if not is_stream(path):
+        with _draft(path):
+            pass
 
 
-def _is_stream(path: Path) -> bool:
-    """Whether `path` is a pipe or a device, which must be written to and never replaced."""
-    return path.exists() and not (path.is_file() or path.is_dir())
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, which must never be replaced."""
+    is_special = path.exists() and not (path.is_file() or path.is_dir())
+    return is_special or _descriptor(path) is not None
+
+
+def _descriptor(path: Path) -> int | None:
+    """The descriptor that `path` stands for, such as 1 for /dev/stdout."""
+    for _ in range(MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fewdim._io.atomic import replacing
-from fewdim._text.cells import FORMULA_SIGNS, is_number, parse_cell, tidy
+from fewdim._text.cells import guarded, is_number, parse_cell, tidy
 
 # Controls that survive tidying, and how they are written so that no terminal obeys them.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
@@ -16,6 +16,8 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0
 
 def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
     """Write blocks of rows as UTF-8 to `path`, whole or not at all, or to standard output."""
+    if path is None and sys.__stdout__ is None:
+        raise ValueError("Standard output is closed, so the results have nowhere to go.")
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
         for number, block in enumerate(blocks):
             safe = pd.concat([_as_texts(column) for _, column in block.items()], axis=1)
@@ -34,5 +36,4 @@ def _as_texts(column: pd.Series) -> pd.Series:
 
 def _as_text(value: str) -> str:
     text = tidy(value).translate(_CONTROLS)
-    is_formula = text.startswith(FORMULA_SIGNS) and not is_number(parse_cell(text, None))
-    return f"'{text}" if is_formula else text
+    return text if is_number(parse_cell(text, None)) else guarded(text)

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array, finite_array, row_blocks
 
+# The square of a number much past this overflows.
+LARGEST_SQUARED = 1e150
+
 
 def activate(z: Any, squared_softness: Any, xp: ModuleType = np) -> tuple[Any, Any]:
     """The units' values ``H = (z + root) / 2``, and ``root = sqrt(z**2 + softness**2)``.
@@ -90,9 +93,10 @@ class Network:
         """The values at the rows of X: shape (n,), or (n, outputs) if ``a`` has columns."""
         X = self._rows(X)
         values = np.empty((len(X), *self.c.shape))
-        for rows in row_blocks(len(X), max(self.W.shape)):
-            values[rows] = self._units(X[rows])[0] @ self.a
-        return np.asarray(values + self.c)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows in row_blocks(len(X), max(self.W.shape)):
+                values[rows] = self._units(X[rows])[0] @ self.a
+            return _in_range(values + self.c)
 
     def gradient(self, X: ArrayLike) -> Array:
         """The gradients ``sum_k a_k unit'(z_k) w_k``: shape (n, d), or (n, outputs, d).
@@ -102,7 +106,8 @@ class Network:
         X = self._rows(X)
         gradients = np.empty((len(X), *self.c.shape, X.shape[1]))
         for rows in row_blocks(len(X), self.c.size * max(self.W.shape)):
-            H, root = self._units(X[rows])
+            with np.errstate(over="ignore", invalid="ignore"):
+                H, root = map(_in_range, self._units(X[rows]))
             slope = np.divide(H, root, out=np.zeros_like(H), where=root > 0)
             gradients[rows] = ((slope[:, None] if self.c.ndim else slope) * self.a.T) @ self.W
         return gradients
@@ -117,4 +122,14 @@ class Network:
         """`activate` at ``z = W x + b``. Both arrays have shape (n, K)."""
         z = finite_array(X, "X", 2) @ self.W.T
         z += self.b
+        if max(z.max(initial=0), -z.min(initial=0)) > LARGEST_SQUARED:
+            root = np.sqrt(z * z + self.softness**2)
+            root = np.where(np.abs(z) > LARGEST_SQUARED, np.hypot(z, self.softness), root)
+            return z / 2 + root / 2, root
         return activate(z, self.softness**2 if self.softness.any() else None)
+
+
+def _in_range(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError("A row of X is so large that the network's value overflows.")
+    return values

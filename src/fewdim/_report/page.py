@@ -10,7 +10,8 @@ import jinja2
 from fewdim._estimators.base import fitted_model
 from fewdim._inspection.bootstrap import Bootstrap
 from fewdim._io.atomic import replacing
-from fewdim._report import pictures, tables, trust
+from fewdim._report import tables, trust
+from fewdim._report.backend import load_matplotlib
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure, score_text
@@ -28,6 +29,9 @@ def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) ->
 
 def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     """The report on `rows.model`, as one HTML document."""
+    load_matplotlib()
+    from fewdim._report import pictures
+
     model, verdict, encoder = rows.model, Verdict(rows.model), fitted_model(rows.model).encoder
     kind = {1.0: "training rows", 0.0: "new rows"}.get(rows.seen, "rows of this table")
     first, whole = tables.directions(model, ranges)

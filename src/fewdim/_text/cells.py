@@ -33,8 +33,9 @@ CACHED_CELLS = 5_000
 
 TRUTH = {"true": "True", "false": "False"}
 
-# A spreadsheet runs a cell that begins with one of these as a formula, unless an apostrophe leads.
-FORMULA_SIGNS = ("=", "+", "-", "@")
+# A spreadsheet runs a cell that begins with one of these signs as a formula, unless an apostrophe
+# leads. Where its list separator is a semicolon, a cell begins after each one.
+_CELL_START, _FORMULA = r"(?:^|(?<=;))", r'(?=[\s"]*[-=+@－＝＋＠﹣﹦﹢﹫])'
 
 # Fortran writes D for the exponent, and drops the letter when the exponent has three digits.
 _FORTRAN_BARE = re.compile(r"([+-]?\d?\.\d{4,})([+-]\d{3})")
@@ -63,9 +64,14 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
+def guarded(text: str) -> str:
+    """`text` with an apostrophe wherever a spreadsheet could begin a formula."""
+    return re.sub(_CELL_START + _FORMULA, "'", text)
+
+
 def unguarded(text: str) -> str:
     """`text` without the apostrophe that keeps a spreadsheet from running it."""
-    return text.removeprefix("'") if text[1:].startswith(FORMULA_SIGNS) else text
+    return re.sub(f"{_CELL_START}'{_FORMULA}", "", text) if "'" in text else text
 
 
 def folded(text: str) -> str:
