@@ -24,6 +24,7 @@ def numbers(sep=" ", form="{}"):
         ("% Model,beam\n% a (m),b (m),y (K)\n", ",", ["a (m)", "b (m)", "y (K)"]),
         ("# Columns: a b y\n", " ", ["a", "b", "y"]),
         ('VARIABLES = "a","b","y"\nZONE T="z"\n', ",", ["a", "b", "y"]),
+        ("wing,flap,tail\n# a b y\n", " ", ["a", "b", "y"]),
         ("a alloy=tin y\n", " ", ["a", "alloy=tin", "y"]),
     ],
 )

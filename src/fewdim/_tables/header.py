@@ -17,7 +17,7 @@ _SIGN = re.compile(r"^(#+(?!\s*of\b)|%(?=\s\S+( [(\[].*)?$)|!|//)\s*(?=\S)")
 # A label before a list of names, such as "columns:" or "VARIABLES =".
 _LABEL = re.compile(r"^[#%!/\s]*(variables|columns|fields|names)\s*[=:]\s*", re.IGNORECASE)
 # A name among aligned columns: a word with its unit, or else words that single spaces join.
-_NAME_PATTERNS = (r'"([^"]*)"|([^\s,"]+(?: \(.*?\)| \[.*?\])?)', r"(\S+(?: \S+)*)()")
+_NAME_PATTERNS = (r'"([^"]*)"|([^\s"]*[^\s,"](?: \(.*?\)| \[.*?\])?)', r"(\S+(?: \S+)*)()")
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 _FAILURE = re.compile("fail|err|crash|diverg|abort|timeout|invalid", re.IGNORECASE)
 
@@ -94,7 +94,9 @@ class Shape:
 
     def is_setting(self, row: Row) -> bool:
         """Whether `row` is such as `ZONE I=60, J=1`, which spaces split into seeming names."""
-        return self.sep == SPACES and self.first > 1 and "=" in "".join(self.names(row))
+        in_preamble = self.first > 1 and row.line < self.rows[self.first].line
+        spaced = in_preamble and self.sep == SPACES and not row.is_comment
+        return spaced and row.cells[0][:1].isalpha() and "=" in "".join(self.names(row))
 
     def is_units(self, row: Row) -> bool:
         """Whether a row under the header has only words for numbers, and is no failed run."""

@@ -89,8 +89,9 @@ class Layout:
         if header.cells[0].startswith("%") and not names[0].startswith("%"):
             self.notes.append("Took the % that opens the header for a comment sign.")
         for row in data[:-1] if self.options.units else ():
-            setting = not row.is_comment and "=" in row.text and shape.is_setting(row)
-            if not setting and (not shape.is_units(row) or shape.names(row) == names):
+            if not (setting := shape.is_setting(row)) and not (
+                row is data[0] and shape.is_units(row)
+            ):
                 break
             if setting and self.options.header is None:
                 raise ValueError(
@@ -149,7 +150,8 @@ class Layout:
                     f"table has {self.width}. Quote a cell with a separator, or check --sep."
                 )
         table.short.add(short)
-        raw = raw.drop(index=[*asides, *short]).reindex(raw.index.difference(asides))
+        if asides or short:  # a short row keeps its place, with nothing in it
+            raw = raw.drop(index=[*asides, *short]).reindex(raw.index.drop(asides))
         margins = raw.drop(columns=raw.columns[self.kept]).notna().any(axis=1)
         if margins.any():
             place = where([margins.idxmax()], table.unit).capitalize()

@@ -33,6 +33,7 @@ _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", SPACES: "spaces"}
+_QUOTED = re.compile(r'"(?<![\w"]")[^"]*+"')
 _MAYBE_ASIDE = re.compile(r"\s*+([#%!/`]|sep=|[-=+|:\s]{3})")
 
 
@@ -85,9 +86,9 @@ def _blocks(lines: Iterator[str], layout: Layout, table: Table) -> Iterator[pd.D
             block += more
         if len(raw) == len(block):
             # pandas pads a short row and cuts a long one in silence, so look at such rows again.
-            widths = [len(t.split()) if sep == SPACES else t.count(sep) + 1 for t in block]
+            bare = (_QUOTED.sub("q", t) if '"' in t else t for t in block)
+            widths = [len(t.split()) if sep == SPACES else t.count(sep) + 1 for t in bare]
             odd = raw[layout.least - 1].isna().to_numpy() | (np.array(widths) != layout.width)
-            odd |= [bool(_MAYBE_ASIDE.match(line)) for line in block]
             rows = [_row(block[at], sep, first + at) for at in np.flatnonzero(odd).tolist()]
             raw.index = pd.RangeIndex(first, first + len(block))
         else:  # some cells hold line breaks
