@@ -94,6 +94,7 @@ def test_imputing_keeps_rows_that_lack_an_input_but_not_the_target(train):
         ("date", [45352, 45360] * 4, "dates"),
         ("z", range(8), "a run number"),
         ("z", [101, 102, 103, 105, 106, 107, 110, 111], "a run number"),
+        ("z", [1, 2, "-", 4, 5, 6, 7, 8], "a run number"),
         ("Run No.", [7, 3, 12, 5, 1, 9, 4, 2], "a run number"),
         ("z", ["", "", "rerun", "", "", "check", "", ""], "text, mostly empty"),
         ("z", ["steel"] * 8, "one value throughout"),

@@ -25,6 +25,7 @@ def numbers(sep=" ", form="{}"):
         ("# Columns: a b y\n", " ", ["a", "b", "y"]),
         ('VARIABLES = "a","b","y"\nZONE T="z"\n', ",", ["a", "b", "y"]),
         ("wing,flap,tail\n# a b y\n", " ", ["a", "b", "y"]),
+        ("Design = block\n\na,b,y\n", ",", ["a", "b", "y"]),
         ("a alloy=tin y\n", " ", ["a", "alloy=tin", "y"]),
     ],
 )

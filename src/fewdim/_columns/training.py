@@ -16,7 +16,7 @@ from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import FROM_DTYPE
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._text.cells import UNCALCULATED, holds_numbers, is_number, label
+from fewdim._text.cells import UNCALCULATED, holds_numbers, is_number, is_word, label
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import counted, named, quoted, where
 
@@ -207,6 +207,11 @@ def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[in
         else kinds.reason_to_leave_out(cells[at], table.names[at], table.unit)
         for at in free
     }
+    for at in free:  # a dash for a missing number must not hide a run number
+        if cells[at].dtype.kind != "f" and not any(map(is_word, cells[at].unique())):
+            cells[at] = (
+                cells[at] if at in roles.categorical else numbers(cells[at], table.names[at])
+            )
     numeric = [at for at in free if reasons[at] is None and cells[at].dtype.kind == "f"]
     for at in numeric:
         name, chosen = table.names[at], at in roles.categorical

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from fewdim._text.wording import where
 HEAD_LINES = 1_000
 
 # A setting which says that the values of one column follow each other.
-_BY_COLUMN = re.compile(r"=\s*\"?(fe)?block\b", re.IGNORECASE)
+_BY_COLUMN = re.compile(r"(packing|\bf)\s*=\s*\"?(fe)?block\b", re.IGNORECASE)
 _VECTOR = re.compile(r"[(\[]\s*[-+.\d]\S* +[-+.\d]")
 
 
@@ -46,9 +47,8 @@ class Layout:
             self.notes.insert(0, f"Skipped {span}, above the table.")
         self.width = len(names)
         self.least = self.width if sep == SPACES else max(self.shape.numeric, default=0) + 1
-        used = [
-            n for n, name in enumerate(names) if name or any(any(r.cells[n:][:1]) for r in data)
-        ]
+        bodies = (row.cells[: self.width] for row in data)
+        used = [n for n, cells in enumerate(zip_longest(names, *bodies)) if any(cells)]
         self.kept = slice(used[0], used[-1] + 1)
         prefix = UNNAMED if self.header else ""
         self.names = [name or f"{prefix}{n}" for n, name in enumerate(names[self.kept])]
@@ -83,15 +83,12 @@ class Layout:
                 f"{shape.filled} cells. {advice}"
             )
         if len(names) > len(header.cells):
-            self.notes.append(
-                "The header is one name short: took the first column for row numbers."
-            )
+            self.notes.append("The header is one name short: the first column numbers the rows.")
         if header.cells[0].startswith("%") and not names[0].startswith("%"):
             self.notes.append("Took the % that opens the header for a comment sign.")
         for row in data[:-1] if self.options.units else ():
-            if not (setting := shape.is_setting(row)) and not (
-                row is data[0] and shape.is_units(row)
-            ):
+            setting = shape.is_setting(row)
+            if not setting and not (row is data[0] and shape.is_units(row)):
                 break
             if setting and self.options.header is None:
                 raise ValueError(
@@ -99,9 +96,7 @@ class Layout:
                     f"If each line under it is one row, give --header {header.line}."
                 )
             kind = "settings" if setting else "units"
-            self.notes.append(
-                f"Skipped line {shown(row)} under the header, as it looks like {kind}."
-            )
+            self.notes.append(f"Skipped line {shown(row)} as it looks like {kind}.")
             self.start = row.end + 1
         return names, [row for row in data if row.line >= self.start]
 
@@ -115,7 +110,7 @@ class Layout:
                 )
         row = self.shape.typical[0]
         named = self.shape.fits(self.header) if self.header else self.options.header
-        if _VECTOR.search(row.text) and not named:
+        if self.sep.isspace() and _VECTOR.search(row.text) and not named:
             raise ValueError(
                 f"Line {shown(row)} has several numbers in brackets. Remove the brackets, so that "
                 "each number is a cell."

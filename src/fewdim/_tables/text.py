@@ -105,14 +105,11 @@ def _row(line: str, sep: str, number: int = 1) -> Row:
 def _parse(block: list[str], layout: Layout, table: Table) -> pd.DataFrame | None:
     """A row for each record in `block`, or None if it ends inside a quotation."""
     sep = layout.sep
-    # A first row of empty cells fixes the width. Asides are blanked, lest their words make text of
-    # whole columns; but a line with a lone quotation mark may be the end of a cell.
-    lines = [sep.join(['""'] * layout.width) + "\n"] + [
-        "\n"
-        if _MAYBE_ASIDE.match(t) and t.count('"') % 2 == 0 and layout.is_aside(_row(t, sep))
-        else t
-        for t in block
-    ]
+    lines = [sep.join(['""'] * layout.width) + "\n", *block]  # the first row fixes the width
+    for at, line in enumerate(lines):
+        # A comment would make text of whole columns. A lone quotation mark may end a cell.
+        if _MAYBE_ASIDE.match(line) and line.count('"') % 2 == 0:
+            lines[at] = "\n" if layout.is_aside(_row(line, sep)) else line
     try:
         return pd.read_csv(
             io.BytesIO(("".join(lines).removesuffix("\n") + "\n").encode()),
