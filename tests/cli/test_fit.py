@@ -24,9 +24,8 @@ def fits(monkeypatch):
     calls = []
 
     def fit(model, X, y, sample_weight=None, **others):
-        calls.append(
-            {"X": X.to_numpy(), "y": y, "weights": sample_weight} | others | model.get_params()
-        )
+        given = {"X": X.to_numpy(), "y": y.to_numpy(), "target": y.name, "weights": sample_weight}
+        calls.append(given | others | model.get_params())
         raise KeyboardInterrupt
 
     monkeypatch.setattr(MultiIndexRegressor, "fit", fit)
@@ -65,6 +64,7 @@ def test_every_option_reaches_the_estimator(run, fits, tmp_path):
     expected = {
         "X": [[1.5], [4], [7]],
         "y": [3, 5, 6],
+        "target": "y",
         "weights": [2, 0, 1],
         "groups": [0, 1, 0],
         "gradients": [[0.5], [np.nan], [2]],
@@ -129,8 +129,10 @@ def test_the_estimators_warnings_are_notes_and_are_saved(run, beams, tmp_path):
     beams.frame.assign(sag=2.5).to_csv(tmp_path / "flat.csv", index=False)
     result = run("fit", tmp_path / "flat.csv", "--target", "sag", "-o", tmp_path / "model")
     assert "No direction in 4 inputs" in result.out
-    notes = fitted_model(load(tmp_path / "model")).notes
-    assert result.err.splitlines() == [f"Note: {note}" for note in notes[1:]]
+    model = load(tmp_path / "model")
+    notes, (finding,) = fitted_model(model).notes, model.diagnostics_
+    assert result.err.splitlines() == [f"Note: {note}" for note in [*notes[1:], finding.message]]
+    assert finding.code == "log_scale"
     assert "direction" in notes[-1]
     out = run("predict", tmp_path / "model", beams.table, "--indices").out
     assert out == "sag\n" + "2.5\n" * 60

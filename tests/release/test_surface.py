@@ -79,7 +79,8 @@ def module_surface(name):
     surface = {f"{name} names": sorted(module.__all__)}
     for member in sorted(module.__all__):
         value = getattr(module, member)
-        if callable(value):
+        is_warning = inspect.isclass(value) and issubclass(value, Warning)  # it has no signature
+        if callable(value) and not is_warning:
             surface[f"{name}.{member}()"] = parameters(value)
         for method in own_methods(value) if inspect.isclass(value) else ():
             written = parameters(getattr(value, method))
