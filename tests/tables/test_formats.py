@@ -95,6 +95,21 @@ def test_formulas_give_their_saved_values(read, workbook, value, stale):
     assert list(read(edited(workbook(Runs=FORMULAS), *changes))[0].z) == [value] * 4
 
 
+def test_a_formula_that_gave_no_text_is_an_empty_cell(read, workbook):
+    path = edited(workbook(Runs=FORMULAS), (rb'(<c r="B\d")>', rb'\1 t="str">'))
+    assert read(path)[0].z.isna().all()
+
+
+def test_a_sheet_of_formulas_is_not_passed_over_for_another(train, workbook):
+    with pytest.raises(ValueError, match="never calculated"):
+        train(workbook(Runs=[["x", "y"], *([x, "=1+1"] for x in range(4))], Old=ROWS))
+
+
+def test_a_sheet_that_states_too_small_a_range_loses_no_row(read, workbook):
+    path = edited(workbook(Runs=ROWS), (rb'ref="A1:C4"', b'ref="A1:B2"'))
+    assert read(path)[0].to_numpy().tolist() == ROWS[1:]
+
+
 @pytest.mark.parametrize("column", ["A", "C"])
 def test_every_row_of_a_merge_has_its_value(read, workbook, column):
     rows = [["Runs"], ["a", "y", "c"], *([f"a{n // 3}", n + 0.5, n // 3] for n in range(6))]
