@@ -191,3 +191,13 @@ def test_the_lift_of_an_airfoil_from_200_runs(run, data, tmp_path):
     gradients = pd.read_csv(data / "tables" / "naca0012_lift.grad.csv")
     true = np.linalg.svd(gradients, full_matrices=False)[2][0]
     assert np.degrees(principal_angles(first, true)[0]) <= 7
+
+
+def test_too_many_classes_are_refused_before_they_are_sorted(refused, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewdim._estimators.memory.free_memory", lambda: 10**8)
+    monkeypatch.delattr("fewdim._estimators.classifier.check_classification_targets")
+    x = np.random.default_rng(0).random(4_000)
+    pd.DataFrame({"x": x, "y": [f"kind {n % 500}" for n in range(len(x))]}).to_csv(
+        table := tmp_path / "t.csv", index=False
+    )
+    assert "500 outputs" in refused("fit", table, "--target", "y")

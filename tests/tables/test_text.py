@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 from fewdim._tables import text
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
+from fewdim._text.cells import parse_cell
 
 NAMES = ["span", "température", "load", "y"]
 ROWS = [
@@ -305,3 +307,11 @@ def test_a_percent_sign_that_is_taken_off_a_name_is_noted(tmp_path):
     with open_table(path, TableOptions()) as table:
         assert table.names == ["cement", "y"]
         assert "Took the % that opens the header" in table.notes[0]
+
+
+def test_too_many_columns_are_refused_before_every_cell_is_parsed(read, monkeypatch):
+    monkeypatch.setattr("fewdim._text.cells.parse_cell", parse := Mock(wraps=parse_cell))
+    row = ",".join(f"{n}.5" for n in range(100_001))
+    with pytest.raises(ValueError, match="100,001 columns; the limit is 100,000"):
+        read(f"{row}\n" * 3)
+    assert parse.call_count < 50_000

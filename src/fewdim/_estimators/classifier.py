@@ -4,11 +4,13 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
+from fewdim._estimators.inputs import CheckedRows
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array
 from fewdim._solvers.losses import Deviance
@@ -54,6 +56,8 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         with whole_or_nothing(self):
             encoder, rows = self._encoder_for(X, y, sample_weight)
             labels = rows.y
+            if isinstance(labels[0], str):  # counting text is quick, and sorting it is not
+                self._check_memory(rows, len(pd.unique(labels[rows.weights > 0])))
             check_classification_targets(labels)
             classes, counts = np.unique(labels[rows.weights > 0], return_counts=True)
             names = classes.tolist()
@@ -64,12 +68,15 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
                     f"The class {names[counts.argmin()]!r} is too rare to split: it has 1 sample, "
                     "and needs one to train on and one to hold out. Drop it or merge it."
                 )
-            shape = len(labels), len(names)
-            check_memory(rows.values, np.broadcast_to(0, shape), self.width, with_gradients=False)
+            self._check_memory(rows, len(names))
             Y = (labels[:, None] == classes).astype(np.float64)
             data = rows.encoded(encoder, Y[:, 1] if len(names) == 2 else Y, groups, None)
             self._learn(encoder, rows, data, Deviance(), groups, classes)
         return self
+
+    def _check_memory(self, rows: CheckedRows, n_classes: int) -> None:
+        indicators = np.broadcast_to(0, (len(rows.y), n_classes))
+        check_memory(rows.values, indicators, self.width, with_gradients=False)
 
     def link(self, Z: ArrayLike) -> Array:
         """The labels from indices Z (n, rank_): ``predict(X)`` is ``link(transform(X))``."""

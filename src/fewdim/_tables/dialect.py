@@ -53,7 +53,7 @@ def split_rows(lines: list[str], sep: str, first: int = 1) -> Iterator[Row]:
 def typical_rows(rows: list[Row]) -> list[Row]:
     """Rows that are surely data: the later ones of the commonest width that hold a number."""
     rows = [row for row in rows if not row.is_comment] or rows
-    rows = [row for row in rows if any(map(spells_number, row.cells))] or rows
+    rows = [row for row in rows if any(map(spells_number, row.cells[:JUDGED_CELLS]))] or rows
     width = mode(len(row.cells) for row in reversed(rows))  # in a tie, the data and not a title
     rows = [row for row in rows if len(row.cells) == width]
     return rows[len(rows) // 2 :][: max(JUDGED_CELLS // width, 3)]
@@ -78,12 +78,14 @@ def _fit(lines: list[str], sep: str) -> _Fit:
     if not rows:
         return _Fit(False, 0, 0, False)
     typical = typical_rows(rows)
-    width, cells = len(typical[0].cells), [cell for row in typical for cell in row.cells]
+    width = len(typical[0].cells)
+    cells = [cell for row in typical for cell in row.cells[:JUDGED_CELLS]]
+    n_rows = len(cells) / width  # what the judged cells amount to
     words = [cell.split() for cell in cells if not spells_number(cell)]
     packed = sum(len(parts) > 1 and all(map(_is_value, parts[:2])) for parts in words)
     misfits = sum(len(row.cells) != width for row in rows if not row.is_comment)
     splits = width > 1 and (2 * misfits <= len(rows) or len(words) < len(cells))
-    return _Fit(splits, sum(map(_is_value, cells)) / len(typical), misfits, packed >= len(typical))
+    return _Fit(splits, sum(map(_is_value, cells)) / n_rows, misfits, packed >= n_rows)
 
 
 def find_separator(lines: list[str]) -> str:

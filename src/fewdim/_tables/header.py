@@ -6,6 +6,7 @@ from statistics import median
 
 from fewdim._tables.dialect import Row, typical_rows
 from fewdim._tables.options import SPACES
+from fewdim._tables.table import check_width
 from fewdim._text.cells import UNCALCULATED, is_word, parse_cell, spells_number, tidy
 from fewdim._text.wording import quoted
 
@@ -31,6 +32,7 @@ class Shape:
         columns = list(zip(*(row.cells for row in self.typical), strict=True))
         self.width = len(columns)
         self.filled = max(at for at, cells in enumerate(columns) if any(cells)) + 1
+        check_width(self.filled)  # before every cell is parsed
         self.numeric = [
             at
             for at, cells in enumerate(columns)

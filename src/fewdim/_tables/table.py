@@ -36,8 +36,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if len(self.names) > MAX_COLUMNS:
-            raise ValueError(f"It has {len(self.names):,} columns; the limit is {MAX_COLUMNS:,}.")
+        check_width(len(self.names))
 
     @property
     def blocks(self) -> Iterator[pd.DataFrame]:
@@ -81,6 +80,11 @@ class Table:
         """`cells` without the rows that had nothing but separators."""
         empty = cells.index.isin(self.empty)
         return cells[~empty] if empty.any() else cells
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"It has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 @contextmanager
