@@ -52,6 +52,13 @@ def test_an_outlier_is_shown_in_its_own_units_beside_missing_cells():
     assert "'a' is 1e+30 on row 7" in finding.message
 
 
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
+def test_single_precision_is_shown_as_it_was_written():
+    X, y = table(150)
+    X.loc[7, "a"] = -999.9
+    assert "'a' is -999.9 on row 7" in fit(X.astype(np.float32), y).diagnostics_[0].message
+
+
 @pytest.mark.parametrize(
     ("draw", "wrong"),
     [

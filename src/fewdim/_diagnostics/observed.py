@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fewdim._encoding.column import Column
+from fewdim._encoding.column import Column, numbers
 from fewdim._encoding.encoder import Encoder
 from fewdim._math.arrays import Array
 
@@ -21,6 +22,7 @@ class Observed:
 
     `values` has shape (n, encoded columns without the missing indicators). Y has shape
     (n, outputs), and holds a classifier's indicators. `index` says what to call each row.
+    `given_X` and `given_y` are as the user gave them.
     """
 
     encoder: Encoder
@@ -30,6 +32,8 @@ class Observed:
     index: pd.Index
     target_names: list[str]
     is_classification: bool
+    given_X: Any
+    given_y: Array
 
     @cached_property
     def judged(self) -> Array:
@@ -37,6 +41,15 @@ class Observed:
         used = np.flatnonzero(self.weights > 0)
         size = min(len(used), JUDGED_ROWS)
         return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
+
+    def as_given(self, column: Column, at: int, is_target: bool) -> Array:
+        """A numeric column's own values. Undoing a logarithm would change their last digits."""
+        if is_target:
+            y = self.given_y.reshape(self.Y.shape)[:, at]
+            return y if y.dtype.kind == "f" else y.astype(np.float64)
+        if column.log:
+            return numbers(self.encoder.select(self.given_X)[column.name], column.name)
+        return self.values[:, at]
 
     def numeric_inputs(self) -> Iterator[tuple[Column, int]]:
         """Each input that is not a category, and its place in `values`."""

@@ -10,6 +10,7 @@ S and m include the prior's share.
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
@@ -37,7 +38,7 @@ LEAST_ROWS = 8
 
 def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
     """A finding for each column with outliers. Past the first few, one covers the other columns."""
-    found: list[Finding] = []
+    found: list[tuple[Column, int, bool, Array]] = []
     target_range = np.array([observed.Y.min(axis=0), observed.Y.max(axis=0)])
     groups = [
         (observed.Y, observed.numeric_targets(), target_range),
@@ -50,15 +51,27 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
             if suspect[at]:
                 values = np.where(observed.weights > 0, table[:, at].astype(np.float64), np.nan)
                 if (apart := lie_apart(values)).any():
-                    found.append(_finding(observed, column, values, apart, table is observed.Y))
-    yield from found[:SHOWN]
+                    found.append((column, at, table is observed.Y, apart))
+    spoiled = np.logical_or.reduce([apart for *_, apart in found])
+    for column, at, is_target, apart in found[:SHOWN]:
+        values = observed.as_given(column, at, is_target)
+        rows, rest = np.flatnonzero(apart), values[~apart & (observed.weights > 0)]
+        kinds = pd.unique(values[rows])
+        message = (
+            f"{quoted(column.name)} is {listed(_spelled(kinds), len(kinds))} on "
+            f"{rows_text(observed.index, rows)}, far from its other values, which lie from "
+            f"{np.nanmin(rest):.4g} to {np.nanmax(rest):.4g}. One such value can spoil the whole "
+            "fit. If it is a failed run, a placeholder or a mistake, correct it or leave its row "
+            f"out. On the command line, {_remedy(observed, kinds, spoiled, is_target)}."
+        )
+        yield Finding("outliers", message, tuple(rows.tolist()), (column.name,))
     if others := found[SHOWN:]:
-        names = tuple(finding.columns[0] for finding in others)
-        rows = sorted({row for finding in others for row in finding.rows})
+        names = tuple(column.name for column, *_ in others)
+        rows = np.flatnonzero(np.logical_or.reduce([apart for *_, apart in others]))
         message = (
             f"There are also outliers in {named(names)}, on {rows_text(observed.index, rows)}."
         )
-        yield Finding("outliers", message, tuple(rows), names)
+        yield Finding("outliers", message, tuple(rows.tolist()), names)
 
 
 def lie_apart(values: Array) -> Array:
@@ -97,18 +110,22 @@ def _has_gap(sample: Array, least: Array, greatest: Array) -> Array:
     return np.asarray((further / LEAST_RATIO > nearer).any(axis=0))
 
 
-def _finding(
-    observed: Observed, column: Column, values: Array, apart: Array, is_target: bool
-) -> Finding:
-    own, rows = column.decode(values[:, None]), np.flatnonzero(apart)
-    kinds = [f"{value:.12g}" for value in dict.fromkeys(own[rows].tolist())]
-    rest = own[~apart]
-    remedy = "--drop-missing" if is_target else "--drop-missing or --impute"
-    message = (
-        f"{quoted(column.name)} is {listed(kinds)} on {rows_text(observed.index, rows)}, far from "
-        f"its other values, which lie from {np.nanmin(rest):.4g} to {np.nanmax(rest):.4g}. One "
-        "such value can spoil the whole fit. If it is a failed run, a placeholder or a mistake, "
-        f"correct it or leave its row out. On the command line, --na {kinds[0]} with {remedy} "
-        "takes it as missing."
+def _spelled(values: Array) -> list[str]:
+    """The first few values, with all the digits that their precision needs and no more."""
+    return [str(value).removesuffix(".0") for value in values[:SHOWN]]
+
+
+def _remedy(observed: Observed, values: Array, spoiled: Array, is_target: bool) -> str:
+    """The flags that take `values` as missing. As --na holds in every column, it may not do."""
+    then = "--drop-missing" if is_target else "--drop-missing or --impute"
+    rows = observed.judged[~spoiled[observed.judged]]
+    encoded = np.r_[values, np.log(values[values > 0])]
+    levels = [level for column in observed.encoder.inputs for level in column.levels]
+    is_ordinary = (
+        any(np.isin(table[rows], encoded).any() for table in (observed.values, observed.Y))
+        or not {0, *levels}.isdisjoint(values.tolist())  # weights and groups have zeros too
     )
-    return Finding("outliers", message, tuple(rows.tolist()), (column.name,))
+    if is_ordinary or len(values) > SHOWN:
+        return f"empty those cells and give {then}"
+    flags = " ".join(f"--na {text}" for text in _spelled(values))
+    return f"{flags} with {then} takes {'it' if len(values) == 1 else 'them'} as missing"

@@ -33,6 +33,8 @@ class CheckedRows:
     index: pd.Index
     #: The names that y came with, if any.
     target_names: list[str] | None = None
+    #: X as the user gave it.
+    given: Any = None
 
     def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
         """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
@@ -47,7 +49,17 @@ class CheckedRows:
         """What the diagnostics look at."""
         names = self.target_names or [column.name for column in encoder.targets]
         Y = data.Y.reshape(len(data.X), -1)
-        return Observed(encoder, self.values, Y, self.weights, self.index, names, is_classification)
+        return Observed(
+            encoder,
+            self.values,
+            Y,
+            self.weights,
+            self.index,
+            names,
+            is_classification,
+            self.given,
+            self.y,
+        )
 
 
 def learned_encoder(
@@ -72,7 +84,7 @@ def learned_encoder(
     weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
     name = getattr(y, "name", None)
     names = [name] if name and isinstance(name, str) else column_names(y)
-    rows = CheckedRows(values, checked_y, weights, index, names)
+    rows = CheckedRows(values, checked_y, weights, index, names, X)
     outputs = checked_y.size // len(values)
     encoder = Encoder(
         inputs or tuple(Column(str(at)) for at in range(values.shape[1])),
