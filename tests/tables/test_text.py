@@ -315,3 +315,11 @@ def test_too_many_columns_are_refused_before_every_cell_is_parsed(read, monkeypa
     with pytest.raises(ValueError, match="100,001 columns; the limit is 100,000"):
         read(f"{row}\n" * 3)
     assert parse.call_count < 50_000
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(", ", "."), (";", ","), ("\t", "."), (" ", ",")])
+def test_a_separator_is_found_from_part_of_a_wide_row(read, monkeypatch, sep, decimal):
+    monkeypatch.setattr("fewdim._tables.dialect.JUDGED_CELLS", 10)
+    values = np.random.default_rng(0).normal(size=(6, 30)).round(4)
+    lines = (sep.join(str(value).replace(".", decimal) for value in row) for row in values)
+    np.testing.assert_array_equal(read("\n".join(lines))[0], values)
