@@ -16,22 +16,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
+from fewdim._solvers import kernel
 from fewdim._solvers.backprop import Weights, objective_and_gradient
+from fewdim._solvers.constants import DAMPING_DOWN, DAMPING_UP, FIRST_DAMPING, JITTER, TRIALS
 from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult
 
-# The damping starts at this many times the objective: a poor fit is far from its minimum.
-FIRST_DAMPING = 0.1
-DAMPING_UP, DAMPING_DOWN = 5.0, 3.0
-# After this many rises the step is a gradient step too short to matter.
-TRIALS = 8
 # Two steps in a row that each gain under this fraction of the objective end the fit. Past
 # TOLERANCE_ROWS it falls as the statistical error does, with the number of rows.
 TOLERANCE, TOLERANCE_ROWS = 1e-3, 1000
-# Keeps the system for the output weights definite when units coincide.
-JITTER = 1e-14
 
 #: Gives the layers after one step at some damping, or None if round-off defeats the step.
 Stepper: TypeAlias = Callable[[float], Layers | None]
@@ -49,6 +44,10 @@ def gauss_newton(
     With `curvature_rows`, J^T J is estimated from that many rows. The gradient is still exact.
     """
     subset = sample.subsample(curvature_rows or len(sample))
+    tolerance *= min(1, TOLERANCE_ROWS / len(sample))
+    if kernel.native and subset is sample:
+        weights, reason, objective = kernel.native.gauss_newton(layers, sample, steps, tolerance)
+        return SolverResult(Layers(layers.hyper, *weights), reason, objective)
 
     def at(layers: Layers) -> _Exact | _Sketched:
         return (
@@ -57,7 +56,6 @@ def gauss_newton(
 
     point, slow_steps = at(layers), 0
     damping = FIRST_DAMPING * point.objective
-    tolerance *= min(1, TOLERANCE_ROWS / len(sample))
     for _ in range(steps):
         step = point.stepper(damping)
         for trial in range(TRIALS):
@@ -90,19 +88,15 @@ class _Exact:
         z = sample.X @ layers.W.T
         z += layers.b
         H, root = units(z, layers.hyper.softness)
-        loss = sample.dataset.loss
-        if solve_output and loss.is_least_squares:
+        if solve_output and sample.dataset.loss.is_least_squares:
             layers = _with_best_output(layers, H, sample)
         F = H @ layers.a + layers.c
-        objective = float(sample.normalized_weights @ loss.value(F, sample.Y)) + layers.penalty()
+        objective = sample.mean_loss(F) + layers.penalty()
         return cls(layers, objective, sample, H, root, F)
 
     def linearised(self) -> tuple[Jacobian, Array]:
         """J and r, with each row scaled by the root of its weight and of the loss's curvature."""
-        sample, loss = self.sample, self.sample.dataset.loss
-        curvature = loss.curvature(self.F, sample.Y)
-        scale = np.sqrt(sample.normalized_weights[:, None] * curvature)
-        residual = scale * loss.residual(self.F, sample.Y) / curvature
+        sample, (scale, residual) = self.sample, self.sample.working_residual(self.F)
         return Jacobian(self.layers, sample.X, self.H, self.H / self.root, scale), residual.ravel()
 
     def stepper(self, least_damping: float) -> Stepper:

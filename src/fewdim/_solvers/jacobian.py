@@ -9,13 +9,8 @@ from scipy.linalg import blas, lapack
 
 from fewdim._math.arrays import Array, split
 from fewdim._solvers.backprop import Weights
+from fewdim._solvers.constants import BIAS_GAIN, SINGLE_PRECISION_RIDGE
 from fewdim._solvers.layers import Layers, balanced
-
-# Single precision halves the cost. It is enough while the ridge is at least this fraction of the
-# Gram matrix's trace, a hundred times its round-off.
-SINGLE_PRECISION_RIDGE = 1e-6
-# The output bias is free of decay; scaling its column up frees it of the damping too.
-BIAS_GAIN = 10.0
 
 #: A function of a right-hand side and a ridge. It gives None if round-off has made the system
 #: indefinite, which a larger ridge mends.

@@ -17,13 +17,9 @@ from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network, activate
+from fewdim._solvers import kernel
+from fewdim._solvers.constants import DEAD_DIRECTION, LARGEST_RESCALING, TINY
 from fewdim._solvers.problem import Hyperparameters
-
-# A direction this much weaker than the first is on its way to zero, and is dropped.
-DEAD_DIRECTION = 1e-4
-# Balancing scales a gate or a unit by at most this, so that one on its way to zero stays finite.
-LARGEST_RESCALING = 3.0
-TINY = 1e-100
 
 
 @dataclass(frozen=True)
@@ -80,6 +76,8 @@ class Layers:
 
 def balanced(hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: Array) -> Layers:
     """Layers for the product V (K, d), with their sum of squares lowered at no change of f."""
+    if kernel.native:
+        return Layers(hyper, *kernel.native.balanced(hyper, V, g, b, a, c))
     if hyper.depth == 2:
         U, T, Q = V, np.empty(0), np.empty((0, V.shape[1]))
     else:

@@ -11,8 +11,9 @@ import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.constants import TINY
 from fewdim._solvers.devices import Device
-from fewdim._solvers.layers import TINY, Layers, balanced, units
+from fewdim._solvers.layers import Layers, balanced, units
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.screening import screening_scores
 

@@ -123,6 +123,17 @@ class Sample:
         """The constant output with the least loss on these rows."""
         return self.dataset.loss.best_constant(self.Y, self.normalized_weights)
 
+    def mean_loss(self, F: Array) -> float:
+        """The weighted mean loss of the outputs F (n, outputs)."""
+        return float(self.normalized_weights @ self.dataset.loss.value(F, self.Y))
+
+    def working_residual(self, F: Array) -> tuple[Array, Array]:
+        """Scales s and residuals r, so that the mean loss at ``F + x`` is about ``|s x - r|^2``."""
+        loss = self.dataset.loss
+        curvature = loss.curvature(F, self.Y)
+        scale = np.sqrt(self.normalized_weights[:, None] * curvature)
+        return scale, scale * loss.residual(F, self.Y) / curvature
+
     def subsample(self, size: int) -> "Sample":
         """At most `size` evenly spaced rows."""
         if len(self) <= size:

@@ -1,0 +1,11 @@
+from fewdim._math.arrays import Array
+from fewdim._solvers.layers import Layers
+from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.result import StopReason
+
+def balanced(
+    hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: Array
+) -> tuple[Array, ...]: ...
+def gauss_newton(
+    layers: Layers, sample: Sample, steps: int, tolerance: float
+) -> tuple[tuple[Array, ...], StopReason, float]: ...
