@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexRegressor, datasets
-from fewdim._solvers import kernel
+from fewdim._solvers import kernel, moves
+from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Deviance, Squared
@@ -71,6 +72,21 @@ def test_steps_agree_closely_in_double_precision(both_ways, problem, hyper, n):
     compiled, plain = both_ways(gauss_newton, layers, sample, 3)
     assert np.abs(compiled.layers.W - layers.W).max() > 1e-3
     assert_same_layers(compiled.layers, plain.layers, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("hyper", KINDS)
+@pytest.mark.parametrize(("loss", "outputs"), [(Squared(), 1), (Deviance(), 3)])
+def test_the_moves_agree(both_ways, problem, hyper, loss, outputs):
+    layers, sample = problem(hyper, 40, outputs=outputs, loss=loss)
+
+    def grow():
+        return moves.with_new_units(layers, sample, 3, np.random.default_rng(0), SolverConfig())
+
+    assert_same_layers(*both_ways(grow), tolerance=1e-8)
+    dying = replace(layers, a=layers.a * np.c_[[1, 1e-5, 1e-5, 1e-5, 1]])
+    compiled, plain = both_ways(moves.without_dead_units, dying, SolverConfig())
+    assert len(compiled.b) == 2
+    assert_same_layers(compiled, plain, tolerance=1e-8)
 
 
 def test_a_fit_needs_no_compiled_solver(monkeypatch):

@@ -28,8 +28,7 @@ class SearchConfig(SolverConfig):
     #: independent clusters. That is enough to compare candidates.
     enough_test_rows: int = 1000
     enough_test_clusters: int = 100
-    #: The most rows on each side of a fold, which bounds the search's time. The refit uses all.
-    max_train_rows: int = 20_000
+    #: The most rows that a fold holds out. More would hardly sharpen a comparison.
     max_test_rows: int = 10_000
 
     # The networks.

@@ -1,5 +1,6 @@
 """Average candidates. An average of shallow networks is one shallow network."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.validation import Candidate, OutOfFold
+from fewdim._solvers.layers import Layers
 
 #: Candidates with weights that sum to 1, the best first.
 Ensemble: TypeAlias = dict[Candidate, float]
@@ -48,20 +50,18 @@ def _forward_selection(grams: Array, steps: int) -> Array:
     return np.asarray(np.array(weights)[np.argmin(losses, axis=0), bags])
 
 
-def average(networks: list[Network], weights: list[float]) -> Network:
+def average(networks: list[Layers], weights: Iterable[float]) -> Network:
     """The weighted mean of some networks, as one network that has all their units."""
     pairs = list(zip(networks, weights, strict=True))
     return Network(
-        np.concatenate([network.W for network in networks]),
-        np.concatenate([network.b for network in networks]),
-        np.concatenate([weight * network.a for network, weight in pairs]),
-        np.sum([weight * network.c for network, weight in pairs], axis=0),
-        softness=np.concatenate([network.softness for network in networks]),
+        np.concatenate([layers.W for layers in networks]),
+        np.concatenate([layers.b for layers in networks]),
+        np.concatenate([weight * layers.a for layers, weight in pairs]),
+        sum(weight * layers.c for layers, weight in pairs),
+        softness=np.repeat([s.hyper.softness for s in networks], [len(s.b) for s in networks]),
     )
 
 
 def fold_average(ensemble: Ensemble, fold: int) -> Network:
     """The ensemble of the networks that were trained on one fold."""
-    return average(
-        [candidate.layers[fold].network() for candidate in ensemble], list(ensemble.values())
-    )
+    return average([candidate.layers[fold] for candidate in ensemble], ensemble.values())

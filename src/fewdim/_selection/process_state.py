@@ -43,6 +43,11 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+def limit_this_thread() -> None:
+    """Keep BLAS to one thread for good, in a thread that ends with the `one_thread` around it."""
+    _blas().limit(limits=1)
+
+
 @contextmanager
 def _limit_of_the_process() -> Iterator[None]:
     # A thread that ends at once changes no other thread's own limit. Nor does it keep the sole

@@ -6,13 +6,14 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace, with_fixed_signs
 from fewdim._selection.config import SearchConfig
+from fewdim._solvers.constants import TINY
 from fewdim._solvers.layers import units
 from fewdim._solvers.problem import Sample
 
 # The subspace keeps this many leading directions, unless more are asked for.
 DIRECTIONS = 64
-# In a regression on the indices, singular values under this fraction of the largest count as 0.
-COLLINEAR = 1e-8
+# In a regression on the indices, a direction with under this share of their variance counts as 0.
+COLLINEAR = 1e-10
 # Units whose weights agree to this many decimals are merged.
 SAME_UNIT_DIGITS = 7
 
@@ -29,30 +30,39 @@ class SubspaceProjector:
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
         span = np.zeros((len(used), min(used.sum(), len(network.W))))
-        span[used] = np.linalg.qr(network.W[:, used].T)[0]
+        span[used] = np.eye(len(span.T)) if used.sum() <= len(network.W) else _basis(network.W[:, used])
         span = _completed(span, min_directions, sample.dataset.inverse_scale > 0)
-        X, inside = sample.X @ span, _with_weights(network, network.W @ span)
-
-        G = (inside.gradient(X) * self._root[:, :, None]).reshape(-1, span.shape[1])
+        X, W = sample.X @ span, network.W @ span
+        z = X @ W.T
+        H, root = units(z + network.b, network.softness)
+        slopes = H / root * self._root
+        G = np.concatenate([slopes @ (a[:, None] * W) for a in network.a.T])
         # With fewer rows than directions, zero rows make the SVD give all of them.
-        G = np.r_[G, np.zeros((max(span.shape[1] - len(G), 0), span.shape[1]))]
+        G = np.concatenate([G, np.zeros((max(span.shape[1] - len(G), 0), span.shape[1]))])
         _, values, rotation = np.linalg.svd(G, full_matrices=False)
         kept = max(DIRECTIONS, min_directions)
         self.subspace = ActiveSubspace(values[:kept], with_fixed_signs(span @ rotation[:kept].T))
-        self._indices, self._z = X @ (span.T @ self.subspace.basis), X @ inside.W.T
+        self._indices = X @ (span.T @ self.subspace.basis)
+        self._W, weights = network.W @ self.subspace.basis, sample.normalized_weights
+        self._mean, self._z_mean = weights @ self._indices, weights @ z
+        weighted = (self._indices - self._mean).T * weights
+        self._gram, self._cross = weighted @ self._indices, weighted @ z
 
     def link(self, rank: int) -> Network:
-        """The network as a function of its first `rank` indices.
+        """The network as a function of its first `rank` indices."""
+        old = self.network
+        return Network(*self._first_layer(rank), old.a, old.c, softness=old.softness)
 
-        Each unit's input is replaced by its linear regression on those indices. Where the inputs
-        are correlated, that keeps much more than dropping the other directions would.
+    def _first_layer(self, rank: int) -> tuple[Array, Array]:
+        """W and b, with each unit's input replaced by its linear regression on `rank` indices.
+
+        Where the inputs are correlated, that keeps much more than dropping the others would.
         """
-        old, Z = self.network, self._indices[:, :rank]
+        W, gram = self._W[:, :rank], self._gram[:rank, :rank]
         # Only what the indices leave out is regressed, so a network of this rank stays as it is.
-        W = old.W @ self.subspace.basis[:, :rank]
-        design, rest = np.c_[Z, np.ones(len(Z))], self._z - Z @ W.T
-        fit = np.linalg.lstsq(self._root * design, self._root * rest, rcond=COLLINEAR)[0]
-        return Network(W + fit[:-1].T, old.b + fit[-1], old.a, old.c, softness=old.softness)
+        ridge = (COLLINEAR * gram.trace() + TINY) * np.eye(rank)
+        W = W + np.linalg.solve(gram + ridge, self._cross[:rank] - gram @ W.T).T
+        return W, self.network.b + self._z_mean - W @ self._mean[:rank]
 
     def prune(self, rank: int, tolerance: float) -> Network:
         """`link` without duplicate and dead units. Its RMS change is under `tolerance`."""
@@ -74,7 +84,10 @@ class SubspaceProjector:
         )
 
     def predict(self, rank: int, X: Array) -> Array:
-        return self.link(rank).predict(X @ self.subspace.basis[:, :rank])
+        """The values of `link` at scaled rows X."""
+        (W, b), old = self._first_layer(rank), self.network
+        z = X @ self.subspace.basis[:, :rank] @ W.T + b
+        return np.asarray(units(z, old.softness)[0] @ old.a + old.c)
 
     def drop_weak_inputs(self, budget: float, min_inputs: int) -> Network:
         """Drop the weakest inputs, while their mean squared derivatives sum to under `budget`."""
@@ -82,11 +95,13 @@ class SubspaceProjector:
         order = np.argsort(activity, kind="stable")[: len(activity) - min_inputs]
         W = self.network.W.copy()
         W[:, order[activity[order].cumsum() <= budget]] = 0
-        return _with_weights(self.network, W)
+        old = self.network
+        return Network(W, old.b, old.a, old.c, softness=old.softness)
 
 
-def _with_weights(network: Network, W: Array) -> Network:
-    return Network(W, network.b, network.a, network.c, softness=network.softness)
+def _basis(W: Array) -> Array:
+    """Orthonormal columns that span W's rows."""
+    return np.asarray(np.linalg.qr(W.T)[0])
 
 
 def _completed(span: Array, columns: int, varies: Array) -> Array:

@@ -1,7 +1,7 @@
 """Train the ensemble's members on every row, and average them."""
 
 from dataclasses import dataclass, replace
-from math import ceil, sqrt
+from math import ceil, isnan, sqrt
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
@@ -49,15 +49,16 @@ def refit(
     parts, weights = [], []
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
         runs = _without_poor_minima([next(trained) for _ in member_jobs], sample, config)
-        parts += [Refit(run.layers.network(), (run.reason,)) for run in runs]
+        parts += runs
         weights += [weight / len(runs)] * len(runs)
-    network = average([part.network for part in parts], weights)
-    whole = Refit(network, tuple(part.stop_reasons[0] for part in parts))
+    network = average([part.layers for part in parts], weights)
+    whole = Refit(network, tuple(part.reason for part in parts))
     if not options.rank:
         # A rank that the search chose has already survived projection, on the held-out rows.
         return whole
     tolerance = config.projection_tolerance * next(iter(ensemble)).loss
-    return _best_at_rank(whole, parts, options.rank, tolerance, sample, config)
+    singles = [Refit(part.layers.network(), (part.reason,)) for part in parts]
+    return _best_at_rank(whole, singles, options.rank, tolerance, sample, config)
 
 
 def _stage(member: Candidate, n_rows: int, searched_rows: int, options: Options) -> Stage:
@@ -73,7 +74,9 @@ def _without_poor_minima(
 ) -> list[SolverResult]:
     if len(runs) == 1:
         return runs
-    values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
+    values = [run.objective for run in runs]
+    if any(map(isnan, values)):
+        values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
     limit = config.poor_minimum_ratio * min(values)
     return [run for run, value in zip(runs, values, strict=True) if value <= limit]
 

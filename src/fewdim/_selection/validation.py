@@ -3,13 +3,12 @@
 import zlib
 from collections.abc import Generator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._math.network import Network
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.folds import Fold
 from fewdim._selection.workers import Workers
@@ -72,10 +71,10 @@ class OutOfFold:
         )
         self.varies = np.ptp(self.Y, axis=0) > 0
 
-    def outputs(self, networks: list[Network]) -> Array:
+    def outputs(self, networks: list[Layers]) -> Array:
         """Each fold's network at that fold's held-out rows."""
         pairs = zip(networks, self.folds, strict=True)
-        return np.concatenate([network.predict(fold.test.X) for network, fold in pairs])
+        return np.concatenate([layers.outputs(fold.test.X) for layers, fold in pairs])
 
     def losses(self, F: Array) -> Array:
         return self.loss.value(F, self.Y)
@@ -142,7 +141,7 @@ class CrossValidator:
         for stage_id, (stage, _) in requests.items():
             runs = [next(trained) for _ in folds]
             layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
-            F = self.out_of_fold.outputs([replace(one).network() for one in layers])
+            F = self.out_of_fold.outputs(layers)
             loss = self.out_of_fold.mean_loss(F)
             results.append(Candidate(stage_id, stage, layers, reasons, F, loss))
         self.candidates += results

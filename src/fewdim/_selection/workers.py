@@ -1,7 +1,8 @@
-"""Where jobs run: on joblib's workers, or together on a PyTorch device."""
+"""Where jobs run: in threads, on the joblib backend that the user chose, or on a PyTorch device."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
@@ -13,7 +14,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from fewdim._math.arrays import Array
-from fewdim._selection.process_state import one_thread
+from fewdim._selection.process_state import limit_this_thread, one_thread
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
@@ -25,25 +26,53 @@ Workers: TypeAlias = Callable[[list[Job]], list[SolverResult]]
 
 @contextmanager
 def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[Workers]:
-    """Workers that are sent `dataset` once. Jobs on any other, too large to send, run here."""
+    """Workers for jobs that are mostly on `dataset`."""
+    n_workers = max(effective_n_jobs(n_jobs), 1)
     with one_thread():
         if device != "cpu":
             yield partial(train_together, device=TorchDevice(device))
-            return
-        with parallel_pool(n_jobs) as parallel:
-            shared = sent_once(dataset)
+        elif getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
+            with _threads(n_workers) as workers:
+                yield workers
+        else:
+            with parallel_pool(n_jobs) as parallel:
+                yield partial(_in_batches, parallel, n_workers, dataset, sent_once(dataset))
 
-            def run(jobs: list[Job]) -> list[SolverResult]:
-                if jobs[0].sample.dataset is not dataset:
-                    return list(map(train, jobs))
-                # Jobs are short, so each worker gets one task. Neighbours are folds of one stage,
-                # so assigning them in turn evens the load.
-                n_workers = min(max(effective_n_jobs(n_jobs), 1), len(jobs))
-                batches = [JobBatch(jobs[k::n_workers]) for k in range(n_workers)]
-                results = parallel(delayed(_train)(shared, batch) for batch in batches)
-                return [results[k % n_workers][k // n_workers] for k in range(len(jobs))]
 
-            yield run
+@contextmanager
+def _threads(n_workers: int) -> Iterator[Workers]:
+    # joblib's own threads are polled every 10 ms, which is longer than most rounds of jobs.
+    if n_workers == 1:
+        yield lambda jobs: list(map(train, jobs))
+        return
+    pool = ThreadPoolExecutor(n_workers, initializer=limit_this_thread)
+
+    def run(jobs: list[Job]) -> list[SolverResult]:
+        # A job on a large table is too long for Ctrl-C to wait for, and only this thread hears it.
+        long = len(jobs[0].sample) > jobs[0].config.max_train_rows
+        return list(map(train, jobs) if long else pool.map(train, jobs))
+
+    try:
+        yield run
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _in_batches(
+    parallel: Callable[[Iterable[Any]], list[Any]],
+    n_workers: int,
+    dataset: Dataset,
+    shared: Any,
+    jobs: list[Job],
+) -> list[SolverResult]:
+    """Run jobs on workers that have `dataset`. Jobs on any other, too large to send, run here."""
+    if jobs[0].sample.dataset is not dataset:
+        return list(map(train, jobs))
+    # Jobs are short, so each worker gets one task. Neighbours are folds of one stage, so assigning
+    # them in turn evens the load.
+    count = min(n_workers, len(jobs))
+    results = parallel(delayed(_train)(shared, JobBatch(jobs[k::count])) for k in range(count))
+    return [results[k % count][k // count] for k in range(len(jobs))]
 
 
 @contextmanager
@@ -115,12 +144,10 @@ def _anonymous(array: Array) -> Array:
 
 
 class JobBatch:
-    """Jobs without their dataset. Layers travel as copies, which have no cached products."""
+    """Jobs without their dataset."""
 
     def __init__(self, jobs: list[Job]) -> None:
-        self._parts = [
-            (job.stage, job.start and replace(job.start), job.seed, job.config) for job in jobs
-        ]
+        self._parts = [(job.stage, job.start, job.seed, job.config) for job in jobs]
         self._samples = [(job.sample.rows, job.sample.weights) for job in jobs]
 
     def jobs(self, dataset: Dataset) -> list[Job]:
@@ -132,8 +159,7 @@ class JobBatch:
 
 def _train(shared: Any, batch: JobBatch) -> list[SolverResult]:
     with one_thread():
-        results = [train(job) for job in batch.jobs(received(shared))]
-    return [replace(result, layers=replace(result.layers)) for result in results]
+        return [train(job) for job in batch.jobs(received(shared))]
 
 
 def _same(data: Any) -> Any:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 class SolverConfig:
     """The part of the search's settings that a job takes to its worker."""
 
+    #: The most rows that a fold trains on, which bounds the search's time. The refit uses all.
+    max_train_rows: int = 20_000
+
     # Starts and moves.
 
     #: The standard deviations of a unit's input and of its bias in a random start. They are small,

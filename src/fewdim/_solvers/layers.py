@@ -10,7 +10,6 @@ Before them stand m equal diagonal layers, the gates g, so that ``W = V diag(g)^
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -44,11 +43,11 @@ class Layers:
         """The diagonal of the middle layers' product."""
         return np.asarray(self.T ** (self.hyper.depth - 3))
 
-    @cached_property
+    @property
     def V(self) -> Array:
         return np.asarray((self.U * self.middle) @ self.Q) if self.deep else self.U
 
-    @cached_property
+    @property
     def W(self) -> Array:
         return np.asarray(self.V * self.g**self.hyper.gates) if self.hyper.gates else self.V
 
@@ -63,12 +62,21 @@ class Layers:
         squares += (s.depth - 3) * (self.T @ self.T) + s.gates * (self.g @ self.g)
         return s.decay * float(squares)
 
+    def outputs(self, X: Array) -> Array:
+        """The network's values at scaled rows X, without the checks that a `Network` makes."""
+        z = X @ self.W.T
+        z += self.b
+        return np.asarray(units(z, self.hyper.softness)[0] @ self.a + self.c)
+
     def network(self) -> Network:
         return Network(self.W, self.b, self.a, self.c, softness=self.hyper.softness)
 
     def reparametrized(self, hyper: Hyperparameters) -> "Layers":
         """The same function, apart from softness and rank, in layers of other hyperparameters."""
-        if hyper.gates == self.hyper.gates:
+        old = self.hyper
+        if (hyper.depth, hyper.gates, hyper.rank) == (old.depth, old.gates, old.rank):
+            return Layers(hyper, self.U, self.T, self.Q, self.g, self.b, self.a, self.c)
+        if hyper.gates == old.gates:
             return balanced(hyper, self.V, self.g, self.b, self.a, self.c)
         g = (np.linalg.norm(self.W, axis=0) + TINY) ** (1 / (hyper.gates + 1))
         return balanced(hyper, self.W / g**hyper.gates, g, self.b, self.a, self.c)

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._solvers import kernel
 from fewdim._solvers.config import SolverConfig
-from fewdim._solvers.constants import TINY
+from fewdim._solvers.constants import JITTER, TINY
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers, balanced, units
 from fewdim._solvers.problem import Hyperparameters, Sample
@@ -54,9 +56,15 @@ def without_dead_units(
     layers: Layers, config: SolverConfig, max_units: int | None = None
 ) -> Layers:
     """Drop dead units, and the smallest beyond `max_units`. The bias takes their values at 0."""
-    size = np.linalg.norm(layers.a, axis=1) * np.linalg.norm(layers.U, axis=1)
-    alive = size >= config.dead_unit_size * size.max()
-    alive[np.argsort(-size)[max_units or len(size) :]] = False
+    if kernel.native and not max_units:
+        weights = kernel.native.without_dead_units(layers, config.dead_unit_size)
+        return Layers(layers.hyper, *weights) if weights else layers
+    squares = np.square(layers.a).sum(axis=1) * np.square(layers.U).sum(axis=1)
+    alive = squares >= config.dead_unit_size**2 * squares.max()
+    if max_units:
+        alive[np.argsort(-squares)[max_units:]] = False
+    if alive.all():
+        return layers
     c = layers.c + units(layers.b[~alive], layers.hyper.softness)[0] @ layers.a[~alive]
     return balanced(layers.hyper, layers.V[alive], layers.g, layers.b[alive], layers.a[alive], c)
 
@@ -112,24 +120,35 @@ def with_new_units(
 ) -> Layers:
     """Add the `count` random units of the present subspace that best explain the residual.
 
-    Each has its kink at a training row, and no output weight yet, so f does not change.
+    Each has its kink at a training row, and no output weight yet, so f does not change. With the
+    present units H, the residual r and the decay lam, a new unit h would lower the objective by
+
+        (r^T e)^2 / (h^T e + lam),   where   e = h - H (H^T H + lam I)^-1 H^T h
+
+    is the part of h that H leaves out. All of these are centred, and weighted by row.
     """
     if count <= 0:
         return layers
     sample = sample.subsample(config.unit_pool_rows)
-    (K, outputs), hyper = layers.a.shape, layers.hyper
-    root = np.sqrt(sample.normalized_weights)[:, None]
-    z = sample.X @ layers.W.T
-    H = units(z + layers.b, hyper.softness)[0]
-    residual = root * sample.dataset.loss.residual(H @ layers.a + layers.c, sample.Y)
+    (K, outputs), hyper, pool = layers.a.shape, layers.hyper, config.unit_pool_factor * count
+    mix, kinks = rng.normal(scale=K**-0.5, size=(pool, K)), rng.random(pool)
+    if kernel.native:
+        return Layers(hyper, *kernel.native.with_new_units(layers, sample, count, mix, kinks))
+    V = layers.V
+    V = np.concatenate([V, mix @ V])
+    z = sample.X @ (V * layers.g**hyper.gates).T
+    b = -z[(len(z) * kinks).astype(np.intp), np.arange(K, K + pool)]
+    z += np.concatenate([layers.b, b])
+    H, weights = units(z, hyper.softness)[0], sample.normalized_weights
+    residual = sample.dataset.loss.residual(H[:, :K] @ layers.a + layers.c, sample.Y)
 
-    mix = rng.normal(size=(config.unit_pool_factor * count, K)) / np.sqrt(K)
-    z_new = z @ mix.T
-    b = -z_new[rng.integers(len(z), size=len(mix)), np.arange(len(mix))]
-    new = root * units(z_new + b, hyper.softness)[0]
-    known = np.linalg.qr(root * np.c_[H, np.ones(len(H))])[0]
-    new -= known @ (known.T @ new)
-    gain = np.square(new.T @ residual).sum(axis=1) / (np.square(new).sum(axis=0) + hyper.decay)
-    best = np.argsort(-gain)[:count]
-    V, a = np.r_[layers.V, mix[best] @ layers.V], np.r_[layers.a, np.zeros((count, outputs))]
-    return balanced(hyper, V, layers.g, np.r_[layers.b, b[best]], a, layers.c)
+    H -= weights @ H
+    weighted = H.T * weights
+    gram, pull = weighted @ H, weighted @ residual
+    gram.flat[:: len(gram) + 1] += hyper.decay + JITTER * gram.trace()
+    fitted = lapack.dposv(gram[:K, :K], gram[:K, K:])[1].T
+    left_out = gram.diagonal()[K:] - (fitted * gram[K:, :K]).sum(axis=1)
+    best = np.argsort(-np.square(pull[K:] - fitted @ pull[:K]).sum(axis=1) / left_out)[:count]
+    V = np.concatenate([V[:K], V[K + best]])
+    a = np.concatenate([layers.a, np.zeros((count, outputs))])
+    return balanced(hyper, V, layers.g, np.concatenate([layers.b, b[best]]), a, layers.c)

@@ -1,11 +1,14 @@
 """One stage of training: a start or a move, then the solver that suits the size."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 
+from fewdim._math.arrays import Array
 from fewdim._solvers import moves
 from fewdim._solvers.adam import BATCH, adam
 from fewdim._solvers.config import SolverConfig
@@ -42,6 +45,19 @@ class Job:
     seed: tuple[int, ...]
     config: SolverConfig
 
+    def generator(self) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64(_HashedSeed(self.seed)))  # type: ignore[arg-type]
+
+
+class _HashedSeed(np.random.bit_generator.ISeedSequence):
+    """Seeds a generator several times as fast as numpy's own `SeedSequence`."""
+
+    def __init__(self, seed: tuple[int, ...]) -> None:
+        self._hash = hashlib.shake_128(" ".join(map(str, seed)).encode())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+        return np.frombuffer(self._hash.digest(n_words * np.dtype(dtype).itemsize), dtype)
+
 
 def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stage]:
     """`first`, and then the same stage with alpha divided by `step` each time, down to `floor`."""
@@ -55,7 +71,7 @@ def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stag
 
 def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
-    rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
+    rng, stage, sample = job.generator(), job.stage, job.sample
     layers, config = _prepared(job, rng), job.config
     rows = affordable_rows(layers, len(sample), config)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
@@ -72,7 +88,7 @@ def train(job: Job) -> SolverResult:
 
 def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     """Train jobs on one dataset by Adam, in as few batched computations as their shapes allow."""
-    rngs = [np.random.default_rng(job.seed) for job in jobs]
+    rngs = [job.generator() for job in jobs]
     layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
     batches: dict[tuple[bool, int], list[int]] = {}
     for k, job in enumerate(jobs):

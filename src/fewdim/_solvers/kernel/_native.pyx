@@ -19,6 +19,7 @@ include "linalg.pxi"
 include "layers.pxi"
 include "point.pxi"
 include "jacobian.pxi"
+include "moves.pxi"
 
 cdef double FIRST_DAMPING = constants.FIRST_DAMPING
 cdef double DAMPING_UP = constants.DAMPING_UP, DAMPING_DOWN = constants.DAMPING_DOWN
@@ -56,19 +57,11 @@ cdef class Solver:
 
     def __cinit__(self, layers, sample):
         cdef Arena arena = Arena()
-        cdef int n = len(sample), i
+        cdef int n = len(sample), K = len(layers.b)
         self.arena, self.sample = arena, sample
         self.least_squares = sample.dataset.loss.is_least_squares
-        self.rows = Rows(
-            n,
-            arena.copy_of(sample.X),
-            arena.copy_of(sample.Y),
-            arena.copy_of(sample.normalized_weights),
-            arena.take(n),
-        )
-        for i in range(n):
-            self.rows.root_w[i] = sqrt(self.rows.w[i])
-        self.point, self.trial = new_point(arena, layers, n), new_point(arena, layers, n)
+        self.rows = rows_of(arena, sample)
+        self.point, self.trial = new_point(arena, layers, n, K), new_point(arena, layers, n, K)
         cdef Net* net = &self.point.net
         self.J = new_jacobian(arena, net, n)
         self.scale, self.residual = arena.take(self.J.N), arena.take(self.J.N)
@@ -122,7 +115,8 @@ cdef class Solver:
         """Set p's values and objective. Under least squares, solve for its output weights too."""
         cdef int m = p.net.m, i
         cdef double loss = 0
-        set_units(p, &self.rows, self.work)
+        set_indices(p, &self.rows, self.work)
+        set_units(p, &self.rows)
         if self.least_squares:
             set_best_output(p, &self.rows, self.work)
         set_outputs(p, &self.rows)

@@ -21,16 +21,29 @@ cdef struct Net:
     double *c
 
 
-cdef Net new_net(Arena arena, hyper, int q, g, b, a, c) except *:
-    """A network with a copy of these weights, and room for U, T and Q."""
+cdef Net new_net(Arena arena, hyper, int q, int room, g, b, a, c) except *:
+    """A network with a copy of these weights, and memory for U, T, Q and `room` units in all."""
     cdef Net net
     net.K, net.d, net.m, net.q = len(b), len(g), len(c), q
     net.depth, net.gates, net.max_rank = hyper.depth, hyper.gates, min(hyper.rank, q)
     net.deep, net.softness, net.decay = net.depth > 2, hyper.softness, hyper.decay
-    net.U, net.T = arena.take(net.K * q), arena.take(q)
+    net.U, net.T = arena.take(room * <Py_ssize_t>q), arena.take(q)
     net.Q = arena.take(net.deep * q * <Py_ssize_t>net.d)
-    net.g, net.b = arena.copy_of(g), arena.copy_of(b)
-    net.a, net.c = arena.copy_of(a), arena.copy_of(c)
+    net.g, net.c = arena.copy_of(g), arena.copy_of(c)
+    net.b, net.a = arena.take(room), arena.take(room * net.m)
+    read_array(b, net.b)
+    read_array(a, net.a)
+    return net
+
+
+cdef Net net_of(Arena arena, layers, int room) except *:
+    """A copy of `layers`, with memory for `room` units and a spare one."""
+    cdef int q = layers.U.shape[1]
+    cdef Net net = new_net(arena, layers.hyper, q, room + 1, layers.g, layers.b, layers.a, layers.c)
+    read_array(layers.U, net.U)
+    if net.deep:
+        read_array(layers.T, net.T)
+        read_array(layers.Q, net.Q)
     return net
 
 
@@ -83,7 +96,7 @@ cdef bint set_factors(Net* net, int r, double* A, double* B, double* work) noexc
     gram_of_columns(K, r, C, E)
     if not eigen(r, E, squares, squares + r) or not isfinite(squares[r - 1]):
         return False
-    while q < min(r, net.max_rank) and (
+    while q < min(r, K, net.max_rank) and (
         not q or squares[r - 1 - q] >= DEAD_DIRECTION * DEAD_DIRECTION * squares[r - 1]
     ):
         q += 1
@@ -133,7 +146,7 @@ def balanced(hyper, V, g, b, a, c):
     """U, T, Q, g, b, a and c for the product V (K, d)."""
     cdef Arena arena = Arena()
     cdef int K = len(b), d = len(g), r = min(K, d), i
-    cdef Net net = new_net(arena, hyper, r if hyper.depth > 2 else d, g, b, a, c)
+    cdef Net net = new_net(arena, hyper, r if hyper.depth > 2 else d, K, g, b, a, c)
     cdef double* product = arena.copy_of(V)
     cdef double *identity
     cdef double *work

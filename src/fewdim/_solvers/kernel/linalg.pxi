@@ -3,7 +3,7 @@
 # Fortran sees each of them transposed. Of a symmetric matrix, only the entries from the diagonal
 # to the end of each row are written or read.
 
-from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, ssyrk, dtrsv, strsv
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm, dtrsv, ssyrk, strsv
 from scipy.linalg.cython_lapack cimport dpotrf, dsyevd, spotrf
 
 cdef object FLOAT64 = np.dtype(np.float64)
@@ -66,6 +66,16 @@ cdef inline void cholesky_solve(int n, real* R, real* x, int step) noexcept nogi
     else:
         dtrsv("L", "N", "N", &n, R, &n, x, &step)
         dtrsv("L", "T", "N", &n, R, &n, x, &step)
+
+
+cdef inline void eliminate(int n, int k, double* G) noexcept nogil:
+    """Overwrite the last n - k rows of G (n, n) with the Schur complement of its first k."""
+    cdef int failed, rest = n - k
+    cdef double one = 1, minus_one = -1
+    dpotrf("L", &k, G, &n, &failed)
+    if not failed:
+        dtrsm("R", "L", "T", "N", &rest, &k, &one, G, &n, G + k, &n)
+        dsyrk("L", "N", &rest, &k, &minus_one, G + k, &n, &one, G + k * n + k, &n)
 
 
 cdef inline int eigen_work(int n) noexcept nogil:

@@ -22,13 +22,21 @@ cdef struct Point:
     double objective
 
 
-cdef Point new_point(Arena arena, layers, Py_ssize_t n) except *:
+cdef Rows rows_of(Arena arena, sample) except *:
+    cdef Rows rows
+    cdef int i
+    rows.n, rows.X, rows.Y = len(sample), arena.copy_of(sample.X), arena.copy_of(sample.Y)
+    rows.w, rows.root_w = arena.copy_of(sample.normalized_weights), arena.take(rows.n)
+    for i in range(rows.n):
+        rows.root_w[i] = sqrt(rows.w[i])
+    return rows
+
+
+cdef Point new_point(Arena arena, layers, Py_ssize_t n, int room) except *:
     cdef Point p
-    p.net = new_net(arena, layers.hyper, layers.U.shape[1], layers.g, layers.b, layers.a, layers.c)
-    p.net.U, p.net.T = arena.copy_of(layers.U), arena.copy_of(layers.T)
-    p.net.Q = arena.copy_of(layers.Q)
+    p.net = net_of(arena, layers, room)
     p.Z, p.F = arena.take(n * p.net.q), arena.take(n * p.net.m)
-    p.H, p.slope = arena.take(n * p.net.K), arena.take(n * p.net.K)
+    p.H, p.slope = arena.take(n * room), arena.take(n * room)
     return p
 
 
@@ -37,15 +45,13 @@ cdef Py_ssize_t point_work(Net* net, Py_ssize_t n) noexcept nogil:
     return max((net.q * net.deep + 1) * <Py_ssize_t>net.d, n * (K + net.m) + K * K + K)
 
 
-cdef void set_units(Point* p, Rows* rows, double* work) noexcept nogil:
-    """``H = (z + root) / 2`` and ``slope = H / root``, with ``root = sqrt(z^2 + softness^2)``."""
+cdef void set_indices(Point* p, Rows* rows, double* work) noexcept nogil:
+    """Z: the rows after the gates, and after all the linear layers but U."""
     cdef Net* net = &p.net
-    cdef Py_ssize_t n = rows.n, K = net.K, d = net.d, q = net.q, i, j
+    cdef Py_ssize_t n = rows.n, d = net.d, q = net.q, i, j
     cdef double* gate = work
     cdef double* first = work + d
-    cdef double* H = p.H
-    cdef double* slope = p.slope
-    cdef double middle, root, floor = net.softness * net.softness + TINY
+    cdef double middle
     for j in range(d):
         gate[j] = power(net.g[j], net.gates)
     if net.deep:
@@ -58,7 +64,16 @@ cdef void set_units(Point* p, Rows* rows, double* work) noexcept nogil:
         for i in range(n):
             for j in range(d):
                 p.Z[i * d + j] = rows.X[i * d + j] * gate[j]
-    matmul("N", "T", n, K, q, p.Z, net.U, H)
+
+
+cdef void set_units(Point* p, Rows* rows) noexcept nogil:
+    """``H = (z + root) / 2`` and ``slope = H / root``, with ``root = sqrt(z^2 + softness^2)``."""
+    cdef Net* net = &p.net
+    cdef Py_ssize_t n = rows.n, K = net.K, i, j
+    cdef double* H = p.H
+    cdef double* slope = p.slope
+    cdef double root, floor = net.softness * net.softness + TINY
+    matmul("N", "T", n, K, net.q, p.Z, net.U, H)
     for i in range(n):
         for j in range(K):
             H[i * K + j] += net.b[j]
