@@ -63,6 +63,8 @@ class SearchConfig(SolverConfig):
     last_alpha: float = 1e-10
     #: Alpha is divided by this from one stage to the next.
     alpha_step: float = 10**0.5
+    #: Whether a path whose first stage stays the best of all goes on to higher alphas.
+    raises_alpha: bool = True
     #: A stage improves on its path if its held-out loss is under this fraction of the path's least.
     improvement_ratio: float = 0.98
     #: A path ends after this many stages in a row without improvement.
@@ -88,7 +90,8 @@ class SearchConfig(SolverConfig):
     constrained_depth: int = 3
     #: Sharp, round and very smooth kinks, which are tried once the directions are found.
     softnesses: tuple[float, ...] = (0.1, 1.0, 8.0)
-    #: The most rounds of moves from the best candidate.
+    #: The moves from the best candidate, and the most rounds of them.
+    polish_moves: tuple[str, ...] = ("further", "higher rank", "lower rank")
     polish_rounds: int = 3
     #: Polishing multiplies the softness of smooth kinks by this.
     softness_step: float = 4.0

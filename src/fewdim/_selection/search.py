@@ -82,7 +82,7 @@ class HyperparameterSearch:
         first = yield Stage(hyper, self.width, 2 * config.steps), None
         lower = replace(hyper, alpha=hyper.alpha / step)
         yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
-        if self.options.alpha is None and self.best() is first:
+        if config.raises_alpha and self.options.alpha is None and self.best() is first:
             higher = replace(hyper, alpha=hyper.alpha * step)
             yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
 
@@ -165,7 +165,7 @@ class HyperparameterSearch:
             paths["higher rank"] = self.add_direction(best)
             if hyper.rank > 1 and self.options.rank is None:
                 paths["lower rank"] = self.alpha_path(best, replace(hyper, rank=hyper.rank - 1))
-        return paths
+        return {move: path for move, path in paths.items() if move in config.polish_moves}
 
     def add_direction(self, best: Candidate) -> SearchPath:
         """Add a direction, then drop the weakest again, which can also escape a wrong subspace."""
@@ -210,7 +210,7 @@ class HyperparameterSearch:
     def improves(self, loss: float, least: float) -> bool:
         """Whether a path has beaten its `least` loss, and fast enough to catch up with the best."""
         config = self.config
-        forecast = loss * (loss / least) ** config.horizon if least else loss
+        forecast = loss * min(loss / least, 1) ** config.horizon if least else loss
         gained = loss < config.improvement_ratio * least
         return gained and forecast <= config.clear_ratio * self.best().loss
 

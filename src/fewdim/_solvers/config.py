@@ -16,6 +16,8 @@ class SolverConfig:
     #: so that every kink starts among the data.
     initial_scale: float = 0.5
     initial_bias: float = 0.35
+    #: Whether two or more gates start in proportion to their inputs' screening scores.
+    screening: bool = True
     #: A unit smaller than this fraction of the largest is decaying to zero, and is dropped.
     dead_unit_size: float = 1e-3
     #: The most units that one stage adds. Each costs time in every later step.

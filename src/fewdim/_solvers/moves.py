@@ -46,7 +46,7 @@ def random_layers(
     b = rng.normal(size=width) * config.initial_bias
     a = rng.normal(size=(width, outputs)) * config.initial_scale / np.sqrt(width)
     g = np.ones(d)
-    if hyper.gates > 1:
+    if hyper.gates > 1 and config.screening:
         scales = screening_scores(sample) + TINY
         g = (scales / np.sqrt(np.mean(scales**2))) ** (1 / hyper.gates)
     return balanced(hyper, V, g, b, a, np.zeros(outputs))
