@@ -35,9 +35,7 @@ ABLATIONS = {
     "no screening of inputs": {"screening": False},
     "no new units": {"new_units": 0},
     "no perturbation": {"perturbation": 0},
-    "no path to higher alpha": {"raises_alpha": False},
     "no patience": {"patience": 1},
-    "no forecast": {"horizon": 1000},
     "no end at a negligible penalty": {"negligible_penalty": 0},
     "no narrowing": {"ranks": ()},
     **without("softnesses"),
@@ -87,7 +85,9 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="cases to run side by side")
     options = parser.parse_args()
     used = [part for part in options.parts if part != "tables" or common.has_tables(options, part)]
-    cases = [c for part in used for c in parts[part](options, SMALL_ROWS if options.small else ROWS)]
+    cases = [
+        c for part in used for c in parts[part](options, SMALL_ROWS if options.small else ROWS)
+    ]
     names = [name for name in ABLATIONS if any(word in name for word in options.only or [""])]
     if options.small:
         cases, names = cases[:2], names[:2]

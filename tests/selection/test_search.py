@@ -8,8 +8,9 @@ from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import average
 from fewdim._selection.linear import PENALTIES, ridge_predictions
 from fewdim._selection.projection import SubspaceProjector
+from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 
 
 def random_network(rng, rank, d=6):
@@ -41,8 +42,12 @@ def test_no_fold_starts_from_a_fit_that_saw_its_held_out_rows(monkeypatch):
 
 def test_an_average_of_networks_is_one_network():
     rng = np.random.default_rng(0)
-    first, second, X = random_network(rng, 2), random_network(rng, 3), rng.normal(size=(9, 6))
-    expected = 0.25 * first.predict(X) + 0.75 * second.predict(X)
+    first, second = (
+        balanced(hyper, *map(rng.standard_normal, [(K, 6), 6, K, (K, 2), 2]))
+        for K, hyper in [(2, Hyperparameters(2, 1, 0.5, gates=1)), (3, Hyperparameters(4, 1, 0))]
+    )
+    X = rng.normal(size=(9, 6))
+    expected = 0.25 * first.network().predict(X) + 0.75 * second.outputs(X)
     np.testing.assert_allclose(average([first, second], [0.25, 0.75]).predict(X), expected)
 
 

@@ -7,13 +7,14 @@ import torch
 from fewdim import datasets, subspace_distance
 from fewdim._solvers.backprop import flattened, objective_and_gradient
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.cost import curvature_rows
 from fewdim._solvers.devices import Device, TorchDevice
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.losses import Deviance, Squared
 from fewdim._solvers.moves import random_layers
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
-from fewdim._solvers.train import Job, Stage, affordable_rows, train, train_together
+from fewdim._solvers.train import Job, Stage, train, train_together
 
 CONFIG = SolverConfig()
 
@@ -103,9 +104,9 @@ def test_adam_nears_the_gauss_newton_minimum():
 def test_the_solver_is_chosen_by_size(problem):
     narrow, _ = problem(Hyperparameters(3, 0.1, 1.0, rank=2), d=50, K=24)
     full, _ = problem(Hyperparameters(2, 0.1, 1.0), d=50, K=64)
-    assert affordable_rows(full, 200, CONFIG) == affordable_rows(narrow, 200, CONFIG) == 200
-    assert 1000 < affordable_rows(narrow, 10**6, CONFIG) < 10**6
-    assert affordable_rows(full, 10**6, CONFIG) == 0
+    assert curvature_rows(full, 200, CONFIG) == curvature_rows(narrow, 200, CONFIG) == 200
+    assert 1000 < curvature_rows(narrow, 10**6, CONFIG) < 10**6
+    assert curvature_rows(full, 10**6, CONFIG) == 0
 
 
 def mixed_jobs():

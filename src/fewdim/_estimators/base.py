@@ -78,7 +78,7 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         How wide the search over the "auto" settings is.
     cv : int, splitter or list of splits, default=5
         The folds that choose the settings. With an integer, rows with equal inputs share a fold,
-        and folds are trained only until 1,000 rows are held out. Splits are used as given.
+        and a large table trains only as many folds as it needs. Splits are used as given.
     device : {"cpu", "cuda"}, default="cpu"
         "cuda" trains on a GPU through PyTorch.
     n_jobs : int, default=None

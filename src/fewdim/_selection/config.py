@@ -5,6 +5,7 @@ from math import ceil
 from typing import NamedTuple, Self
 
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.cost import gauss_newton_flops
 
 # Diagonal layers in a sparse network. With two, an input costs its weight to the power 2/3.
 SPARSE_GATES = 2
@@ -33,11 +34,10 @@ class SearchConfig(SolverConfig):
 
     # The networks.
 
-    #: One path suits few inputs, one few directions, one kinks, and one a smooth function of many.
+    #: One path suits few inputs, one few directions, and one a smooth function of many.
     starts: tuple[Start, ...] = (
         Start(2, SPARSE_GATES, 1.0),
         Start(4, 0, 1.0),
-        Start(2, 0, 0.2),
         Start(2, 1, 4.0),
     )
     #: Given gradients add two paths, which take them as a hint and as the equals of the values.
@@ -51,6 +51,8 @@ class SearchConfig(SolverConfig):
     #: its weights few.
     wide_inputs: int = 200
     wide_rank: int = 16
+    #: On a table with far more inputs than rows, each fold's gates choose among this many inputs.
+    screened_inputs: int = 96
 
     # The path over alpha.
 
@@ -63,14 +65,10 @@ class SearchConfig(SolverConfig):
     last_alpha: float = 1e-10
     #: Alpha is divided by this from one stage to the next.
     alpha_step: float = 10**0.5
-    #: Whether a path whose first stage stays the best of all goes on to higher alphas.
-    raises_alpha: bool = True
     #: A stage improves on its path if its held-out loss is under this fraction of the path's least.
     improvement_ratio: float = 0.98
     #: A path ends after this many stages in a row without improvement.
     patience: int = 2
-    #: A stage improves only if this many more like it would bring its path near the best candidate.
-    horizon: int = 3
     #: A held-out loss under this is an exact fit, which leaves nothing to improve.
     exact_loss: float = 1e-7
     #: A path ends once its penalty is under this fraction of its held-out loss. A lower alpha would
@@ -101,10 +99,11 @@ class SearchConfig(SolverConfig):
 
     # Large tables.
 
-    #: From this many rows the held-out loss is flat in alpha and has little noise, so the search
-    #: takes fewer and longer stages; see `for_rows`.
-    many_rows: int = 5000
-    #: There the ensemble's size times the rows is kept under this. Averaging lowers variance, of
+    #: Where one step of a network of full width would cost more operations than this, the search
+    #: takes fewer and longer stages on fewer folds. Such a table has many rows, so its held-out
+    #: loss is flat in alpha and has little noise.
+    costly_step: float = 1e8
+    #: The ensemble's size times the rows is kept under this. Averaging lowers variance, of
     #: which a large table leaves little, and each member costs passes over all the rows.
     max_ensemble_rows: int = 30_000
 
@@ -159,24 +158,31 @@ class SearchConfig(SolverConfig):
     #: Units are pruned if together they move the prediction by under this fraction of its error.
     prune_tolerance: float = 0.01
 
-    def for_rows(self, n: int) -> Self:
-        """These settings, adapted to a table of n rows.
+    def for_table(self, n: int, d: int) -> Self:
+        """These settings, adapted to the cost of a table of n rows and d inputs.
 
-        On a large table no path starts with very smooth kinks, which first-order steps fit poorly.
+        On a costly table no path starts with very smooth kinks, which first-order steps fit poorly.
         They are still tried once the rank is found.
         """
-        if n < self.many_rows:
-            return self
+        size = min(self.ensemble_size, max(self.max_ensemble_rows // n, 1))
+        weights = self.width_for(n) * (min(d, n) + 2)
+        if gauss_newton_flops(n, weights, 2 * self.width + min(d, n)) < self.costly_step:
+            return replace(self, ensemble_size=size)
         return replace(
             self,
+            enough_test_rows=ceil(self.enough_test_rows * 2 / 5),
             starts=tuple(start for start in self.starts if start.softness <= 1) or self.starts,
             steps=ceil(self.steps * 2 / 3),
             alpha_step=max(self.alpha_step, 10.0),
             improvement_ratio=max(self.improvement_ratio**8, 0.8),
             patience=max(self.patience - 1, 1),
             polish_rounds=ceil(self.polish_rounds * 2 / 3),
-            ensemble_size=min(self.ensemble_size, max(self.max_ensemble_rows // n, 1)),
+            ensemble_size=size,
         )
+
+    def width_for(self, n: int) -> int:
+        """The most units in a network that is trained on n rows."""
+        return int(self.width * min(max(n / self.width_growth_rows, 1) ** 0.5, 2))
 
 
 EFFORTS = {
@@ -195,6 +201,7 @@ EFFORTS = {
     "thorough": SearchConfig(
         starts=(
             *SearchConfig.starts,
+            Start(2, 0, 0.2),
             Start(2, 1, 1.0),
             Start(4, SPARSE_GATES, 1.0),
             Start(8, 0, 0.3),

@@ -1,14 +1,16 @@
 """One whole fit on arrays. This is the entry point of the selection layer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewdim._math.arrays import Array
+from fewdim._selection.compression import compress
 from fewdim._selection.folds import compact_folds, given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
+from fewdim._selection.process_state import one_thread
 from fewdim._selection.rows import distinct_rows
 from fewdim._selection.scaling import scale_dataset
 from fewdim._selection.select import select
@@ -76,6 +78,7 @@ def fit_arrays(
     dataset, scale, y_mean, y_scale = scale_dataset(
         X, Y, G, loss, distinct, standardize, data.n_flags
     )
+    options = replace(options, config=options.config.for_table(len(distinct.rows), X.shape[1]))
     if isinstance(cv, int):
         classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
         folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng, options.config)
@@ -85,8 +88,10 @@ def fit_arrays(
     folds = compact_folds(folds, options.config)
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
-    with worker_pool(n_jobs, device, folds[0].train.dataset) as workers:
-        selection = select(all_rows, folds, options, workers, seed)
+    with one_thread():
+        compression = compress(all_rows, folds, options.rank or 0, options.config)
+        with worker_pool(n_jobs, device, compression.folds[0].train.dataset) as workers:
+            selection = select(all_rows, compression, options, workers, seed)
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
     n_designs = int(distinct.same_inputs[-1]) + 1

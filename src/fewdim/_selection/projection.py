@@ -30,8 +30,10 @@ class SubspaceProjector:
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
         span = np.zeros((len(used), min(used.sum(), len(network.W))))
-        span[used] = np.eye(len(span.T)) if used.sum() <= len(network.W) else _basis(network.W[:, used])
-        span = _completed(span, min_directions, sample.dataset.inverse_scale > 0)
+        span[used] = (
+            np.eye(len(span.T)) if used.sum() <= len(network.W) else _basis(network.W[:, used])
+        )
+        span = _completed(span, min_directions, sample.dataset.varies)
         X, W = sample.X @ span, network.W @ span
         z = X @ W.T
         H, root = units(z + network.b, network.softness)

@@ -26,8 +26,9 @@ class HyperparameterSearch:
         self.validator, self.options, self.config = validator, options, options.config
         sample = validator.out_of_fold.folds[0].train
         self.dataset, self.n_rows, self.d = sample.dataset, len(sample), sample.dataset.n_inputs
-        growth = np.clip(np.sqrt(self.n_rows / self.config.width_growth_rows), 1, 2)
-        self.width = options.width or max(int(self.config.width * growth), 2 * (options.rank or 0))
+        self.width = options.width or max(
+            self.config.width_for(self.n_rows), 2 * (options.rank or 0)
+        )
 
     def run(self) -> list[Candidate]:
         """Search, and return the candidates that may be chosen."""
@@ -77,14 +78,11 @@ class HyperparameterSearch:
         return {name: hyper for hyper, name in names.items()}
 
     def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
-        """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
+        """Start at random, and lower alpha."""
         config, step = self.config, self.config.alpha_step
         first = yield Stage(hyper, self.width, 2 * config.steps), None
         lower = replace(hyper, alpha=hyper.alpha / step)
         yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
-        if config.raises_alpha and self.options.alpha is None and self.best() is first:
-            higher = replace(hyper, alpha=hyper.alpha * step)
-            yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
 
     def narrow(self) -> Candidate:
         """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
@@ -183,36 +181,27 @@ class HyperparameterSearch:
         perturbation: float = 0.0,
         patience: int = 1,
         least: float = np.inf,
-        upwards: bool = False,
     ) -> SearchPath:
-        """Lower alpha, or raise it, until `patience` stages in a row fail to improve on `least`.
+        """Lower alpha until `patience` stages in a row fail to improve on `least`.
 
         If the user fixed alpha, the path goes on to that value whatever the held-out loss does.
         """
         config, fixed, failures = self.config, self.options.alpha, 0
-        step = 1 / config.alpha_step if upwards else config.alpha_step
         first = self.stage(self.options.constrain(hyper), perturbation)
-        for stage in alpha_stages(first, step, fixed or 0.0):
+        for stage in alpha_stages(first, config.alpha_step, fixed or 0.0):
             parent = yield stage, parent
             if fixed is not None:
                 continue
-            failures = 0 if self.improves(parent.loss, least) else failures + 1
+            failures = 0 if parent.loss < config.improvement_ratio * least else failures + 1
             # A perturbed path may recover from a worse stage, so only an unperturbed one ends here.
             worse = parent.loss > config.tie_ratio * least and not perturbation
             least = min(least, parent.loss)
             if failures >= patience or worse or least < config.exact_loss:
                 return
-            if not upwards and parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
+            if parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
                 return
-            if not config.last_alpha <= stage.hyper.alpha / step <= 1:
+            if stage.hyper.alpha / config.alpha_step < config.last_alpha:
                 return
-
-    def improves(self, loss: float, least: float) -> bool:
-        """Whether a path has beaten its `least` loss, and fast enough to catch up with the best."""
-        config = self.config
-        forecast = loss * min(loss / least, 1) ** config.horizon if least else loss
-        gained = loss < config.improvement_ratio * least
-        return gained and forecast <= config.clear_ratio * self.best().loss
 
     def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:
         return Stage(hyper, self.width, self.config.steps, perturbation)

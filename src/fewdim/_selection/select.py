@@ -1,6 +1,6 @@
 """From folds to one reduced network, in scaled units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.folds import Fold
+from fewdim._selection.compression import Compression
 from fewdim._selection.gradient_check import gradient_disagreements
 from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
@@ -41,20 +41,20 @@ class Selection:
 
 
 def select(
-    all_rows: Sample, folds: list[Fold], options: Options, workers: Workers, seed: int
+    all_rows: Sample, compression: Compression, options: Options, workers: Workers, seed: int
 ) -> Selection:
     """Search, choose an ensemble and a rank, refit on all the rows, and project."""
-    config = options.config.for_rows(len(all_rows))
-    options, out_of_fold = replace(options, config=config), OutOfFold(folds)
+    config, folds = options.config, compression.folds
+    out_of_fold = OutOfFold(folds)
     validator = CrossValidator(out_of_fold, workers, seed, config)
     candidates = HyperparameterSearch(validator, options).run()
     _progress.report(0.9)
     results = rank_path(candidates, out_of_fold, options)
     rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
-    final = refit(ensemble, all_rows, len(folds[0].train), options, workers, seed)
+    final = refit(ensemble, compression.all_rows, len(folds[0].train), options, workers, seed)
     stage, loss = next(iter(ensemble)).stage, out_of_fold.mean_loss(results[rank].F)
-    network = final.network
+    network = compression.expanded(final.network)
     if stage.hyper.gates:
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))

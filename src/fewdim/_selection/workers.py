@@ -26,17 +26,16 @@ Workers: TypeAlias = Callable[[list[Job]], list[SolverResult]]
 
 @contextmanager
 def worker_pool(n_jobs: int | None, device: str, dataset: Dataset) -> Iterator[Workers]:
-    """Workers for jobs that are mostly on `dataset`."""
+    """Workers for jobs that are mostly on `dataset`. Use it inside `one_thread`."""
     n_workers = max(effective_n_jobs(n_jobs), 1)
-    with one_thread():
-        if device != "cpu":
-            yield partial(train_together, device=TorchDevice(device))
-        elif getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
-            with _threads(n_workers) as workers:
-                yield workers
-        else:
-            with parallel_pool(n_jobs) as parallel:
-                yield partial(_in_batches, parallel, n_workers, dataset, sent_once(dataset))
+    if device != "cpu":
+        yield partial(train_together, device=TorchDevice(device))
+    elif getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
+        with _threads(n_workers) as workers:
+            yield workers
+    else:
+        with parallel_pool(n_jobs) as parallel:
+            yield partial(_in_batches, parallel, n_workers, dataset, sent_once(dataset))
 
 
 @contextmanager
@@ -148,7 +147,7 @@ class JobBatch:
 
     def __init__(self, jobs: list[Job]) -> None:
         self._parts = [(job.stage, job.start, job.seed, job.config) for job in jobs]
-        self._samples = [(job.sample.rows, job.sample.weights) for job in jobs]
+        self._samples = [(job.sample.rows, job.sample.weights, job.sample.gated) for job in jobs]
 
     def jobs(self, dataset: Dataset) -> list[Job]:
         return [

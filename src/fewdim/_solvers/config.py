@@ -33,15 +33,11 @@ class SolverConfig:
     #: Gauss-Newton stalls at ReLU kinks, so it first takes a few steps at each of these softnesses.
     sharpening: tuple[float, ...] = (0.1, 0.02, 0.004)
     sharpening_steps: int = 6
-    #: With more rows than this, the mean loss is smooth enough to need no sharpening.
-    sharpening_max_rows: int = 4000
-    #: The operations that one Gauss-Newton step may cost: a base, an amount for each row, and a
-    #: cap. A larger table gets more, since it has fewer folds to train and more precision to gain.
-    base_flops: float = 3e8
-    flops_per_row: float = 3e5
-    max_flops: float = 1e9
-    #: J^T J is estimated well enough from this many rows for each weight.
-    curvature_rows_per_weight: int = 5
+    #: J^T J is estimated well enough from the first number of rows for each weight, and more than
+    #: the second add nothing.
+    curvature_rows_per_weight: tuple[int, int] = (5, 40)
+    #: Besides its arithmetic, a step of Adam spends as long in Python as this many operations take.
+    adam_overhead: float = 1e7
     #: The first-order steps that take the place of one Gauss-Newton step.
     adam_steps: int = 50
     lbfgs_steps: int = 10

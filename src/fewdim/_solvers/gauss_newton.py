@@ -12,7 +12,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array

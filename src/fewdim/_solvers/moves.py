@@ -35,20 +35,14 @@ def random_layers(
     With two or more gates a small input weight cannot grow, so the gates start in proportion to
     their inputs' screening scores.
     """
-    dataset = sample.dataset
-    d, outputs = dataset.n_inputs, dataset.Y.shape[1]
-    V = (
-        rng.normal(size=(width, d))
-        * (dataset.inverse_scale > 0)
-        * config.initial_scale
-        / np.sqrt(d)
-    )
+    scales, outputs = sample.weight_scales(hyper), sample.dataset.Y.shape[1]
+    V = rng.normal(size=(width, len(scales))) * (config.initial_scale * scales)
     b = rng.normal(size=width) * config.initial_bias
     a = rng.normal(size=(width, outputs)) * config.initial_scale / np.sqrt(width)
-    g = np.ones(d)
+    g = 1.0 * (scales > 0)
     if hyper.gates > 1 and config.screening:
-        scales = screening_scores(sample) + TINY
-        g = (scales / np.sqrt(np.mean(scales**2))) ** (1 / hyper.gates)
+        scores = screening_scores(sample) * g
+        g = (scores * np.sqrt(g.sum() / (scores @ scores + TINY))) ** (1 / hyper.gates)
     return balanced(hyper, V, g, b, a, np.zeros(outputs))
 
 
@@ -71,12 +65,12 @@ def without_dead_units(
 
 def perturb(layers: Layers, sample: Sample, size: float, rng: np.random.Generator) -> Layers:
     """Raise dead directions and gates to about `size` times the largest, by adding noise."""
-    m, g = layers.hyper.gates, np.abs(layers.g)
+    m, g, scales = layers.hyper.gates, np.abs(layers.g), sample.weight_scales(layers.hyper)
     if m:
         g = np.maximum(g, size ** (1 / (m + 1)) * g.max()) + TINY
     V = layers.W / g**m
-    noise = rng.normal(size=V.shape) * (sample.dataset.inverse_scale > 0) / np.sqrt(V.shape[1])
-    V += size * np.abs(V).max() * noise
+    V += rng.normal(size=V.shape) * (size * np.abs(V).max() * scales)
+    g = g * (scales > 0) if m else g
     return balanced(layers.hyper, V, g, layers.b, layers.a, layers.c)
 
 
@@ -100,12 +94,13 @@ def with_new_direction(
     r = np.tanh(r / (r.std() + TINY))  # large residuals would add more noise than signal
     r = device.put(sample.normalized_weights * (r - sample.normalized_weights @ r))
     known = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.rank]
-    v = rng.normal(size=len(layers.g)) * (sample.dataset.inverse_scale > 0)
+    usable = sample.weight_scales(layers.hyper) > 0
+    v = rng.normal(size=len(usable)) * usable
     for _ in range(config.power_steps):
         single = device.put(v)
         v = np.sum([(r[b] * (X @ single)) @ X for b, X in zip(blocks, inputs(), strict=True)], 0)
         v = v - (known @ v) @ known
-        v *= (sample.dataset.inverse_scale > 0) / (np.linalg.norm(v) + TINY)
+        v *= usable / (np.linalg.norm(v) + TINY)
 
     sides, kinks = np.array(NEW_DIRECTION_UNITS).T
     size = np.linalg.norm(layers.W, axis=1).max()

@@ -57,10 +57,16 @@ class Dataset:
     Y: Array
     loss: Loss
     G: Array | None = None
+    #: The sum of the scaled inputs' variances, if it is not their number.
+    total_variance: float | None = None
 
     @property
     def n_inputs(self) -> int:
         return len(self.inverse_scale)
+
+    @cached_property
+    def varies(self) -> Array:
+        return np.asarray(self.inverse_scale > 0)
 
     def inputs(self, rows: Array | slice) -> Array:
         """The scaled inputs of these rows, as float64."""
@@ -101,6 +107,8 @@ class Sample:
     dataset: Dataset
     rows: Array
     weights: Array
+    #: A mask of the only inputs that a network with gates may use, or None for all.
+    gated: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -118,6 +126,16 @@ class Sample:
     def normalized_weights(self) -> Array:
         """The weights, summing to 1."""
         return np.asarray(self.weights / self.weights.sum())
+
+    def weight_scales(self, hyper: Hyperparameters) -> Array:
+        """(d,) the sizes of random weights that give a unit's input a variance of about 1.
+
+        It is 0 for an input that is constant, or that such a network may not use.
+        """
+        dataset = self.dataset
+        if hyper.gates and self.gated is not None:
+            return np.asarray(self.gated / max(self.gated.sum(), 1) ** 0.5)
+        return np.asarray(dataset.varies / (dataset.total_variance or dataset.n_inputs) ** 0.5)
 
     def best_constant(self) -> Array:
         """The constant output with the least loss on these rows."""
@@ -139,4 +157,4 @@ class Sample:
         if len(self) <= size:
             return self
         keep = np.linspace(0, len(self) - 1, size).astype(np.intp)
-        return Sample(self.dataset, self.rows[keep], self.weights[keep])
+        return Sample(self.dataset, self.rows[keep], self.weights[keep], self.gated)

@@ -15,6 +15,10 @@ DEGREE = 3
 PAIRED_INPUTS = 128
 # A term strong enough to matter here shows in this many rows; fewer do for a very wide table.
 MIN_ROWS, MAX_ROWS, ENTRIES = 500, 2000, 10**6
+# Forward selection can find about this many inputs from a few hundred rows.
+FORWARD_STEPS = 16
+# A standardised term that varies less than this is constant but for round-off.
+LEAST_NORM = 1e-3
 
 
 def screening_scores(sample: Sample) -> Array:
@@ -41,7 +45,29 @@ def screening_scores(sample: Sample) -> Array:
     for r in residuals:
         pairs = _t_squared((terms.T * r) @ terms, (terms.T * r) ** 2 @ terms**2)
         best[paired] = np.maximum(best[paired], pairs.reshape(len(paired), -1).max(axis=1))
-    return np.asarray(best * (sample.dataset.inverse_scale > 0))
+    return np.asarray(best * sample.dataset.varies)
+
+
+def promising_inputs(sample: Sample, count: int) -> Array:
+    """The `count` inputs of a wide table that are likeliest to matter.
+
+    The terms are each input and its square. Some inputs are picked by forward selection, which
+    finds a weak one once the strong ones are accounted for. The others have the best single terms.
+    """
+    w, d = sample.normalized_weights, sample.dataset.n_inputs
+    X, root = sample.dataset.inputs(sample.rows), np.sqrt(w)[:, None]
+    terms = np.hstack([X, X * X], dtype=np.float32)
+    terms -= w.astype(np.float32) @ terms
+    terms *= root
+    terms /= np.maximum(np.linalg.norm(terms, axis=0), LEAST_NORM)
+    residual, picked = root * (sample.Y - w @ sample.Y), []
+    scores = first = np.square(residual.T.astype(np.float32) @ terms).sum(axis=0)
+    for _ in range(min(FORWARD_STEPS, len(sample) // 2)):
+        picked.append(int(scores.argmax()))
+        left = residual - terms[:, picked] @ np.linalg.lstsq(terms[:, picked], residual)[0]
+        scores = np.square(left.T.astype(np.float32) @ terms).sum(axis=0)
+    first[picked] = np.inf
+    return np.argsort(-first.reshape(2, d).max(axis=0), kind="stable")[:count]
 
 
 def _t_squared(total: Array, squares: Array) -> Array:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fewdim._math.arrays import Array
 from fewdim._solvers import moves
 from fewdim._solvers.adam import BATCH, adam
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.cost import adam_steps, curvature_rows
 from fewdim._solvers.devices import Device
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
@@ -73,12 +73,13 @@ def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
     rng, stage, sample = job.generator(), job.stage, job.sample
     layers, config = _prepared(job, rng), job.config
-    rows = affordable_rows(layers, len(sample), config)
+    rows = curvature_rows(layers, len(sample), config)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
         return lbfgs(layers, sample, stage.steps * config.lbfgs_steps)
     if not rows:
         return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
-    stalls = not stage.hyper.softness and len(sample) <= config.sharpening_max_rows
+    # Over so many rows that they are sampled, the mean loss has no kinks to stall at.
+    stalls = not stage.hyper.softness and rows == len(sample)
     for softness in config.sharpening if stalls else ():
         rounded = layers.reparametrized(replace(stage.hyper, softness=softness))
         result = gauss_newton(rounded, sample, min(stage.steps, config.sharpening_steps), rows)
@@ -101,30 +102,8 @@ def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     return [results[k] for k in range(len(jobs))]
 
 
-def affordable_rows(layers: Layers, n: int, config: SolverConfig) -> int:
-    """How many of n rows a Gauss-Newton step can take its curvature from; 0 if too few."""
-    if layers.hyper.gradient_weight:  # each row would bring d more residuals
-        return 0
-    (K, d), outputs = layers.W.shape, layers.a.shape[1]
-    weights = layers.U.size + layers.Q.size + layers.a.size + K + d * bool(layers.hyper.gates)
-    adam_flops = config.adam_steps * 4 * min(n, BATCH) * weights
-    # A step may always cost as much as the steps of Adam that would take its place.
-    budget = max(min(config.base_flops + config.flops_per_row * n, config.max_flops), adam_flops)
-    residuals = n * outputs
-    if residuals < weights:
-        widths = 2 * (K + d + layers.rank) + layers.a.size
-        return n if residuals**3 / 3 + residuals**2 * widths <= budget else 0
-    affordable = int(budget / weights**2 - weights / 3)
-    if affordable >= residuals:
-        return n
-    enough = affordable >= config.curvature_rows_per_weight * weights
-    return affordable // outputs if enough else 0
-
-
 def _adam_steps(job: Job) -> int:
-    """At least half an epoch for each step of the stage. Folds of nearly one size get the same."""
-    steps = job.config.adam_steps
-    return job.stage.steps * steps * ceil(len(job.sample) / (2 * BATCH * steps))
+    return job.stage.steps * adam_steps(len(job.sample), job.config)
 
 
 def _prepared(job: Job, rng: np.random.Generator) -> Layers:
