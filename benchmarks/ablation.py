@@ -47,7 +47,10 @@ ABLATIONS = {
     "no dropping of poor refits": {"poor_minimum_ratio": math.inf},
     "no dropping of weak inputs": {"weak_input_tolerance": 0},
     "no allowance for luck in the rank": {"selection_bias": 0},
-    "two thirds of the steps": {"steps": 2 * WHOLE.steps // 3},
+    "half the steps": {
+        "steps": WHOLE.steps // 2,
+        "constrained_steps": WHOLE.constrained_steps // 2,
+    },
     "two thirds of the width": {"width": 2 * WHOLE.width // 3},
     "twice the step in alpha": {"alpha_step": WHOLE.alpha_step**2},
 }

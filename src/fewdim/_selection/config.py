@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.cost import gauss_newton_flops
+from fewdim._solvers.problem import ANY_RANK, Hyperparameters
 
 # Diagonal layers in a sparse network. With two, an input costs its weight to the power 2/3.
 SPARSE_GATES = 2
@@ -56,8 +57,10 @@ class SearchConfig(SolverConfig):
 
     # The path over alpha.
 
-    #: The solver's steps in one stage. A warm start needs few.
-    steps: int = 6
+    #: The solver's steps in one stage. A warm start needs few. Once the rank is constrained, steps
+    #: cost less and the fit can be more exact, so there are more.
+    steps: int = 4
+    constrained_steps: int = 6
     #: Few directions survive this alpha on standardised data, so a path starts here, or at
     #: 1 / sqrt(rows), the size of the noise, if that is less.
     first_alpha: float = 3e-2
@@ -173,12 +176,16 @@ class SearchConfig(SolverConfig):
             enough_test_rows=ceil(self.enough_test_rows * 2 / 5),
             starts=tuple(start for start in self.starts if start.softness <= 1) or self.starts,
             steps=ceil(self.steps * 2 / 3),
+            constrained_steps=ceil(self.constrained_steps * 2 / 3),
             alpha_step=max(self.alpha_step, 10.0),
             improvement_ratio=max(self.improvement_ratio**8, 0.8),
             patience=max(self.patience - 1, 1),
             polish_rounds=ceil(self.polish_rounds * 2 / 3),
             ensemble_size=size,
         )
+
+    def steps_for(self, hyper: Hyperparameters) -> int:
+        return self.constrained_steps if hyper.rank < ANY_RANK else self.steps
 
     def width_for(self, n: int) -> int:
         """The most units in a network that is trained on n rows."""
@@ -190,6 +197,7 @@ EFFORTS = {
         starts=(Start(4, SPARSE_GATES, 1.0),),
         width=16,
         steps=3,
+        constrained_steps=3,
         alpha_step=10.0,
         improvement_ratio=0.9,
         patience=1,
@@ -208,6 +216,7 @@ EFFORTS = {
         ),
         width=48,
         steps=12,
+        constrained_steps=12,
         improvement_ratio=0.99,
         patience=3,
         polish_rounds=6,

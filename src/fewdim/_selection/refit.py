@@ -63,7 +63,8 @@ def refit(
 
 def _stage(member: Candidate, n_rows: int, searched_rows: int, options: Options) -> Stage:
     config = options.config
-    steps = config.large_refit_steps if n_rows > 2 * config.max_train_rows else 2 * config.steps
+    large = n_rows > 2 * config.max_train_rows
+    steps = config.large_refit_steps if large else 2 * config.steps_for(member.hyper)
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)
     return Stage(replace(member.hyper, alpha=alpha), member.stage.width, steps, add_units=False)

@@ -80,7 +80,7 @@ class HyperparameterSearch:
     def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
         """Start at random, and lower alpha."""
         config, step = self.config, self.config.alpha_step
-        first = yield Stage(hyper, self.width, 2 * config.steps), None
+        first = yield Stage(hyper, self.width, 2 * config.constrained_steps), None
         lower = replace(hyper, alpha=hyper.alpha / step)
         yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
 
@@ -168,7 +168,13 @@ class HyperparameterSearch:
     def add_direction(self, best: Candidate) -> SearchPath:
         """Add a direction, then drop the weakest again, which can also escape a wrong subspace."""
         config, higher = self.config, replace(best.hyper, rank=best.hyper.rank + 1)
-        stage = Stage(higher, self.width, 2 * config.steps, config.perturbation, add_direction=True)
+        stage = Stage(
+            higher,
+            self.width,
+            2 * config.constrained_steps,
+            config.perturbation,
+            add_direction=True,
+        )
         grown = yield stage, best
         if grown.loss < best.loss and self.options.rank is None:
             yield from self.alpha_path(grown, higher)
@@ -204,4 +210,4 @@ class HyperparameterSearch:
                 return
 
     def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:
-        return Stage(hyper, self.width, self.config.steps, perturbation)
+        return Stage(hyper, self.width, self.config.steps_for(hyper), perturbation)
