@@ -5,6 +5,9 @@ OLDEST := $(VENV)-oldest
 # Twice quiet prints only errors.
 INSTALL := install --quiet --quiet
 TORCH := torch==2.13.0
+KERNEL := setup.py $(wildcard $(addprefix src/fewdim/_solvers/kernel/*.,pyx pxi))
+# A build that fails does not fail the install, so it must not leave an older solver in use.
+REMOVE_KERNEL := rm -f src/fewdim/_solvers/kernel/_native.*.so
 
 .PHONY: demo test lint bench test-oldest docs check-package
 
@@ -38,32 +41,39 @@ check-package:
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/peers.py --jobs 2
 
-$(VENV)/.base: pyproject.toml
+$(VENV)/.base: pyproject.toml $(KERNEL)
 	$(PYTHON) -m venv $(VENV)
+	$(REMOVE_KERNEL)
 	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
+# Named like this, the fewdim that is installed gains an extra without being compiled again.
 $(VENV)/.test: $(VENV)/.base
 	$(BIN)/pip $(INSTALL) $(TORCH)
-	$(BIN)/pip $(INSTALL) --editable ".[test]"
+	$(BIN)/pip $(INSTALL) "fewdim[test]"
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.base
 	$(BIN)/pip $(INSTALL) $(TORCH)
-	$(BIN)/pip $(INSTALL) --editable ".[bench]"
+	$(BIN)/pip $(INSTALL) "fewdim[bench]"
 	touch $@
 
 # mypy reads the types of the optional dependencies, so it needs the tests' environment.
 $(VENV)/.lint: $(VENV)/.test
-	$(BIN)/pip $(INSTALL) --editable ".[lint]"
+	$(BIN)/pip $(INSTALL) "fewdim[lint]"
 	touch $@
 
 $(VENV)/.docs: $(VENV)/.base
-	$(BIN)/pip $(INSTALL) --editable ".[docs]"
+	$(BIN)/pip $(INSTALL) "fewdim[docs]"
 	touch $@
 
-$(OLDEST)/.test: pyproject.toml .ci/oldest.py
+$(OLDEST)/.empty: pyproject.toml .ci/oldest.py
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(PYTHON) .ci/oldest.py > $(OLDEST)/constraints.txt
+	touch $@
+
+# The constraints do not reach the build, so the solver is compiled against the newest scipy.
+$(OLDEST)/.test: $(OLDEST)/.empty $(KERNEL)
+	$(REMOVE_KERNEL)
 	$(OLDEST)/bin/pip $(INSTALL) --constraint $(OLDEST)/constraints.txt $(TORCH) --editable ".[test]"
 	touch $@
