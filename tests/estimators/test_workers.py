@@ -4,17 +4,21 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 
 import joblib
 import numpy as np
 import pytest
 
-from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
+from fewdim import MultiIndexClassifier, MultiIndexRegressor, _progress, bootstrap, datasets
+from fewdim._selection import workers
 from fewdim._selection.fit import TrainingSet
 from fewdim._selection.workers import parallel_pool, received, sent_once
+from fewdim._solvers.train import train
 
 X, y = datasets.planted(4, 1, random_state=0).sample(40, noise=0.05, random_state=0)
 
@@ -69,6 +73,48 @@ def test_a_mapped_table_gives_the_serial_model_and_ranges(tmp_path, backend):
         ranges = bootstrap(model, rows, values[::-1], n_resamples=2, n_jobs=2, random_state=0)
     np.testing.assert_array_equal(model.predict(X), serial.predict(X))
     assert ranges.angle == bootstrap(serial, rows, y, n_resamples=2, random_state=0).angle
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"), [(MultiIndexRegressor, y), (MultiIndexClassifier, y > np.median(y))]
+)
+def test_two_threads_give_the_serial_model(monkeypatch, kind, target):
+    threads = set()
+    monkeypatch.setattr(
+        workers, "train", lambda job: threads.add(threading.get_ident()) or train(job)
+    )
+    model = kind(n_jobs=2, random_state=0).fit(X, target)
+    assert len(threads) == 2 and threading.get_ident() not in threads
+    serial = kind(random_state=0).fit(X, target)
+    np.testing.assert_array_equal(model.rank_scores_, serial.rank_scores_)
+    np.testing.assert_array_equal(model.network_.predict(X), serial.network_.predict(X))
+
+
+def test_ctrl_c_ends_the_threads_in_the_middle_of_their_jobs(monkeypatch):
+    both_busy, first, ends = threading.Barrier(2), threading.Lock(), []
+
+    def long_job(job):
+        both_busy.wait(60)
+        if first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        by_adam = replace(job.config, adam_overhead=-1e9, adam_steps=2000)
+        try:
+            ends.append(train(replace(job, config=by_adam)))
+        except CancelledError:
+            ends.append("cancelled")
+
+    monkeypatch.setattr(workers, "train", long_job)
+    before, model = set(threading.enumerate()), MultiIndexRegressor(n_jobs=2)
+    earlier = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert ends == ["cancelled"] * 2
+    assert set(threading.enumerate()) <= before and not hasattr(model, "rank_")
 
 
 def test_fits_that_overlap_in_threads_leave_the_warning_filters():

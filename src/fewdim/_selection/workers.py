@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
+from threading import Event
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -18,6 +19,7 @@ from fewdim._selection.process_state import limit_this_thread, one_thread
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
+from fewdim._solvers.stopping import stop_on
 from fewdim._solvers.train import Job, train, train_together
 
 #: Runs jobs on one dataset, and gives their results in order.
@@ -44,17 +46,24 @@ def _threads(n_workers: int) -> Iterator[Workers]:
     if n_workers == 1:
         yield lambda jobs: list(map(train, jobs))
         return
-    pool = ThreadPoolExecutor(n_workers, initializer=limit_this_thread)
+    ended = Event()
+
+    def start_thread() -> None:
+        limit_this_thread()
+        stop_on(ended)
+
+    pool = ThreadPoolExecutor(n_workers, initializer=start_thread)
 
     def run(jobs: list[Job]) -> list[SolverResult]:
-        # A job on a large table is too long for Ctrl-C to wait for, and only this thread hears it.
+        # One step on a large table is too long for Ctrl-C to wait for in another thread.
         long = len(jobs[0].sample) > jobs[0].config.max_train_rows
         return list(map(train, jobs) if long else pool.map(train, jobs))
 
     try:
         yield run
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        ended.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _in_batches(

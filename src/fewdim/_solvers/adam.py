@@ -23,6 +23,7 @@ from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult
+from fewdim._solvers.stopping import check_stop
 
 BATCH = 256
 RATE = 2e-2
@@ -60,6 +61,7 @@ def adam(
     mean, square = xp.zeros_like(flat), xp.zeros_like(flat)
     with_gradients = any(layers.hyper.gradient_weight for layers in batch)
     for step, rows in enumerate(_batches(samples, rngs, steps, with_gradients, device), 1):
+        check_stop()
         gradient = (
             flattened(loss_gradient(weights, constants, rows, loss, xp)[2], xp) + decays * flat
         )

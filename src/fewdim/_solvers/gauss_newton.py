@@ -22,6 +22,7 @@ from fewdim._solvers.jacobian import Jacobian
 from fewdim._solvers.layers import Layers, units
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult
+from fewdim._solvers.stopping import check_stop
 
 # Two steps in a row that each gain under this fraction of the objective end the fit. Past
 # TOLERANCE_ROWS it falls as the statistical error does, with the number of rows.
@@ -49,6 +50,7 @@ def gauss_newton(
         return SolverResult(Layers(layers.hyper, *weights), reason, objective)
 
     def at(layers: Layers) -> _Exact | _Sketched:
+        check_stop()
         return (
             _Exact.at(layers, sample) if subset is sample else _Sketched.at(layers, sample, subset)
         )

@@ -21,6 +21,7 @@ from fewdim._solvers.backprop import (
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult, StopReason
+from fewdim._solvers.stopping import check_stop
 
 # The run ends once a step gains under this fraction of the objective at the start.
 TOLERANCE = 1e-6
@@ -35,6 +36,7 @@ def lbfgs(layers: Layers, sample: Sample, steps: int) -> SolverResult:
     decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)
 
     def objective(flat: Array) -> tuple[float, Array]:
+        check_stop()
         F, gradient_loss, parts = loss_gradient(
             shaped(flat, like), constants, rows, dataset.loss, np
         )
