@@ -1,6 +1,7 @@
 """The compiled solver, judged by the numpy one."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -89,7 +90,11 @@ def test_the_moves_agree(both_ways, problem, hyper, loss, outputs):
     assert_same_layers(compiled, plain, tolerance=1e-8)
 
 
-def test_a_fit_needs_no_compiled_solver(monkeypatch):
+def test_a_fit_needs_no_compiled_solver_and_says_once_that_it_is_slower(monkeypatch):
     monkeypatch.setattr(kernel, "native", None)
+    monkeypatch.setattr(kernel, "warn_if_missing", cache(kernel.warn_if_missing.__wrapped__))
     X, y = datasets.planted(5, 1, random_state=0).sample(80, random_state=0)
-    assert MultiIndexRegressor(effort="quick", random_state=0).fit(X, y).cv_score_ > 0.95
+    model = MultiIndexRegressor(effort="quick", random_state=0)
+    with pytest.warns(UserWarning, match="slower.*C compiler") as caught:
+        assert model.fit(X, y).fit(X, y).cv_score_ > 0.95
+    assert len(caught) == 1

@@ -13,7 +13,7 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.config import SearchConfig
-from fewdim._selection.folds import Fold
+from fewdim._selection.folds import Fold, compact_folds
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.screening import promising_inputs
 
@@ -47,11 +47,12 @@ def compress(all_rows: Sample, folds: list[Fold], rank: int, config: SearchConfi
 
     Each fold screens on its own training rows, and its gates may open only its own picks, so the
     held-out rows choose nothing. Given gradients reach outside the rows' span, and prevent this.
+    Without compression, the folds still leave behind the rows that none of them uses.
     """
     dataset, count = all_rows.dataset, config.screened_inputs
     width = len(all_rows) + count * len(folds)
     if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count:
-        return Compression(all_rows, folds)
+        return Compression(all_rows, compact_folds(folds, config))
     picks = [promising_inputs(fold.train, count) for fold in folds]
     kept, rows = np.unique(picks), np.sort(all_rows.rows)
     others = dataset.inputs(rows)
@@ -61,8 +62,9 @@ def compress(all_rows: Sample, folds: list[Fold], rank: int, config: SearchConfi
     real = variances > ROUND_OFF * variances[-1]
     S, P = np.sqrt(variances[real]), P[:, real]
     X = np.hstack([own, P * S])
-    zeros, ones = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    small = Dataset(X, zeros, ones, dataset.Y[rows], dataset.loss, total_variance=total_variance)
+    # An inverse scale of 0 marks a constant input, which then gets no weight.
+    zeros, scales = np.zeros(X.shape[1]), np.r_[dataset.varies[kept], np.ones(len(S))]
+    small = Dataset(X, zeros, scales, dataset.Y[rows], dataset.loss, total_variance=total_variance)
 
     def moved(sample: Sample, gated: Array | None = None) -> Sample:
         return Sample(small, np.searchsorted(rows, sample.rows), sample.weights, gated)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._selection.compression import compress
-from fewdim._selection.folds import compact_folds, given_folds, group_kfold
+from fewdim._selection.folds import given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
 from fewdim._selection.process_state import one_thread
@@ -16,6 +16,7 @@ from fewdim._selection.scaling import scale_dataset
 from fewdim._selection.select import select
 from fewdim._selection.summary import summarize
 from fewdim._selection.workers import worker_pool
+from fewdim._solvers import kernel
 from fewdim._solvers.losses import Loss, labels_of
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import StopReason
@@ -85,9 +86,10 @@ def fit_arrays(
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
-    folds = compact_folds(folds, options.config)
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
+    if device == "cpu":
+        kernel.warn_if_missing()
     with one_thread():
         compression = compress(all_rows, folds, options.rank or 0, options.config)
         with worker_pool(n_jobs, device, compression.folds[0].train.dataset) as workers:

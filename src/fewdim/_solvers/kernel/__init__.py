@@ -1,8 +1,22 @@
 """The compiled solver. An install without a C compiler lacks it, and numpy then takes its place."""
 
+import warnings
+from functools import cache
+
 try:
     from fewdim._solvers.kernel import _native
 except ImportError:
     native = None
 else:
     native = _native
+
+
+@cache
+def warn_if_missing() -> None:
+    """Warn once in a process."""
+    if native is None:
+        warnings.warn(
+            "Fits are slower than they could be, because this install of fewdim lacks its compiled "
+            "solver. Install fewdim again where there are a C compiler and Python's headers.",
+            stacklevel=2,
+        )
