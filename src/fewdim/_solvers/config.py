@@ -36,6 +36,8 @@ class SolverConfig:
     #: J^T J is estimated well enough from the first number of rows for each weight, and more than
     #: the second add nothing.
     curvature_rows_per_weight: tuple[int, int] = (5, 40)
+    #: Past the first of those numbers, J has at most this many entries, which take about 100 MB.
+    max_curvature_entries: int = 3 * 10**6
     #: Besides its arithmetic, a step of Adam spends as long in Python as this many operations take.
     adam_overhead: float = 1e7
     #: The first-order steps that take the place of one Gauss-Newton step.

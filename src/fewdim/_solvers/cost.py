@@ -28,6 +28,7 @@ def curvature_rows(layers: Layers, n: int, config: SolverConfig) -> int:
     weights = formed + K + layers.U.size + layers.Q.size
     budget = adam_steps(n, config) * (config.adam_overhead + 4 * min(n, BATCH) * weights)
     fewest, most = (per_weight * weights for per_weight in config.curvature_rows_per_weight)
+    most = max(min(most, config.max_curvature_entries // weights), fewest)
     factors = formed + K + d + 2 * len(layers.T)
     exact = gauss_newton_flops(n * outputs, weights, factors)
     if n <= config.max_train_rows and exact <= budget:

@@ -127,7 +127,8 @@ def with_new_units(
     sample = sample.subsample(config.unit_pool_rows)
     (K, outputs), hyper, pool = layers.a.shape, layers.hyper, config.unit_pool_factor * count
     mix, kinks = rng.normal(scale=K**-0.5, size=(pool, K)), rng.random(pool)
-    if kernel.native:
+    # The compiled version forms the outputs' Gram matrix too, which is cheap only if they are few.
+    if kernel.native and outputs <= K + pool:
         return Layers(hyper, *kernel.native.with_new_units(layers, sample, count, mix, kinks))
     V = layers.V
     V = np.concatenate([V, mix @ V])
