@@ -21,3 +21,14 @@ def test_the_core_starts_without_pytorch_or_the_poster():
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert set(AT_THE_SIDE) & set(run.stdout.split()) == set()
+
+
+def test_a_small_regression_from_the_command_loads_only_what_it_needs():
+    table = Path(__file__).parents[1] / "examples" / "wing_weight.csv"
+    code = "import sys, fewdim._cli.main as m; assert not m.main(); print(*sys.modules)"
+    arguments = ["fit", table, "--target", "weight", "--effort", "quick"]
+    run = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    loaded = set(run.stdout.splitlines()[-1].split())
+    assert "sklearn.base" in loaded
+    assert not loaded & {"jinja2", "matplotlib", "openpyxl", "sklearn.linear_model"}

@@ -36,9 +36,11 @@ app.command()(reproduce)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one line."""
-    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:  # the process is the command's own
+        process.collect_rarely()
+        arguments = sys.argv[1:]
     with process.usable_streams(), process.signals_as_interrupts() as signals:
-        status = _run(arguments)
+        status = _run(arguments or ["--help"])
         if status == INTERRUPTED:
             terminal.error("Interrupted.")
     return SIGNALLED + signals[0] if signals else status

@@ -1,5 +1,7 @@
-"""The command's process: signals that ask it to stop, and standard streams that are closed."""
+"""The command's process: signals that ask it to stop, closed streams, and garbage collection."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -10,6 +12,14 @@ from typing import TextIO
 
 # Windows has no SIGHUP.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# New objects between two searches for cycles. Importing scikit-learn makes a few times as many.
+COLLECT_EVERY = 100_000
+
+
+def collect_rarely() -> None:
+    """Spare a short process the searches for cycles while it imports, and the last as it ends."""
+    gc.set_threshold(COLLECT_EVERY)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

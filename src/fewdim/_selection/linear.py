@@ -3,8 +3,6 @@
 import warnings
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from fewdim._math.arrays import Array
 from fewdim._selection.folds import Fold
@@ -24,9 +22,14 @@ def linear_predictions(fold: Fold) -> Array:
     X, Y, weights = dataset.inputs(train.rows), train.Y, train.normalized_weights * len(train)
     if len(X) == 1 or (loss.is_classification and (Y[0] == Y).all()):
         return np.tile(Y[0], (len(fold.test), 1))
+    if not loss.is_classification and min(X.shape) <= LARGEST_SVD:
+        return ridge_predictions(X, Y, weights, fold.test.X)
+
+    # Importing these takes about as long as a small fit.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression, Ridge
+
     if not loss.is_classification:
-        if min(X.shape) <= LARGEST_SVD:
-            return ridge_predictions(X, Y, weights, fold.test.X)
         ridge = Ridge(solver="lsqr").fit(X, Y, weights)
         return np.reshape(ridge.predict(fold.test.X), fold.test.Y.shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
