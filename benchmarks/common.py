@@ -5,7 +5,9 @@ import os
 import platform
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import PackageNotFoundError, version
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +148,12 @@ def timed(function, *arguments, **keywords):
     """The call's result, and its seconds by the wall clock."""
     start = time.perf_counter()
     return function(*arguments, **keywords), time.perf_counter() - start
+
+
+def in_new_process(function, *arguments):
+    """The call's result, from a process that has done nothing but import the script."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def side_by_side(function, cases, jobs):

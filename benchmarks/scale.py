@@ -2,7 +2,7 @@
 
 rows        1,000 to 1,000,000 rows of 50 inputs, against boosting on the most
 inputs      2,000 inputs, against scikit-learn's default MLP
-wide        20,000 inputs and 200 rows, for the peak memory
+wide        20,000 inputs and 200 rows, against the same MLP
 prediction  a million rows, against boosting's model
 
 Every model has its default arguments and threading, and a process of its own. Linux or macOS.
@@ -11,10 +11,8 @@ Every model has its default arguments and threading, and a process of its own. L
 import resource
 import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from multiprocessing import get_context
 
 import common
 import numpy as np
@@ -40,7 +38,7 @@ FULL = {
     "inputs": (16_000, 2_000, 2),
     "wide": (200, 20_000, 2),
 }
-SMALL = {"rows": [(50, 5, 3), (100, 5, 3)], "inputs": (100, 10, 2), "wide": (30, 60, 2)}
+SMALL = {"rows": [(50, 5, 3), (100, 5, 3)], "inputs": (100, 10, 2), "wide": (30, 1_100, 2)}
 
 
 @dataclass
@@ -85,8 +83,7 @@ def run(name, n, d, rank, seed):
 @cache
 def measured(name, size, seed):
     """`run` in a new process. This one holds no data, since a child inherits its parent's peak."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
-        return process.submit(run, name, *size, seed).result()
+    return common.in_new_process(run, name, *size, seed)
 
 
 def print_fits(title, fits, baseline, seed):

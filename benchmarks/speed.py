@@ -1,9 +1,10 @@
 """Time fewdim beside baselines in the same run: python benchmarks/speed.py
 
-recipe   a default fit on each of the poster's settings, against its L = 4 recipe in plain PyTorch
-cores    two cores against one, with the workers already started and not
-quick    effort="quick" against the default
-startup  `fewdim --help` against importing scikit-learn
+gaussian_process  a default fit against scikit-learn's Gaussian process, on one thread each
+recipe            a default fit on each of the poster's settings, against its L = 4 recipe
+cores             two threads against one, as the first call in a new process
+quick             effort="quick" against the default
+startup           `fewdim --help` against importing scikit-learn
 """
 
 import math
@@ -12,10 +13,12 @@ import subprocess
 import sys
 import sysconfig
 from functools import cache
+from itertools import islice
 
 import common
+import methods
 import numpy as np
-from joblib.externals.loky import get_reusable_executor
+from problems import PROBLEMS
 
 from fewdim import MultiIndexRegressor
 from fewdim._poster.samples import SETTINGS, draw_sample
@@ -25,6 +28,8 @@ TIMED_STEPS, SMALL_STEPS = 500, 5  # all steps cost about the same, so these are
 WARMING_STEPS = 3  # the first steps allocate Adam's state
 DEPTH = 4  # the poster's L
 STARTS_A_REPEAT = 3  # starting Python is brief, and varies more than a fit does
+GENERATED_ROWS, TABLE_ROWS, SMALL_CASES = (50, 100, 200), 200, 2  # the sizes of a study's table
+THREADED, THREADED_ROWS = ("wing weight", "kinks", "saddle"), 400  # smooth, sharp, and between
 
 
 def fit(setting, **arguments):
@@ -90,21 +95,61 @@ def recipe(options):
     )
 
 
-def cores(options):
-    def repeat(setting):
-        one = fit(setting)[1]
-        cold, warm = fit(setting, n_jobs=2)[1], fit(setting, n_jobs=2)[1]
-        get_reusable_executor(reuse=True).shutdown(wait=True)  # so that the next start is cold
-        return one, warm, cold
+def gaussian_process(options):
+    def row(name, data):
+        # The two take turns, so that a busy spell on the machine slows both.
+        turns = [(method, *data[:2], 0) for method in (methods.fewdim, baseline)] * options.repeats
+        fits, seconds = zip(*common.side_by_side(common.timed, turns, jobs=1), strict=True)
+        own, other = np.median(seconds[::2]), np.median(seconds[1::2])
+        errors = [common.unexplained(data[3], fit.predict(data[2])) for fit in fits[:2]]
+        return name, *data[0].shape, own, other, own / other, errors[0] / errors[1]
 
-    def row(setting):
-        one, warm, cold = np.median([repeat(setting) for _ in range(options.repeats)], axis=0)
-        return *setting, one, warm, one / warm, cold, one / cold
+    def rows(cases):
+        done = []
+        for case in islice(cases, SMALL_CASES if options.small else None):
+            done.append(row(*case))
+            yield done[-1]
+        own, other, ratios, errors = np.array([entry[3:] for entry in done]).T
+        yield "In total", None, None, own.sum(), other.sum(), own.sum() / other.sum(), None
+        yield "Geometric mean", *[None] * 4, *map(common.geometric_mean, (ratios, errors))
+
+    baseline = methods.PREDICTORS[methods.BASELINE]
+    header = ["Problem", "n", "d", "fewdim, s", "Gaussian process, s", "Ratio", "Ratio of errors"]
+    generated = (
+        (name, common.draw(make(0), n, noise, 0))
+        for n in GENERATED_ROWS
+        for name, (make, noise) in PROBLEMS.items()
+    )
+    common.print_table("Against a Gaussian process: generated problems", header, rows(generated))
+    if common.has_tables(options, "gaussian_process"):
+        n = GENERATED_ROWS[0] if options.small else TABLE_ROWS
+        found = list(common.regression_tables(options.tables))
+        tables = ((name, common.split(X, y, n, 0)) for name, X, y in found)
+        common.print_table("Against a Gaussian process: tables", header, rows(tables))
+
+
+def first_fit(name, n, n_jobs):
+    make, noise = PROBLEMS[name]
+    X, y, *_ = common.draw(make(0), n, noise, 0)
+    return common.timed(MultiIndexRegressor(n_jobs=n_jobs, random_state=0).fit, X, y)[1]
+
+
+def cores(options):
+    n, names = (GENERATED_ROWS[0], THREADED[:1]) if options.small else (THREADED_ROWS, THREADED)
+
+    def row(name):
+        seconds = [
+            [common.in_new_process(first_fit, name, n, n_jobs) for n_jobs in (1, 2)]
+            for _ in range(options.repeats)
+        ]
+        one, two = np.median(seconds, axis=0)
+        return name, n, one, two, one / two
 
     common.print_table(
         "Two cores against one",
-        ["r", "n", "One, s", "Two, workers started, s", "Speed-up", "Two, cold, s", "Speed-up"],
-        map(row, options.settings),
+        ["Problem", "n", "One, s", "Two, s", "Speed-up"],
+        map(row, names),
+        "Each fit is the first in its process. Importing is not timed.",
     )
 
 
@@ -134,8 +179,8 @@ def startup(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (recipe, cores, quick, startup)}
-    options = common.command_line(__doc__, parts).parse_args()
+    parts = {part.__name__: part for part in (gaussian_process, recipe, cores, quick, startup)}
+    options = common.command_line(__doc__, parts, tables=True).parse_args()
     options.settings, options.repeats = (SETTINGS[:1], 1) if options.small else (SETTINGS, REPEATS)
     common.print_machine("torch")
     print(f"Times are medians, with {options.repeats} runs of each fit.\n")

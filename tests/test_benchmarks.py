@@ -1,6 +1,8 @@
 """The benchmarks' arithmetic, where a slip would give a plausible but wrong figure."""
 
 import importlib
+import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -77,6 +79,20 @@ def test_a_failure_is_shown_and_left_out_of_both_sides_of_a_ratio(script):
     assert peer == ["MLP", pytest.approx(3), "1 of 1", None, 4, 4, "1 of 2"]
     (row,) = summary.each_problem(results, "error", ["Gaussian process", "MLP"])
     assert row == ["p", 2, 9, "**1.41**", "failed"]
+
+
+def test_every_ablation_changes_a_setting_that_exists(script):
+    ablation = script("ablation")
+    for name, changes in ablation.ABLATIONS.items():
+        assert replace(ablation.WHOLE, **changes) != ablation.WHOLE, name
+
+
+def test_a_small_ablation_prints_ratios(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["ablation.py", "generated", "--small", "--only", "ensemble"])
+    script("ablation").main()
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| no " in line]
+    assert [row[0] for row in rows] == ["| no ensemble", "| no bagging of the ensemble"]
+    assert all(float(error) > 0 and float(spread) > 0 for _, error, spread, *_ in rows)
 
 
 @pytest.mark.parametrize(("count", "radius"), [(8, np.inf), (9, 9), (19, 18), (25, 24)])
