@@ -181,16 +181,20 @@ def test_the_example_table_is_the_simulators():
 
 def test_the_lift_of_an_airfoil_from_200_runs(run, data, tmp_path):
     table = pd.read_csv(data / "tables" / "naca0012_lift.csv")
-    table[:200].to_csv(tmp_path / "runs.csv", index=False)
-    table[200:].to_csv(tmp_path / "others.csv", index=False)
-    flags = ["--target", "y", "--effort", "normal", "--json", "-o", tmp_path / "lift.fewdim"]
-    first = json.loads(run("fit", tmp_path / "runs.csv", *flags).out)["components"][0]
-    out = run("predict", tmp_path / "lift.fewdim", tmp_path / "others.csv").out
-    errors = pd.read_csv(io.StringIO(out)).y.to_numpy() - table.y[200:]
-    assert 1 - np.mean(errors**2) / np.var(table.y[200:]) >= 0.95
     gradients = pd.read_csv(data / "tables" / "naca0012_lift.grad.csv")
     true = np.linalg.svd(gradients, full_matrices=False)[2][0]
-    assert np.degrees(principal_angles(first, true)[0]) <= 7
+    flags = ["--target", "y", "--effort", "normal", "--json", "-o", tmp_path / "lift.fewdim"]
+    others, scores, angles = table[600:], [], []
+    others.to_csv(tmp_path / "others.csv", index=False)
+    for start in (0, 200, 400):
+        table[start : start + 200].to_csv(tmp_path / "runs.csv", index=False)
+        first = json.loads(run("fit", tmp_path / "runs.csv", *flags).out)["components"][0]
+        out = run("predict", tmp_path / "lift.fewdim", tmp_path / "others.csv").out
+        errors = pd.read_csv(io.StringIO(out)).y.to_numpy() - others.y
+        scores.append(1 - np.mean(errors**2) / np.var(others.y))
+        angles.append(np.degrees(principal_angles(first, true)[0]))
+    assert np.mean(scores) >= 0.95  # 0.97 is typical, and a linear fit reaches 0.93
+    assert np.mean(angles) <= 7  # 4 is typical
 
 
 def test_too_many_classes_are_refused_before_they_are_sorted(refused, tmp_path, monkeypatch):

@@ -54,11 +54,31 @@ def test_exact_run_shows_progress_and_leaves_checkpoints(small, tmp_path, capsys
     assert table.test_mse["L=4"] == pytest.approx(measure(network, sample, 4).scores.test_mse)
 
 
+# A None in sys.modules would not do, since scipy takes any entry there for PyTorch.
+WITHOUT_PYTORCH = """
+import sys
+
+class Absent:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError("No module named 'torch'", name=name)
+
+sys.meta_path.insert(0, Absent)
+from fewdim._cli.main import main
+sys.exit(main())
+"""
+
+
 def test_exact_run_without_pytorch_says_what_to_install(tmp_path):
-    code = (
-        "import sys; sys.modules['torch'] = None; from fewdim._cli.main import main; exit(main())"
-    )
-    command = [sys.executable, "-c", code, "reproduce", "--exact", "-o", tmp_path / "new"]
+    command = [
+        sys.executable,
+        "-c",
+        WITHOUT_PYTORCH,
+        "reproduce",
+        "--exact",
+        "-o",
+        tmp_path / "new",
+    ]
     result = subprocess.run(command, capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 2 and 'pip install "fewdim[torch]"' in line
