@@ -6,11 +6,11 @@ from fewdim import MultiIndexRegressor, Network, datasets
 from fewdim._selection import workers
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import average
-from fewdim._selection.linear import PENALTIES, ridge_predictions
 from fewdim._selection.projection import SubspaceProjector
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
+from fewdim._solvers.ridge import PENALTIES, ridge_coefficients
 
 
 def random_network(rng, rank, d=6):
@@ -71,7 +71,8 @@ def test_the_linear_fit_equals_scikit_learns(shape):
     X, weights = rng.normal(size=shape), rng.uniform(0.5, 2, shape[0])
     Y = 2 * X[:, :2] + rng.normal(size=(len(X), 2))
     expected = RidgeCV(PENALTIES.ravel()).fit(X, Y, weights).predict(X + 1)
-    np.testing.assert_allclose(ridge_predictions(X, Y, weights, X + 1), expected, atol=1e-6)
+    slopes, intercepts = ridge_coefficients(X, Y, weights)
+    np.testing.assert_allclose((X + 1) @ slopes + intercepts, expected, atol=1e-6)
 
 
 def test_dead_and_duplicate_units_go():

@@ -100,6 +100,12 @@ class SearchConfig(SolverConfig):
     #: That clears out the units that only imitated a kink together.
     relu_alpha_factor: float = 0.1
 
+    # The wide layer.
+
+    wide_layer: bool = True
+    #: It is given up if its first fold's loss is over this many times the best network's.
+    hopeless_ratio: float = 4.0
+
     # Large tables.
 
     #: Where one step of a network of full width would cost more operations than this, the search
@@ -203,6 +209,7 @@ EFFORTS = {
         patience=1,
         softnesses=(0.1, 8.0),
         polish_rounds=0,
+        wide_layer=False,
         ensemble_size=2,
     ),
     "normal": SearchConfig(),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim._math.arrays import Array
+from fewdim._selection.columns import canonical_order, in_given_order
 from fewdim._selection.compression import compress
 from fewdim._selection.folds import given_folds, group_kfold
 from fewdim._selection.model import NumericModel
@@ -75,6 +76,8 @@ def fit_arrays(
     """Scale the data, split it into `cv` folds or as given, search, and refit on every row."""
     X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
     shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
+    if (columns := canonical_order(X, Y, data.weights, data.n_flags)) is not None:
+        X, G = X.take(columns, axis=1), None if G is None else G.take(columns, axis=2)
     distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
     dataset, scale, y_mean, y_scale = scale_dataset(
         X, Y, G, loss, distinct, standardize, data.n_flags
@@ -96,5 +99,6 @@ def fit_arrays(
             selection = select(all_rows, compression, options, workers, seed)
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
+    model = model if columns is None else in_given_order(model, columns)
     n_designs = int(distinct.same_inputs[-1]) + 1
     return FitResult(model, selection.gradient_ratios, n_designs, selection.stop_reasons)

@@ -18,6 +18,12 @@ class Options:
     sparse: bool | None = None
     config: SearchConfig = EFFORTS["normal"]
 
+    @property
+    def fixes_networks(self) -> bool:
+        """Whether the user has fixed anything but the rank."""
+        fixed = self.depth, self.alpha, self.width, self.smoothness, self.sparse
+        return any(value is not None for value in fixed)
+
     def constrain(self, hyper: Hyperparameters) -> Hyperparameters:
         """`hyper` with what the user has fixed. A fixed alpha is still approached from above."""
         gates = {None: hyper.gates, True: hyper.gates or SPARSE_GATES, False: 0}[self.sparse]

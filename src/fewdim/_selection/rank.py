@@ -23,6 +23,23 @@ class RankResult:
     F: Array
 
 
+def linear_if_as_good(
+    candidates: list[Candidate], out_of_fold: OutOfFold, config: SearchConfig
+) -> list[Candidate]:
+    """The linear fit alone if it ties with the ensemble, as a lower rank may, and else them all.
+
+    Any other member would bend outside the data, on no evidence.
+    """
+    linear = [c for c in candidates if c.stage.kind == "linear"]
+    best = min(c.loss for c in candidates)
+    if not linear or linear[0].loss > config.clear_ratio * best + NEGLIGIBLE:
+        return candidates
+    F = sum(weight * c.F for c, weight in select_ensemble(candidates, out_of_fold, config).items())
+    errors, least = (out_of_fold.row_errors(np.asarray(outputs)) for outputs in (linear[0].F, F))
+    ties = _within_noise(errors, least, out_of_fold, config, full_margin=False)
+    return linear if ties else candidates
+
+
 def rank_path(
     candidates: list[Candidate], out_of_fold: OutOfFold, options: Options
 ) -> list[RankResult]:
@@ -90,17 +107,24 @@ def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchCo
 def _lowest_within_noise(
     row_errors: list[Array], out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
 ) -> int:
-    errors = [float(out_of_fold.normalized_weights @ values) for values in row_errors]
-    best = int(np.argmin(errors))
-    standard_error = out_of_fold.standard_error(row_errors[best])
-    bias = min(config.selection_bias / out_of_fold.Y.size, config.max_selection_bias)
-    tolerance = max(bias, config.rank_tolerance) * errors[best]
+    best = int(np.argmin([out_of_fold.normalized_weights @ errors for errors in row_errors]))
+    return next(
+        rank
+        for rank, errors in enumerate(row_errors)
+        if _within_noise(
+            errors, row_errors[best], out_of_fold, config, full_margin=full_margin or not rank
+        )
+    )
 
-    def within_noise(rank: int) -> bool:
-        margin = standard_error
-        if rank and not full_margin:
-            paired = out_of_fold.standard_error(row_errors[rank] - row_errors[best])
-            margin = min(max(config.paired_standard_errors * paired, tolerance), margin)
-        return errors[rank] - errors[best] <= margin + NEGLIGIBLE
 
-    return next(filter(within_noise, range(best + 1)))
+def _within_noise(
+    errors: Array, least: Array, out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
+) -> bool:
+    """Whether a simpler model, with these errors on each row, is as good as the best."""
+    weights, margin = out_of_fold.normalized_weights, out_of_fold.standard_error(least)
+    if not full_margin:
+        bias = min(config.selection_bias / out_of_fold.Y.size, config.max_selection_bias)
+        tolerance = max(bias, config.rank_tolerance) * float(weights @ least)
+        paired = config.paired_standard_errors * out_of_fold.standard_error(errors - least)
+        margin = min(max(paired, tolerance), margin)
+    return bool(weights @ (errors - least) <= margin + NEGLIGIBLE)

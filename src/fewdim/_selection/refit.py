@@ -38,6 +38,7 @@ def refit(
     for place, (member, weight) in enumerate(ensemble.items()):
         stage, n_folds = _stage(member, len(sample), searched_rows, options), len(member.layers)
         count = min(ceil(config.refit_starts * config.ensemble_size * weight), n_folds)
+        count = count if stage.kind == "trained" else 1  # only starts of those differ much
         # Members start from different folds, so that together they draw on all of them.
         folds = [(place + k) % n_folds for k in range(count)]
         stage_id = member.id._replace(path=f"refit {member.id.path}")
@@ -67,7 +68,8 @@ def _stage(member: Candidate, n_rows: int, searched_rows: int, options: Options)
     steps = config.large_refit_steps if large else 2 * config.steps_for(member.hyper)
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)
-    return Stage(replace(member.hyper, alpha=alpha), member.stage.width, steps, add_units=False)
+    hyper, stage = replace(member.hyper, alpha=alpha), member.stage
+    return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind)
 
 
 def _without_poor_minima(

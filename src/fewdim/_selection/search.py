@@ -1,12 +1,13 @@
-"""The search over hyperparameters, in four phases.
+"""The search over hyperparameters, in five phases.
 
 1. Explore: from random starts, lower alpha while the held-out loss falls.
 2. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
 3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
 4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
+5. Widen: try a linear fit and a wide layer of fixed units, for functions that are not of low rank.
 
-Every stage starts from an earlier one's networks, and every stage's result is a candidate. Each
-path has a name, from which its random seeds come.
+A trained stage starts from an earlier one's networks, and every stage's result is a candidate.
+Each path has a name, from which its random seeds come.
 """
 
 from collections.abc import Iterable
@@ -38,12 +39,27 @@ class HyperparameterSearch:
         _progress.report(0.5)
         self.validator.run(self.refine(parent))
         for done in range(self.config.polish_rounds):
-            _progress.report(0.7 + 0.2 * done / self.config.polish_rounds)
+            _progress.report(0.6 + 0.1 * done / self.config.polish_rounds)
             before = self.best().loss
             self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
             if before <= self.config.tie_ratio * self.best().loss:
                 break
+        _progress.report(0.7)
+        self.widen()
         return self.allowed()
+
+    def widen(self) -> None:
+        """Neither of these has a depth, an alpha or a width, so fixing one rules both out."""
+        sample, best = self.validator.out_of_fold.folds[0].train, self.best()
+        if not self.dataset.loss.is_least_squares or self.options.fixes_networks:
+            return
+        stage = Stage(Hyperparameters(2, 0.0, 0.0), self.width, 0, kind="linear")
+        self.validator.race("linear", stage, None)
+        # On a larger table the last fit sees many more rows than a wide layer could use.
+        small = self.n_rows < self.config.max_train_rows and sample.gated is None
+        exact = self.best().loss < self.config.exact_loss
+        if self.config.wide_layer and small and not exact and self.dataset.varies.any():
+            self.validator.race("wide", replace(stage, kind="wide"), best)
 
     def allowed(self) -> list[Candidate]:
         return [c for c in self.validator.candidates if self.options.allows(c.hyper)]

@@ -13,7 +13,7 @@ from fewdim._selection.gradient_check import gradient_disagreements
 from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
 from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
-from fewdim._selection.rank import rank_path, select_rank
+from fewdim._selection.rank import linear_if_as_good, rank_path, select_rank
 from fewdim._selection.refit import refit
 from fewdim._selection.search import HyperparameterSearch
 from fewdim._selection.validation import CrossValidator, OutOfFold
@@ -25,7 +25,7 @@ from fewdim._solvers.train import Stage
 
 @dataclass(frozen=True)
 class Selection:
-    """The model is ``link(x @ subspace.basis[:, :rank])``. `stage` trained its best member."""
+    """The model is ``link(x @ subspace.basis[:, :rank])``. `stage` made its best network."""
 
     rank: int
     link: Network
@@ -49,13 +49,16 @@ def select(
     validator = CrossValidator(out_of_fold, workers, seed, config)
     candidates = HyperparameterSearch(validator, options).run()
     _progress.report(0.9)
-    results = rank_path(candidates, out_of_fold, options)
+    results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
     rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
     final = refit(ensemble, compression.all_rows, len(folds[0].train), options, workers, seed)
-    stage, loss = next(iter(ensemble)).stage, out_of_fold.mean_loss(results[rank].F)
+    ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
+    stage = next(c.stage for c in ordered if c.stage.kind == "trained")
+    linear = [c.F for c in candidates if c.stage.kind == "linear"]
+    loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final.network)
-    if stage.hyper.gates:
+    if ordered[0].hyper.gates or ordered[0].stage.kind == "wide":
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
@@ -72,6 +75,6 @@ def select(
         final.stop_reasons,
         out_of_fold,
         [result.F for result in results],
-        np.concatenate([linear_predictions(fold) for fold in folds]),
+        np.concatenate(linear or [linear_predictions(fold) for fold in folds]),
         {} if all_rows.dataset.G is None else gradient_disagreements(candidates, out_of_fold),
     )

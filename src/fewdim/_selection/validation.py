@@ -15,7 +15,7 @@ from fewdim._selection.workers import Workers
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import labels_of
 from fewdim._solvers.problem import Hyperparameters
-from fewdim._solvers.result import StopReason
+from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.train import Job, Stage
 
 
@@ -130,19 +130,34 @@ class CrossValidator:
                 with suppress(StopIteration):
                     requests[StageId(name, number + 1)] = paths[name].send(candidate)
 
+    def race(self, name: str, stage: Stage, rival: Candidate | None) -> None:
+        """Train one stage from scratch, but give up if its first fold is far behind `rival`'s."""
+        stage_id, first = StageId(name, 0), self.out_of_fold.folds[0].test
+        jobs = self._jobs(stage_id, stage, None)
+        runs = self.workers(jobs[:1])
+        loss = first.mean_loss(runs[0].layers.outputs(first.X))
+        if not rival or loss <= self.config.hopeless_ratio * first.mean_loss(rival.F[: len(first)]):
+            self._add(stage_id, stage, runs + self.workers(jobs[1:]) if jobs[1:] else runs)
+
     def _evaluate(self, requests: dict[StageId, Request]) -> list[Candidate]:
-        folds, jobs = self.out_of_fold.folds, []
-        for stage_id, (stage, parent) in requests.items():
-            for k, fold in enumerate(folds):
-                start = parent.layers[k] if parent else None
-                jobs.append(Job(stage, start, fold.train, stage_id.seed(self.seed, k), self.config))
-        trained = iter(self.workers(jobs))
-        results = []
-        for stage_id, (stage, _) in requests.items():
-            runs = [next(trained) for _ in folds]
-            layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
-            F = self.out_of_fold.outputs(layers)
-            loss = self.out_of_fold.mean_loss(F)
-            results.append(Candidate(stage_id, stage, layers, reasons, F, loss))
-        self.candidates += results
-        return results
+        jobs = [job for key, request in requests.items() for job in self._jobs(key, *request)]
+        trained, folds = iter(self.workers(jobs)), self.out_of_fold.folds
+        return [
+            self._add(stage_id, stage, [next(trained) for _ in folds])
+            for stage_id, (stage, _) in requests.items()
+        ]
+
+    def _jobs(self, stage_id: StageId, stage: Stage, parent: Candidate | None) -> list[Job]:
+        folds = self.out_of_fold.folds
+        starts = parent.layers if parent else [None] * len(folds)
+        return [
+            Job(stage, start, fold.train, stage_id.seed(self.seed, k), self.config)
+            for k, (fold, start) in enumerate(zip(folds, starts, strict=True))
+        ]
+
+    def _add(self, stage_id: StageId, stage: Stage, runs: list[SolverResult]) -> Candidate:
+        layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
+        F = self.out_of_fold.outputs(layers)
+        candidate = Candidate(stage_id, stage, layers, reasons, F, self.out_of_fold.mean_loss(F))
+        self.candidates.append(candidate)
+        return candidate

@@ -1,6 +1,31 @@
 """The settings of one stage of training: its start, its moves and the choice of solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideConfig:
+    """The sizes of a wide layer. Its time grows with the square of the rows, times the features."""
+
+    #: The most inputs that it sees. Screening chooses among more.
+    inputs: int = 32
+    #: The features of a block of one input and of two: enough for a few turns along each.
+    block_features: dict[int, int] = field(default_factory=lambda: {1: 10, 2: 40}, hash=False)
+    #: The block of all inputs has this many for each row, counting rows within this range.
+    features_per_row: float = 2
+    feature_rows: tuple[int, int] = (50, 160)
+    #: The blocks are learned on at most this many rows, with this many trials of Newton's method.
+    search_rows: int = 200
+    trials: int = 30
+    #: In each of these rounds, this many pairs may be added whose chi-squared score is over this.
+    pair_rounds: int = 2
+    new_pairs: int = 3
+    pair_score: float = 6
+    #: Last, the features are drawn anew and made this many times as many, which lowers their noise.
+    #: The blocks adapt to them in a few more trials, on more rows.
+    growth: int = 3
+    final_trials: int = 1
+    final_rows: int = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,6 +34,8 @@ class SolverConfig:
 
     #: The most rows that a fold trains on, which bounds the search's time. The refit uses all.
     max_train_rows: int = 20_000
+
+    wide: WideConfig = WideConfig()
 
     # Starts and moves.
 

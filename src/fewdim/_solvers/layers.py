@@ -104,6 +104,15 @@ def balanced(hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: 
     return replace(layers, U=U * h[:, None], b=b * h, a=a / h[:, None])
 
 
+def linear_layers(B: Array, c: Array, softness: float = 0.0) -> Layers:
+    """``f(x) = x B + c`` for B (d, outputs). At any softness, ``unit(z) - unit(-z)`` is z."""
+    P, S, Rt = np.linalg.svd(B, full_matrices=False)
+    W, a, d = (P * S**0.5).T, (Rt.T * S**0.5).T, len(B)
+    U, a = np.concatenate([W, -W]), np.concatenate([a, -a])
+    hyper = Hyperparameters(2, 0.0, softness)
+    return Layers(hyper, U, np.empty(0), np.empty((0, d)), np.ones(d), np.zeros(len(U)), a, c)
+
+
 def _balanced_factors(V: Array, depth: int, rank: int) -> tuple[Array, Array, Array]:
     # The K by K eigenproblem is several times faster than the SVD, and is accurate down to
     # singular values far under DEAD_DIRECTION.

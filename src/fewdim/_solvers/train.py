@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from fewdim._solvers.layers import Layers
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.result import SolverResult
+from fewdim._solvers.ridge import fit_ridge
+from fewdim._solvers.wide.fit import fit_wide_layer
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Stage:
     perturbation: float = 0.0
     add_units: bool = True
     add_direction: bool = False
+    #: A wide layer and a linear fit choose their own hyperparameters, and ignore the fields above.
+    kind: Literal["trained", "wide", "linear"] = "trained"
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,10 @@ def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stag
 def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
     rng, stage, sample = job.generator(), job.stage, job.sample
+    if stage.kind == "linear":
+        return SolverResult(fit_ridge(sample), "converged")
+    if stage.kind == "wide":
+        return SolverResult(fit_wide_layer(sample, job.start, rng, job.config.wide), "converged")
     layers, config = _prepared(job, rng), job.config
     rows = curvature_rows(layers, len(sample), config)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
@@ -89,12 +97,12 @@ def train(job: Job) -> SolverResult:
 
 def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     """Train jobs on one dataset by Adam, in as few batched computations as their shapes allow."""
-    rngs = [job.generator() for job in jobs]
-    layers = [_prepared(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
+    results = {k: train(job) for k, job in enumerate(jobs) if job.stage.kind != "trained"}
+    rngs = {k: job.generator() for k, job in enumerate(jobs) if k not in results}
+    layers = {k: _prepared(jobs[k], rng) for k, rng in rngs.items()}
     batches: dict[tuple[bool, int], list[int]] = {}
-    for k, job in enumerate(jobs):
-        batches.setdefault((layers[k].deep, _adam_steps(job)), []).append(k)
-    results: dict[int, SolverResult] = {}
+    for k, start in layers.items():
+        batches.setdefault((start.deep, _adam_steps(jobs[k])), []).append(k)
     for (_, steps), ks in batches.items():
         starts, samples = [layers[k] for k in ks], [jobs[k].sample for k in ks]
         trained = adam(starts, samples, [rngs[k] for k in ks], steps, device)
