@@ -104,7 +104,7 @@ class SearchConfig(SolverConfig):
 
     wide_layer: bool = True
     #: It is given up if its first fold's loss is over this many times the best network's.
-    hopeless_ratio: float = 4.0
+    hopeless_ratio: float = 8.0
 
     # Large tables.
 
@@ -127,13 +127,16 @@ class SearchConfig(SolverConfig):
     #: The shape of the gamma distribution of those weights. Shape 1 is the Bayesian bootstrap. A
     #: lower one varies them more, and so spreads the ensemble over more candidates.
     bag_shape: float = 0.5
+    #: A row counts half in that selection once the better candidates miss it by this many times
+    #: their mean squared error. A row at the edge of the data would otherwise decide alone.
+    hard_row_ratio: float = 2.0
 
     # The choice of rank.
 
-    #: Ranks are scored up to this one, for as long as a direction's mean squared gradient is at
-    #: least this fraction of the held-out loss. A weaker direction cannot change the score.
+    #: Ranks are scored up to this one, for as long as the mean squared gradient in the directions
+    #: that are left is at least this fraction of the held-out loss. Less cannot change the choice.
     max_scored_rank: int = 48
-    weakest_direction: float = 1e-3
+    weakest_directions: float = 0.02
     #: A lower rank may lose this many standard errors of its row-by-row difference from the best.
     paired_standard_errors: float = 0.5
     #: It may also lose this fraction of the error. An ensemble's members differ a little, which

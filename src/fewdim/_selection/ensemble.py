@@ -9,6 +9,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.validation import Candidate, OutOfFold
+from fewdim._solvers.constants import TINY
 from fewdim._solvers.layers import Layers
 
 #: Candidates with weights that sum to 1, the best first.
@@ -28,7 +29,10 @@ def select_ensemble(
     loss, Y = out_of_fold.loss, out_of_fold.Y
     R = np.array([loss.residual(candidate.F, Y).ravel() for candidate in candidates])
     draws = rng.gamma(config.bag_shape, size=(config.n_bags, len(Y)))
-    bags = out_of_fold.normalized_weights * draws
+    better = np.argsort([candidate.loss for candidate in candidates])[: config.ensemble_size]
+    errors = np.square(R[better]).reshape(len(better), len(Y), -1).mean(axis=(0, 2))
+    limit = config.hard_row_ratio * (out_of_fold.normalized_weights @ errors) + TINY
+    bags = out_of_fold.normalized_weights * draws / (1 + errors / limit)
     grams = np.array([(R * bag) @ R.T for bag in bags.repeat(Y.shape[1], axis=1)])
     weights = _forward_selection(grams, config.forward_steps).sum(axis=0)
     kept = np.argsort(-weights, kind="stable")[

@@ -68,8 +68,9 @@ def rank_path(
 
     d = folds[0].train.dataset.n_inputs
     trained = {c.hyper.rank for c in candidates if c.hyper.rank <= d}
-    threshold = config.weakest_direction * min(c.loss for c in overall)
-    found = max(int((p.subspace.singular_values**2 > threshold).sum()) for p in projectors)
+    threshold = config.weakest_directions * min(c.loss for c in overall)
+    tails = (np.square(p.subspace.singular_values)[::-1].cumsum() for p in projectors)
+    found = max(int((tail > threshold).sum()) for tail in tails)
     top = max(min(found, config.max_scored_rank), options.rank or 0, *trained)
     for rank in range(1, min(top + 1, d) + 1):
         choices = [projected(overall, projectors, rank)]

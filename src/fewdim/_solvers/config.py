@@ -17,15 +17,14 @@ class WideConfig:
     #: The blocks are learned on at most this many rows, with this many trials of Newton's method.
     search_rows: int = 200
     trials: int = 30
-    #: In each of these rounds, this many pairs may be added whose chi-squared score is over this.
+    #: In each of these rounds, this many pairs may be added.
     pair_rounds: int = 2
     new_pairs: int = 3
-    pair_score: float = 6
-    #: Last, the features are drawn anew and made this many times as many, which lowers their noise.
-    #: The blocks adapt to them in a few more trials, on more rows.
-    growth: int = 3
-    final_trials: int = 1
-    final_rows: int = 400
+    #: The refit learns the blocks further, on this many rows.
+    final_rows: int = 320
+    #: Last, the features are drawn anew and made this many times as many, in a fold and in the
+    #: refit. That lowers the noise of their draw.
+    growth: tuple[int, int] = (2, 3)
 
 
 @dataclass(frozen=True, kw_only=True)

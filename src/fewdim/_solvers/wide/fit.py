@@ -52,24 +52,29 @@ def fit_wide_layer(
     outputs = sample.Y.shape[1]
     mixtures = np.linalg.qr(rng.normal(size=(outputs, min(outputs, OUTPUT_MIXTURES))))[0]
 
-    def learned(blocks: Blocks, n_rows: int, growth: int, trials: int) -> Likelihood:
+    def drawn(blocks: Blocks, X: Array, growth: int) -> Features:
+        whole = int(config.features_per_row * np.clip(len(sample), *config.feature_rows))
+        sizes = [growth * config.block_features.get(len(J), whole) for J in blocks.inputs]
+        return Features.draw(blocks, sizes, X, rng)
+
+    def learned(blocks: Blocks, n_rows: int) -> Likelihood:
         part = sample.subsample(n_rows)
         root = np.sqrt(len(part) * part.normalized_weights)[:, None]
         rows = WeightedRows(part.X[:, inputs], root * part.Y @ mixtures, root)
-        whole = int(config.features_per_row * np.clip(len(sample), *config.feature_rows))
-        sizes = [growth * config.block_features.get(len(J), whole) for J in blocks.inputs]
-        return maximize(blocks, Features.draw(blocks, sizes, rows.X, rng), rows, trials)
+        features = drawn(blocks, rows.X, config.growth[0] if start else 1)
+        return maximize(blocks, features, rows, config.trials)
 
-    point = learned(blocks, config.search_rows, 1, config.trials)
-    for _ in range(config.pair_rounds):
+    point = learned(blocks, config.final_rows if start else config.search_rows)
+    for _ in range(0 if start else config.pair_rounds):
         if not (pairs := _promising_pairs(point, config)):
             break
         blocks = _without_idle(point)
         for pair in pairs:
             blocks = blocks.added(pair, TYPICAL_SPREAD / 2**0.5, point.noise**0.5 + FIRST_PAIR)
-        point = learned(blocks, config.search_rows, 1, config.trials)
-    point = learned(_without_idle(point), config.final_rows, config.growth, config.final_trials)
-    return _as_layers(point, sample, inputs)
+        point = learned(blocks, config.search_rows)
+    blocks = _without_idle(point)
+    growth = config.growth[bool(start)]
+    return _as_layers(blocks, drawn(blocks, point.rows.X, growth), sample, inputs)
 
 
 def _first_blocks(d: int) -> Blocks:
@@ -94,7 +99,8 @@ def _promising_pairs(point: Likelihood, config: WideConfig) -> list[tuple[int, i
     """The pairs without a block whose products best explain what the layer leaves.
 
     A term t has the score ``(t^T K^-1 y)^2 / t^T K^-1 t``, which is chi-squared if the layer needs
-    no such term. The terms are the products of each input, or its square, with the other's.
+    no such term. The largest of N is then about 2 log N, which a pair has to beat. The terms
+    are the products of each input, or its square, with the other's.
     """
     X, L = point.rows.X, point.whitener
     first, second = np.triu_indices(X.shape[1], 1)
@@ -104,15 +110,15 @@ def _promising_pairs(point: Likelihood, config: WideConfig) -> list[tuple[int, i
     squares = np.square(L @ terms).sum(axis=0) + np.finfo(float).tiny
     scores = (np.square(point.A.T @ terms).mean(axis=0) / squares).reshape(-1, 4).max(axis=1)
     pairs = [(int(first[k]), int(second[k])) for k in np.argsort(-scores)]
-    promising = pairs[: np.count_nonzero(scores > config.pair_score)]
+    promising = pairs[: np.count_nonzero(scores > 2 * np.log(terms.shape[1] + 1))]
     return [pair for pair in promising if pair not in point.blocks.inputs][: config.new_pairs]
 
 
-def _as_layers(point: Likelihood, sample: Sample, inputs: Array) -> WideLayers:
+def _as_layers(blocks: Blocks, drawn: Features, sample: Sample, inputs: Array) -> WideLayers:
     """The posterior mean on all of `sample`. Two units make each sigmoid."""
-    blocks, d = point.blocks, sample.dataset.n_inputs
-    narrow, b = point.features.first_layer(blocks, len(inputs))
-    gains, slopes = point.features.amplitudes(blocks), np.exp(blocks.linear_and_noise[:-1])
+    noise, d = float(np.exp(2 * blocks.linear_and_noise[-1])), sample.dataset.n_inputs
+    narrow, b = drawn.first_layer(blocks, len(inputs))
+    gains, slopes = drawn.amplitudes(blocks), np.exp(blocks.linear_and_noise[:-1])
     roots = np.sqrt(len(sample) * sample.normalized_weights)[:, None]
 
     def features(rows: slice) -> Array:
@@ -124,20 +130,20 @@ def _as_layers(point: Likelihood, sample: Sample, inputs: Array) -> WideLayers:
     size, Y = len(b) + len(inputs) + 1, roots * sample.Y
     if len(sample) <= size:
         P = features(slice(None))
-        weights = P.T @ _ridge_solve(P @ P.T, Y, point.noise)
+        weights = P.T @ _ridge_solve(P @ P.T, Y, noise)
     else:
         gram, pull = np.zeros((size, size)), np.zeros((size, Y.shape[1]))
         for rows in row_blocks(len(sample), size // 8):
             P = features(rows)
             gram, pull = gram + P.T @ P, pull + P.T @ Y[rows]
-        weights = _ridge_solve(gram, pull, point.noise)
+        weights = _ridge_solve(gram, pull, noise)
 
     a, W, B = weights[: len(b)] * gains[:, None], np.zeros((len(b), d)), np.zeros((d, Y.shape[1]))
     W[:, inputs], B[inputs] = narrow, weights[len(b) : -1] * slopes[:, None]
     line = linear_layers(B, weights[-1] - a.sum(axis=0), softness=1.0)
     whole = replace(
         line,
-        hyper=Hyperparameters(2, point.noise, 1.0),
+        hyper=Hyperparameters(2, noise, 1.0),
         U=np.concatenate([W, W, line.U]),
         b=np.concatenate([b + HALF_GAP, b - HALF_GAP, line.b]),
         a=np.concatenate([a / HALF_GAP, -a / HALF_GAP, line.a]),

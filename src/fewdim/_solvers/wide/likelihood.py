@@ -24,14 +24,16 @@ from fewdim._solvers.wide.blocks import Blocks, Features
 TYPICAL_SPREAD = 0.7
 # The precision of the normal prior on every logarithm. It only keeps idle ones from drifting.
 PRIOR_PRECISION = 0.03
-# The logarithms stay between these. The first is the least noise that round-off allows.
-LEAST, GREATEST = -9.0, 6.0
+# The logarithms stay between these. Less noise than the first would take many steps to reach, and
+# soon be lost in round-off.
+LEAST, GREATEST = -8.0, 6.0
 # Keeps K definite, as a share of its mean diagonal.
 JITTER = 1e-13
 # A step changes a logarithm by about this at most, since the curvature holds only nearby.
 LONGEST_STEP = 1.5
-# Newton's method ends once a step gains less than this. A gain under 1 is no evidence.
-TOLERANCE = 0.7
+# Newton's method ends once a step gains less than this for each value of Y. That is as much as
+# lowering the error by 2% would gain.
+TOLERANCE = 0.01
 FIRST_DAMPING, DAMPING_UP, DAMPING_DOWN = 1.0, 5.0, 3.0
 
 
@@ -53,9 +55,12 @@ class Likelihood:
         W, b = features.first_layer(blocks, d)
         z = rows.X @ W.T
         z += b
-        self._inverse_squares = 1 / (1 + z * z)
+        squares = z * z
+        squares += 1
+        self._inverse_squares = np.reciprocal(squares, out=squares)
         self._gains = np.sqrt(self._inverse_squares)
-        self._gains *= rows.root * features.amplitudes(blocks)
+        self._gains *= features.amplitudes(blocks)
+        self._gains *= rows.root
         self.P = P = np.empty((n, M + d + 1))
         np.multiply(z, self._gains, out=P[:, :M])
         P[:, M:-1], P[:, -1:] = rows.root * rows.X * np.exp(blocks.linear_and_noise[:-1]), rows.root
@@ -83,28 +88,30 @@ class Likelihood:
         features, P, A, L = self.features, self.P, self.A, self.whitener
         (M, _), m, scales = features.directions.shape, A.shape[1], np.exp(self.blocks.scales)
         directions, offsets = features.directions * scales, features.offsets * scales
-        X, members = self.rows.X[:, features.columns], features.shares > 0
+        X, members = np.c_[self.rows.X, np.ones(len(P))], features.shares > 0
         slopes, inverse = self._gains * self._inverse_squares, L.T @ L  # dP / dz
 
-        def in_scales(dz: Array) -> Array:
-            """(M, p): for each feature, the sum over the rows of `dz` times dz / dlog(scale)."""
-            return np.asarray((dz.T @ X) * directions - dz.sum(axis=0)[:, None] * offsets)
+        def in_scales(moments: Array) -> Array:
+            """(M, p): each feature's sum of ``u dz / dlog(scale)``, given its sums ``u^T X``."""
+            return np.asarray(moments[:, features.columns] * directions - moments[:, -1:] * offsets)
 
         weights = P.T @ A
         dP = (m * inverse - A @ A.T) @ P
         in_amplitudes = np.einsum("ik,ik->k", dP, P)
         in_noise = self.noise * (m * inverse.trace() - np.vdot(A, A))
-        parts = in_scales(dP[:, :M] * slopes).sum(axis=0), in_amplitudes[:M] @ members
+        parts = in_scales((dP[:, :M] * slopes).T @ X).sum(axis=0), in_amplitudes[:M] @ members
         gradient = np.concatenate([*parts, in_amplitudes[M:-1], [in_noise]])
 
         information = PRIOR_PRECISION * np.eye(len(gradient))
         for a, w in zip(A.T, weights.T, strict=True):
             # dK a = dP w + P dP^T a, for each of the logarithms.
-            pulls = slopes * w[:M]
-            moved = X * (pulls @ directions) - pulls @ offsets
+            own = w[:M, None]
+            moved = X[:, features.columns] * (slopes @ (own * directions))
             changes = [
-                moved + P[:, :M] @ in_scales(slopes * a[:, None]),
-                P[:, :M] @ (2 * w[:M, None] * members),
+                moved
+                - slopes @ (own * offsets)
+                + P[:, :M] @ in_scales(slopes.T @ (a[:, None] * X)),
+                P[:, :M] @ (2 * own * members),
                 P[:, M:-1] * (2 * w[M:-1]),
                 2 * self.noise * a[:, None],
             ]
@@ -124,7 +131,7 @@ def maximize(blocks: Blocks, features: Features, rows: WeightedRows, trials: int
         if not trial.value < point.value:
             damping = DAMPING_UP * damping + FIRST_DAMPING
             continue
-        if point.value - trial.value < TOLERANCE:
+        if point.value - trial.value < TOLERANCE * rows.Y.size:
             return trial
         point, damping, derivatives = trial, damping / DAMPING_DOWN, None
     return point
