@@ -66,7 +66,7 @@ def promising_inputs(sample: Sample, count: int) -> Array:
         picked.append(int(scores.argmax()))
         left = residual - terms[:, picked] @ np.linalg.lstsq(terms[:, picked], residual)[0]
         scores = np.square(left.T.astype(np.float32) @ terms).sum(axis=0)
-    first[picked] = np.inf
+    first[picked[::-1]] = first.max() + np.arange(1, len(picked) + 1)  # in the order of picking
     return np.argsort(-first.reshape(2, d).max(axis=0), kind="stable")[:count]
 
 

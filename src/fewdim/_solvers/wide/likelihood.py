@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fewdim._math.arrays import Array
+from fewdim._solvers.stopping import check_stop
 from fewdim._solvers.wide.blocks import Blocks, Features
 
 # A block's scales have a prior around the value at which its z has this standard deviation.
@@ -124,6 +125,7 @@ def maximize(blocks: Blocks, features: Features, rows: WeightedRows, trials: int
     """Raise the likelihood by damped Newton steps, with at most `trials` evaluations."""
     point, damping, derivatives = Likelihood(blocks, features, rows), FIRST_DAMPING, None
     for _ in range(trials if np.isfinite(point.value) else 0):
+        check_stop()
         gradient, information = derivatives = derivatives or point.derivatives()
         system = information + np.diag(damping + np.abs(gradient) / LONGEST_STEP)
         flat = np.clip(point.blocks.flat - np.linalg.solve(system, gradient), LEAST, GREATEST)
