@@ -62,7 +62,7 @@ class SubspaceProjector:
         """
         W, gram = self._W[:, :rank], self._gram[:rank, :rank]
         # Only what the indices leave out is regressed, so a network of this rank stays as it is.
-        ridge = (COLLINEAR * gram.trace() + TINY) * np.eye(rank)
+        ridge = (COLLINEAR * gram.trace() + TINY) * np.eye(len(gram))
         W = W + (self._cross[:rank].T - W @ gram) @ np.linalg.inv(gram + ridge)
         return W, self.network.b + self._z_mean - W @ self._mean[:rank]
 
