@@ -17,6 +17,14 @@ def reporting(callback: Callable[[float], None] | None) -> Iterator[None]:
         _listener.reset(token)
 
 
+@contextmanager
+def part(number: int, count: int) -> Iterator[None]:
+    """This block is one of `count` equal parts of the whole, counted from 0."""
+    outer = _listener.get()
+    with reporting(None if outer is None else lambda done: outer((number + done) / count)):
+        yield
+
+
 def report(fraction: float) -> None:
     if (callback := _listener.get()) is not None:
         callback(fraction)

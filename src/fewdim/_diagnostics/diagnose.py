@@ -5,7 +5,7 @@ from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import outliers
-from fewdim._diagnostics.scales import wide_columns
+from fewdim._diagnostics.scales import helpful_logarithms
 from fewdim._selection.model import NumericModel
 
 
@@ -16,5 +16,5 @@ def diagnose(observed: Observed, numeric: NumericModel) -> tuple[Finding, ...]:
         *apart,
         *leaks(observed, encoder.by_input(numeric.importances)),
         *few_rows(Evidence(numeric, observed.is_classification), len(encoder.inputs), bool(apart)),
-        *wide_columns(observed),
+        *(() if observed.chose_logarithms else helpful_logarithms(observed, numeric)),
     )

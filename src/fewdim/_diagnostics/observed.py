@@ -16,6 +16,13 @@ from fewdim._math.arrays import Array
 JUDGED_ROWS = 2000
 
 
+def judged_rows(weights: Array) -> Array:
+    """Some of the rows that have weight, in their order. Even steps could alias with a grid."""
+    used = np.flatnonzero(weights > 0)
+    size = min(len(used), JUDGED_ROWS)
+    return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
+
+
 @dataclass(frozen=True)
 class Observed:
     """Inputs and targets on the scale that they are fitted on, with NaN in the missing cells.
@@ -34,13 +41,12 @@ class Observed:
     is_classification: bool
     given_X: Any
     given_y: Array
+    #: Whether the fit has already weighed logarithms.
+    chose_logarithms: bool = False
 
     @cached_property
     def judged(self) -> Array:
-        """Some of the rows that have weight, in their order. Even steps could alias with a grid."""
-        used = np.flatnonzero(self.weights > 0)
-        size = min(len(used), JUDGED_ROWS)
-        return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
+        return judged_rows(self.weights)
 
     def as_given(self, column: Column, at: int, is_target: bool) -> Array:
         """A numeric column's own values. Undoing a logarithm would change their last digits."""

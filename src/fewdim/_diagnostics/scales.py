@@ -1,38 +1,57 @@
-"""Columns that may fit better as logarithms."""
+"""Columns that would fit much better as logarithms."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
-from fewdim._math.arrays import Array
+from fewdim._encoding.log_search import as_given, proxy_for, starts, without_idle
+from fewdim._selection.model import NumericModel
+from fewdim._selection.process_state import one_thread
 from fewdim._text.wording import named
 
-# The ratio of the 95th to the 5th percentile from which a logarithm is worth trying. Uniform
-# values from zero reach 19, and three decades on a log scale reach 500.
-WIDE_RATIO = 100
+# The proxy's rows, few enough that every fit can afford it. It can show nothing with more inputs.
+PROXY_ROWS = 100
+
+# Logarithms must leave at most these shares of the proxy's error, and of the fit's own.
+OF_PROXY, OF_FIT = 1 / 3, 1 / 2
+
+# A fit that misses less than this share of the variance needs no advice.
+NEGLIGIBLE = 1e-6
 
 
-def wide_columns(observed: Observed) -> Iterator[Finding]:
-    """A finding on the positive columns that span decades."""
-    groups = [
-        (observed.values, observed.numeric_inputs()),
-        (observed.Y, observed.numeric_targets()),
-    ]
-    names: list[str] = []
-    for table, columns in groups:
-        wide = _are_wide(table[observed.judged])
-        names += [column.name for column, at in columns if wide[at] and not column.log]
-    if names:
-        message = (
-            f"The values of {named(names)} span several decades; --log may fit better. In Python, "
-            "that is log_features or log_target."
+def helpful_logarithms(observed: Observed, numeric: NumericModel) -> Iterator[Finding]:
+    """A finding on the columns whose logarithms, taken together, cut the proxy's error."""
+    own_error = 1 - numeric.loss_gain
+    if own_error < NEGLIGIBLE or observed.values.shape[1] > PROXY_ROWS:
+        return
+    with one_thread():
+        proxy = proxy_for(
+            observed.encoder,
+            observed.values,
+            observed.Y,
+            observed.weights,
+            observed.judged,
+            n_rows=PROXY_ROWS,
+            inputs=True,
+            targets=not observed.is_classification,
         )
-        yield Finding("log_scale", message, columns=tuple(names))
-
-
-def _are_wide(table: Array) -> Array:
-    ordered, last = np.sort(table, axis=0), np.maximum((~np.isnan(table)).sum(axis=0) - 1, 0)
-    low, high = (ordered[np.rint(q * last).astype(int), np.arange(len(last))] for q in (0.05, 0.95))
-    return np.asarray((ordered[0] > 0) & (high / WIDE_RATIO >= low))
+        if proxy is None:
+            return
+        best = without_idle(proxy, min(starts(proxy), key=lambda trial: trial.error))
+        names = [column.name for column, at in observed.numeric_targets() if best.targets[at]]
+        inputs = [(column.name, at) for column, at in observed.numeric_inputs() if best.inputs[at]]
+        names += [name for name, at in sorted(inputs, key=lambda pair: -best.activity[pair[1]])]
+        if not names or best.error > OF_FIT * own_error:
+            return
+        share = best.error / as_given(proxy).error
+    if share <= OF_PROXY:
+        arguments = ['log_features="auto"'] * bool(inputs) + ['log_target="auto"'] * bool(
+            best.targets.any()
+        )
+        yield Finding(
+            "log_scale",
+            f"With the logarithm{'s' * (len(names) > 1)} of {named(names)}, a quick trial had "
+            f"{float(f'{1 / share:.2g}'):,.0f} times less squared error. Try --log auto, which in "
+            f"Python is {' and '.join(arguments)}.",
+            columns=tuple(names),
+        )

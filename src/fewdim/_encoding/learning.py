@@ -17,6 +17,7 @@ from fewdim._text.names import Names
 from fewdim._text.wording import named, quoted
 
 FROM_DTYPE = "from_dtype"
+AUTO = "auto"
 
 # Text with more values than this, or with fewer rows than this for each, is not plainly a category.
 FEW_LEVELS = 50
@@ -68,6 +69,20 @@ def with_imputer(encoder: Encoder, values: Array, weights: Array) -> Encoder:
     return replace(encoder, imputer=Imputer.learn(values, weights), flagged=flagged)
 
 
+def without_auto(chosen: Any, names: list[str] | None) -> tuple[bool, Any]:
+    """Whether an argument leaves logarithms to the fit, and the columns that it asks for outright.
+
+    In a list, "auto" is the column of that name if there is one.
+    """
+    if isinstance(chosen, str):
+        return (True, None) if chosen == AUTO else (False, chosen)
+    if isinstance(chosen, list | tuple):
+        others = [item for item in chosen if not (isinstance(item, str) and item == AUTO)]
+        if len(others) < len(chosen) and Names(names or [], "X").match(AUTO) is None:
+            return True, others or None
+    return False, chosen
+
+
 def positions(chosen: Any, argument: str, source: str, names: list[str] | None, d: int) -> set[int]:
     """The columns that an argument picks among d, by names, by indices or by a mask."""
     if chosen is None:
@@ -91,9 +106,10 @@ def positions(chosen: Any, argument: str, source: str, names: list[str] | None, 
             return set(np.flatnonzero(items).tolist())
     elif all(isinstance(item, Integral) and 0 <= int(item) < d for item in items):
         return set(map(int, items))
+    word = FROM_DTYPE if argument == "categorical_features" else AUTO
     raise ValueError(
         f"{argument} must be a list of names, of indices from 0 to {d - 1}, or of {d} booleans, "
-        f"but is {chosen!r}."
+        f'or "{word}", but is {chosen!r}.'
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -25,13 +26,14 @@ from fewdim._encoding.frames import column_names, row_index
 from fewdim._estimators.arguments import checked_splits, seed_from
 from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.inputs import CheckedRows, input_values, learned_encoder
+from fewdim._estimators.logarithms import Problem, best_fit
 from fewdim._estimators.options import checked_options
 from fewdim._estimators.schema import to_document
 from fewdim._io import container
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.fit import FitResult, TrainingSet, fit_arrays
+from fewdim._selection.fit import FitResult, fit_arrays
 from fewdim._selection.model import NumericModel, shares
 from fewdim._selection.process_state import restored_filters
 from fewdim._solvers.losses import Loss
@@ -66,11 +68,14 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     categorical_features : "from_dtype", names, indices, a mask or None, default="from_dtype"
         The inputs that are categories. The default takes a frame's category, text and boolean
         columns, but not text that spells numbers. Each value gets a column of 0 and 1.
-    log_features : names, indices, a mask or None, default=None
-        The inputs to fit on a logarithmic scale. They must be positive.
-    log_target : bool, names, indices or a mask, default=False
-        Whether to fit ``log(y)``, or for which of several outputs. Predictions come back in y's
-        units, and the held-out scores are those of the logarithm. It is for the regressor only.
+    log_features : "auto", names, indices, a mask or None, default=None
+        The inputs to fit on a logarithmic scale. They must be positive. "auto" chooses them by
+        held-out error, among those that stay clear of zero, in up to three fits. In a list, it
+        leaves the other inputs to that choice, unless a column has that name.
+    log_target : bool, "auto", names, indices or a mask, default=False
+        Whether to fit ``log(y)``, or for which of several outputs. "auto" chooses by held-out
+        error in y's units. Predictions come back in y's units, and the held-out scores are those
+        of the logarithm. It is for the regressor only.
     missing : {"error", "impute"}, default="error"
         "impute" estimates a missing input from the others in its row. Each input that some
         training row lacked also gets a column that says whether it was missing.
@@ -102,8 +107,8 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         sparse: bool | Auto = "auto",
         standardize: bool = True,
         categorical_features: Literal["from_dtype"] | Columns | None = "from_dtype",
-        log_features: Columns | None = None,
-        log_target: bool | Columns = False,
+        log_features: Auto | Columns | None = None,
+        log_target: bool | Auto | Columns = False,
         missing: Literal["error", "impute"] = "error",
         effort: Literal["quick", "normal", "thorough"] = "normal",
         cv: Any = 5,
@@ -145,30 +150,24 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             arguments |= {"log_features": None, "log_target": False}
         return learned_encoder(self, arguments, X, y, weights, **y_checks)
 
-    def _learn(
-        self,
-        encoder: Encoder,
-        rows: CheckedRows,
-        data: TrainingSet,
-        loss: Loss,
-        groups: Any,
-        classes: Array | None = None,
-    ) -> None:
+    def _learn(self, given: Problem, loss: Loss, classes: Array | None = None) -> None:
         """Fit the encoded rows. A splitter is shown y and `groups` as the user gave them."""
-        y = rows.y
-        options = checked_options(self.get_params(), data.X.shape[1])
-        cv = self.cv.split(data.X, y, groups) if hasattr(self.cv, "split") else self.cv
+        X, y = given.data.X, given.rows.y
+        options = checked_options(self.get_params(), X.shape[1])
+        cv = self.cv.split(X, y, given.groups) if hasattr(self.cv, "split") else self.cv
+        fit = partial(
+            fit_arrays,
+            loss=loss,
+            cv=int(cv) if isinstance(cv, Integral) else list(checked_splits(cv, len(y))),
+            options=options,
+            standardize=self.standardize,
+            n_jobs=self.n_jobs,
+            device=self.device,
+            seed=seed_from(self.random_state),
+        )
         with _progress.reporting(_print_progress) if self.verbose > 0 else nullcontext():
-            result = fit_arrays(
-                data,
-                loss,
-                int(cv) if isinstance(cv, Integral) else checked_splits(cv, len(y)),
-                options,
-                standardize=self.standardize,
-                n_jobs=self.n_jobs,
-                device=self.device,
-                seed=seed_from(self.random_state),
-            )
+            chosen, result = best_fit(given, fit)
+            encoder, rows, data = chosen.encoder, chosen.rows, chosen.data
             hashes = fingerprint(data.X, data.weights > 0)
             findings = diagnose(rows.observed(encoder, data, classes is not None), result.model)
             with_fitted(self, FittedModel(encoder, result.model, classes, hashes, findings))

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
 from fewdim._estimators.inputs import CheckedRows
+from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array
 from fewdim._solvers.losses import Deviance
@@ -70,8 +71,8 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
                 )
             self._check_memory(rows, len(names))
             Y = (labels[:, None] == classes).astype(np.float64)
-            data = rows.encoded(encoder, Y[:, 1] if len(names) == 2 else Y, groups, None)
-            self._learn(encoder, rows, data, Deviance(), groups, classes)
+            given = Problem.of(encoder, rows, Y[:, 1] if len(names) == 2 else Y, groups, None)
+            self._learn(given, Deviance(), classes)
         return self
 
     def _check_memory(self, rows: CheckedRows, n_classes: int) -> None:

@@ -12,7 +12,13 @@ from fewdim._diagnostics.observed import Observed
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.frames import as_frame, column_names, row_index
-from fewdim._encoding.learning import FROM_DTYPE, input_columns, target_columns, with_imputer
+from fewdim._encoding.learning import (
+    FROM_DTYPE,
+    input_columns,
+    target_columns,
+    with_imputer,
+    without_auto,
+)
 from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array
@@ -35,6 +41,9 @@ class CheckedRows:
     target_names: list[str] | None = None
     #: X as the user gave it.
     given: Any = None
+    #: Whether the fit is to choose logarithms for the inputs, and for the targets.
+    auto_inputs: bool = False
+    auto_targets: bool = False
 
     def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
         """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
@@ -59,6 +68,7 @@ class CheckedRows:
             is_classification,
             self.given,
             self.y,
+            self.auto_inputs or self.auto_targets,
         )
 
 
@@ -68,7 +78,9 @@ def learned_encoder(
     """The encoder that `arguments` ask for, learned on these rows, and the rows as numbers."""
     if not isinstance(arguments["missing"], str) or arguments["missing"] not in ("error", "impute"):
         raise ValueError(f'missing must be "error" or "impute", but is {arguments["missing"]!r}.')
-    categorical, log = arguments["categorical_features"], arguments["log_features"]
+    categorical = arguments["categorical_features"]
+    auto_inputs, log = without_auto(arguments["log_features"], column_names(X))
+    auto_targets, log_target = without_auto(arguments["log_target"], column_names(y))
     numbered, values, inputs = column_names(X) is None, X, None
     chosen = log is not None or not (isinstance(categorical, str) and categorical == FROM_DTYPE)
     if hasattr(X, "columns") or (chosen and not issparse(X)):
@@ -84,11 +96,11 @@ def learned_encoder(
     weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
     name = getattr(y, "name", None)
     names = [name] if name and isinstance(name, str) else column_names(y)
-    rows = CheckedRows(values, checked_y, weights, index, names, X)
+    rows = CheckedRows(values, checked_y, weights, index, names, X, auto_inputs, auto_targets)
     outputs = checked_y.size // len(values)
     encoder = Encoder(
         inputs or tuple(Column(str(at)) for at in range(values.shape[1])),
-        target_columns(column_names(y), outputs, arguments["log_target"]),
+        target_columns(column_names(y), outputs, log_target),
         numbered,
     )
     if arguments["missing"] == "impute":

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
+from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory
 from fewdim._math.arrays import Array, finite_array
 from fewdim._solvers.losses import Squared
@@ -51,8 +52,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
                 X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
-            data = rows.encoded(encoder, Y, groups, gradients)
-            self._learn(encoder, rows, data, Squared(), groups)
+            self._learn(Problem.of(encoder, rows, Y, groups, gradients), Squared())
         return self
 
     def link(self, Z: ArrayLike) -> Array:

@@ -12,7 +12,7 @@ from fewdim._selection.folds import given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
 from fewdim._selection.process_state import one_thread
-from fewdim._selection.rows import distinct_rows
+from fewdim._selection.rows import DistinctRows, distinct_rows
 from fewdim._selection.scaling import scale_dataset
 from fewdim._selection.select import select
 from fewdim._selection.summary import summarize
@@ -37,6 +37,8 @@ class TrainingSet:
     gradients: Array | None = None
     #: How many of the last columns of X are missing indicators.
     n_flags: int = 0
+    #: The same rows on other scales, whose order to take, so that the two fits share their folds.
+    ordered_as: "TrainingSet | None" = None
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -50,6 +52,18 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """The held-out rows of one fold after another: their positions in X, and what was predicted."""
+
+    rows: Array
+    #: (rows, outputs): values in Y's units, or probabilities.
+    predictions: Array
+    #: Weights that sum to 1, and a number shared by rows whose errors are not independent.
+    weights: Array
+    clusters: Array
+
+
+@dataclass(frozen=True)
 class FitResult:
     """The model, and what the fit saw that its caller may want to warn of."""
 
@@ -60,6 +74,7 @@ class FitResult:
     n_designs: int
     #: Why the solver stopped, for each network in the final average.
     stop_reasons: tuple[StopReason, ...]
+    held_out: HeldOut
 
 
 def fit_arrays(
@@ -76,9 +91,9 @@ def fit_arrays(
     """Scale the data, split it into `cv` folds or as given, search, and refit on every row."""
     X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
     shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
-    if (columns := canonical_order(X, Y, data.weights, data.n_flags)) is not None:
+    columns, distinct = _ordering(data.ordered_as or data)
+    if columns is not None:
         X, G = X.take(columns, axis=1), None if G is None else G.take(columns, axis=2)
-    distinct = distinct_rows(X, [Y] if G is None else [Y, G.reshape(len(X), -1)], data.weights)
     dataset, scale, y_mean, y_scale = scale_dataset(
         X, Y, G, loss, distinct, standardize, data.n_flags
     )
@@ -89,6 +104,7 @@ def fit_arrays(
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
+    tested = np.concatenate([fold.test.rows for fold in folds])
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
     if device == "cpu":
@@ -101,4 +117,16 @@ def fit_arrays(
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
     model = model if columns is None else in_given_order(model, columns)
     n_designs = int(distinct.same_inputs[-1]) + 1
-    return FitResult(model, selection.gradient_ratios, n_designs, selection.stop_reasons)
+    predictions = loss.predict(selection.rank_outputs[selection.rank]) * y_scale + y_mean
+    out_of_fold = selection.out_of_fold
+    held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
+    return FitResult(model, selection.gradient_ratios, n_designs, selection.stop_reasons, held_out)
+
+
+def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:
+    """The columns and the rows, each in an order that ignores how they were given."""
+    X, G, Y = data.X, data.gradients, data.Y.reshape(len(data.X), -1)
+    if (columns := canonical_order(X, Y, data.weights, data.n_flags)) is not None:
+        X, G = X.take(columns, axis=1), None if G is None else G.take(columns, axis=2)
+    others = [Y] if G is None else [Y, G.reshape(len(X), -1)]
+    return columns, distinct_rows(X, others, data.weights)

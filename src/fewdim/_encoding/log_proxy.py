@@ -1,0 +1,132 @@
+"""Kernel ridge regression: a stand-in for a whole fit, to try logarithms in milliseconds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from fewdim._math.arrays import Array
+
+# The kernel's curvature gamma, from nearly a plane to a function that turns within the data.
+CURVATURES = (0.003, 0.05, 0.5)
+
+# The ridge lambda, from a simulator's round-off to noise that is a third of the signal.
+RIDGES = (1e-8, 1e-4, 1e-2, 0.3)
+
+# A prediction of log(y) is cut off this many standard deviations out, so that it cannot overflow.
+FARTHEST = 10
+
+# Below this share of the variance, one error is no better than another.
+LEAST_ERROR = 1e-12
+
+#: A curvature and a ridge.
+Setting = tuple[float, float]
+SETTINGS: tuple[Setting, ...] = tuple(product(CURVATURES, RIDGES))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The proxy's best fit with the logarithms of some inputs."""
+
+    #: (d,) and (outputs,): which are logged.
+    inputs: Array
+    targets: Array
+    #: The leave-one-out squared error over the variance, in Y's units, as a mean over the outputs.
+    error: float
+    #: (d,): the mean squared slope in each standardised input, with the outputs standardised too.
+    activity: Array
+    relevances: Array
+    settings: tuple[Setting, ...]
+
+
+class Proxy:
+    """Leave-one-out errors on rows X (n, d) and Y (n, outputs), with weights w (n,).
+
+    On standardised inputs z with relevances r that sum to 1, the kernel is
+
+        K(z, z') = exp(-gamma sum_j r_j (z_j - z'_j)^2 / 2) / gamma.
+
+    Its linear part has variance 1, and its part of degree p about ``gamma^(p - 1)``. With
+    ``A = (K + diag(lambda / w))^-1``, the prediction of t_i from the other rows is
+
+        t_i - (A t)_i / A_ii.
+
+    One A serves y and log(y) of every output, so each takes its own best setting and scale.
+    `open_inputs` (d,) and `open_targets` (outputs,) mark the columns that may be logged.
+    """
+
+    def __init__(
+        self, X: Array, Y: Array, weights: Array, open_inputs: Array, open_targets: Array
+    ) -> None:
+        self.open_inputs, self.open_targets = open_inputs, open_targets
+        self.shares, self.n = weights / weights.sum(), len(X)
+        self.Z, self.log_Z = (self._standardized(A)[0] for A in (X, _logged(X, open_inputs)))
+        self.T, self.mean, self.spread = self._standardized(np.c_[Y, _logged(Y, open_targets)])
+
+    def fitted(self, inputs: Array, targets: Array | None = None) -> Trial:
+        """Fit with equal relevances, and again with each as the first fit's root mean square slope.
+
+        If `targets` is None, each output is logged where that lowers its error.
+        """
+        first = self.trial(inputs, targets, np.ones(len(inputs)), SETTINGS[1::2])
+        return self.trial(inputs, targets, np.sqrt(first.activity), SETTINGS)
+
+    def trial(
+        self, inputs: Array, targets: Array | None, relevances: Array, settings: Sequence[Setting]
+    ) -> Trial:
+        Z, m = np.where(inputs, self.log_Z, self.Z), len(self.open_targets)
+        r = relevances / (relevances.sum() or 1)
+        kernels, alphas, residuals = zip(*self._solutions(Z * np.sqrt(r), settings), strict=True)
+        errors = self._errors(np.array(residuals))
+        as_given, logged = errors.min(axis=0).reshape(2, m)
+        targets = self.open_targets & (logged < as_given) if targets is None else targets
+        columns = np.arange(m) + m * targets
+        best = errors[:, columns].argmin(axis=0)
+        activity = np.zeros(len(r))
+        for k, column in zip(best, columns, strict=True):
+            # The slope at row i is gamma r_j sum_k K_ik alpha_k (z_kj - z_ij).
+            terms = settings[k][0] * kernels[k] * alphas[k][:, column]
+            activity += self.shares @ np.square(r * (terms @ Z - terms.sum(axis=1)[:, None] * Z))
+        error = max(float(errors[best, columns].mean()), LEAST_ERROR)
+        return Trial(inputs, targets, error, activity / m, r, tuple(settings[k] for k in {*best}))
+
+    def _solutions(self, Z: Array, settings: Sequence[Setting]) -> Iterator[tuple[Array, ...]]:
+        """For each setting: K, and ``A T`` and the leave-one-out residuals, (n, 2 outputs)."""
+        products = Z @ Z.T
+        half_distances = np.add.outer(products.diagonal(), products.diagonal()) / 2 - products
+        kernels = {gamma: np.exp(-gamma * half_distances) / gamma for gamma in dict(settings)}
+        for gamma, ridge in settings:
+            # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
+            noise = ridge / np.clip(self.n * self.shares, LEAST_ERROR, 1)
+            L = dpotrf(kernels[gamma] + np.diag(noise), lower=True)[0]
+            root = dtrtri(L, lower=True, overwrite_c=True)[0]  # A = root^T root
+            alpha = root.T @ (root @ self.T)
+            yield kernels[gamma], alpha, alpha / np.einsum("ij,ij->j", root, root)[:, None]
+
+    def _errors(self, residuals: Array) -> Array:
+        """(settings, 2 outputs): relative errors in Y's units, of the fits of y and of log(y)."""
+        m = len(self.open_targets)
+        own, logs = np.flatnonzero(self.open_targets), m + np.flatnonzero(self.open_targets)
+        t = np.clip((self.T - residuals)[..., logs], -FARTHEST, FARTHEST)
+        with np.errstate(over="ignore"):
+            y = np.exp(self.mean[logs] + self.spread[logs] * t)
+            residuals[..., logs] = self.T[:, own] - (y - self.mean[own]) / self.spread[own]
+            return np.asarray(self.shares @ np.square(residuals))
+
+    def _standardized(self, A: Array) -> tuple[Array, Array, Array]:
+        """A's columns with mean 0 and variance 1, then their means and spreads. NaN becomes 0."""
+        present = ~np.isnan(A)
+        low, high = np.fmin.reduce(A), np.fmax.reduce(A)
+        unit = np.where(high > low, high - low, 1.0)  # so that no square overflows
+        U = np.where(present, (A - low) / unit, 0)
+        middle = self.shares @ U / np.maximum(self.shares @ present, LEAST_ERROR)
+        U = (U - middle) * present
+        spread = np.sqrt(self.shares @ np.square(U))
+        spread[spread == 0] = 1
+        return U / spread, low + unit * middle, unit * spread
+
+
+def _logged(A: Array, columns: Array) -> Array:
+    return np.asarray(np.log(A, out=A.copy(), where=columns))
