@@ -48,10 +48,13 @@ def test_another_output_is_known_by_its_name_or_by_its_values():
     assert found(numbered, Y.rename("x5")) == []
 
 
-def test_a_column_that_spans_decades_gets_a_hint():
-    wide = X.assign(load=10 ** (4 * X.load))
-    assert ("log_scale", ("load",)) in found(wide, Y)
-    assert found(wide, Y, log_features=["load"]) == []
+def test_logarithms_are_advised_only_where_they_would_help_and_were_not_weighed():
+    wide, y = X.assign(load=10 ** (4 * X.load)), X.load - 2 * X.span + 0.01 * np.sin(range(80))
+    ((code, columns),) = found(wide, y)
+    assert (code, columns) == ("log_scale", ("span", "load"))
+    assert found(wide, y, log_features=["load"]) == []
+    assert found(wide, y - y.min() + 1, log_target="auto") == []
+    assert found(wide, X.span - X.depth + 0.01 * np.sin(range(80))) == []
 
 
 def test_ten_rows_are_too_few_whatever_the_score():

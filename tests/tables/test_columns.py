@@ -162,6 +162,25 @@ def test_logarithms(train):
         train(table(z=changed(X, 0)), ["z"], log=["z"])
 
 
+@pytest.mark.parametrize(
+    ("targets", "log", "features", "target"),
+    [
+        (["y"], "auto", "auto", "auto"),
+        (["y"], "AUTO,x", ["auto", "x"], "auto"),
+        (["y"], "y,auto", "auto", True),
+        (["y", "z"], "auto,z", "auto", ["auto", 1]),
+    ],
+)
+def test_logarithms_left_to_the_fit(train, targets, log, features, target):
+    arguments = train(table(z=X[::-1]), targets, log=[log])[0].arguments
+    assert (arguments["log_features"], arguments["log_target"]) == (features, target)
+
+
+def test_a_column_named_auto_wins(train):
+    arguments = train(table(auto=X[::-1]), log=["auto"])[0].arguments
+    assert (arguments["log_features"], arguments["log_target"]) == (["auto"], False)
+
+
 def test_classes_weights_and_groups(train):
     training, _ = train(table(y=ALLOYS, w=Y, g=["a", "b"] * 4), weights="w", groups="g")
     assert (training.classify, list(training.y), list(training.weights)) == (True, ALLOYS, Y)

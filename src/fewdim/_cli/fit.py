@@ -44,7 +44,7 @@ def fit(
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
     log: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Inputs or targets to fit on a logarithmic scale."),
+        Option(metavar="A,B", help="Columns to fit on a logarithmic scale; auto chooses them."),
     ] = None,
     categorical: Annotated[
         list[str] | None,

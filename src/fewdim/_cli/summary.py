@@ -6,6 +6,7 @@ import numpy as np
 
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._report.products import chosen_logarithms, products
 from fewdim._report.words import score_decimals, score_text, target_title
 from fewdim._text.wording import counted, listed
 
@@ -53,6 +54,7 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
     else:
         finding = f"No direction in {inputs} was kept for {listed(targets)}."
     lines = [
+        *chosen_logarithms(model),
         "",
         finding,
         f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "
@@ -66,6 +68,9 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
     lines += ["", *_rank_table(model, measure)]
     if model.rank_:
         lines += ["", *_directions(model.loadings_, encoder.encoded_names)]
+        if found := products(model):
+            lines += ["", "The same directions as products:"]
+            lines += [f"{number:>4}:  {text}" for number, text in found]
         lines += ["", *_ranking(encoder.by_input(model.feature_importances_))]
     return lines
 

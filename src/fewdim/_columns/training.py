@@ -13,10 +13,10 @@ from fewdim._columns import kinds
 from fewdim._columns.missing import Gaps
 from fewdim._encoding.column import Column, categorical_column, holds_durations, numbers
 from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.learning import FROM_DTYPE
+from fewdim._encoding.learning import AUTO, FROM_DTYPE
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._text.cells import UNCALCULATED, holds_numbers, is_number, is_word, label
+from fewdim._text.cells import UNCALCULATED, folded, holds_numbers, is_number, is_word, label
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import counted, named, quoted, where
 
@@ -135,13 +135,22 @@ def prepare(table: Table, request: Request) -> Training:
         arguments={
             "categorical_features": categories if chosen else FROM_DTYPE,
             "missing": "impute" if request.impute else "error",
-            **logs.log_arguments,
+            **(_with_auto(logs, classify) if roles.auto_log else logs.log_arguments),
         },
         classify=classify,
         numbered=not table.has_header,
         kept=kept,
         description=table.description(len(kept)),
     )
+
+
+def _with_auto(logs: Encoder, classify: bool) -> dict[str, Any]:
+    """The arguments that ask for these logarithms, and leave the others to the fit."""
+    arguments = {
+        name: [AUTO, *forced] if isinstance(forced, list) else forced or AUTO
+        for name, forced in logs.log_arguments.items()
+    }
+    return arguments | {"log_target": False} if classify else arguments
 
 
 class _Roles:
@@ -152,7 +161,9 @@ class _Roles:
         self.targets = names.find_all(request.targets)
         self.weights = [] if request.weights is None else [names.find(request.weights)]
         self.groups = [] if request.groups is None else [names.find(request.groups)]
-        self.log = set(names.find_all(request.log))
+        logs = names.split(request.log)
+        forced = [name for name in logs if folded(name) != AUTO or names.match(name) is not None]
+        self.log, self.auto_log = set(map(names.find, forced)), len(forced) < len(logs)
         self.categorical = set(names.find_all(request.categorical))
         inputs, drop = names.find_all(request.inputs), names.find_all(request.drop)
         if not self.targets or (request.inputs and not inputs):

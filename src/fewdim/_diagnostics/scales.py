@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
-from fewdim._encoding.log_search import as_given, proxy_for, starts, without_idle
+from fewdim._encoding.log_search import as_given, proxy_for, starts, that_matter
 from fewdim._selection.model import NumericModel
 from fewdim._selection.process_state import one_thread
 from fewdim._text.wording import named
@@ -12,8 +12,12 @@ from fewdim._text.wording import named
 # The proxy's rows, few enough that every fit can afford it. It can show nothing with more inputs.
 PROXY_ROWS = 100
 
-# Logarithms must leave at most these shares of the proxy's error, and of the fit's own.
-OF_PROXY, OF_FIT = 1 / 3, 1 / 2
+# Logarithms must leave at most this share of the proxy's error.
+OF_PROXY = 1 / 3
+
+# On smooth functions, a whole fit has some tens of times less error than the proxy. If the proxy
+# with logarithms is more than this many times behind the fit without them, little is to be won.
+OF_FIT = 10
 
 # A fit that misses less than this share of the variance needs no advice.
 NEGLIGIBLE = 1e-6
@@ -37,17 +41,17 @@ def helpful_logarithms(observed: Observed, numeric: NumericModel) -> Iterator[Fi
         )
         if proxy is None:
             return
-        best = without_idle(proxy, min(starts(proxy), key=lambda trial: trial.error))
+        best = min(starts(proxy), key=lambda trial: trial.error)
+        logged = best.inputs & that_matter(best.activity, best.error, proxy.n)
         names = [column.name for column, at in observed.numeric_targets() if best.targets[at]]
-        inputs = [(column.name, at) for column, at in observed.numeric_inputs() if best.inputs[at]]
+        inputs = [(column.name, at) for column, at in observed.numeric_inputs() if logged[at]]
         names += [name for name, at in sorted(inputs, key=lambda pair: -best.activity[pair[1]])]
         if not names or best.error > OF_FIT * own_error:
             return
         share = best.error / as_given(proxy).error
     if share <= OF_PROXY:
-        arguments = ['log_features="auto"'] * bool(inputs) + ['log_target="auto"'] * bool(
-            best.targets.any()
-        )
+        wanted = {"log_features": logged.any(), "log_target": best.targets.any()}
+        arguments = [f'{name}="auto"' for name in wanted if wanted[name]]
         yield Finding(
             "log_scale",
             f"With the logarithm{'s' * (len(names) > 1)} of {named(names)}, a quick trial had "

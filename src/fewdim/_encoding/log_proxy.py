@@ -1,5 +1,6 @@
 """Kernel ridge regression: a stand-in for a whole fit, to try logarithms in milliseconds."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -20,6 +21,9 @@ FARTHEST = 10
 
 # Below this share of the variance, one error is no better than another.
 LEAST_ERROR = 1e-12
+
+# Outputs enough to average the squared slopes over.
+ACTIVITY_OUTPUTS = 16
 
 #: A curvature and a ridge.
 Setting = tuple[float, float]
@@ -65,32 +69,33 @@ class Proxy:
         self.Z, self.log_Z = (self._standardized(A)[0] for A in (X, _logged(X, open_inputs)))
         self.T, self.mean, self.spread = self._standardized(np.c_[Y, _logged(Y, open_targets)])
 
-    def fitted(self, inputs: Array, targets: Array | None = None) -> Trial:
+    def fitted(self, inputs: Array, allowance: float = 1) -> Trial:
         """Fit with equal relevances, and again with each as the first fit's root mean square slope.
 
-        If `targets` is None, each output is logged where that lowers its error.
+        An output is logged if its error is then under `allowance` times what it is without.
         """
-        first = self.trial(inputs, targets, np.ones(len(inputs)), SETTINGS[1::2])
-        return self.trial(inputs, targets, np.sqrt(first.activity), SETTINGS)
+        first = self.trial(inputs, allowance, np.ones(len(inputs)), SETTINGS[1::2])
+        return self.trial(inputs, allowance, np.sqrt(first.activity), SETTINGS)
 
     def trial(
-        self, inputs: Array, targets: Array | None, relevances: Array, settings: Sequence[Setting]
+        self, inputs: Array, allowance: float, relevances: Array, settings: Sequence[Setting]
     ) -> Trial:
         Z, m = np.where(inputs, self.log_Z, self.Z), len(self.open_targets)
         r = relevances / (relevances.sum() or 1)
         kernels, alphas, residuals = zip(*self._solutions(Z * np.sqrt(r), settings), strict=True)
         errors = self._errors(np.array(residuals))
         as_given, logged = errors.min(axis=0).reshape(2, m)
-        targets = self.open_targets & (logged < as_given) if targets is None else targets
+        targets = self.open_targets & (logged < allowance * as_given)
         columns = np.arange(m) + m * targets
         best = errors[:, columns].argmin(axis=0)
-        activity = np.zeros(len(r))
-        for k, column in zip(best, columns, strict=True):
+        activity, some = np.zeros(len(r)), slice(None, None, math.ceil(m / ACTIVITY_OUTPUTS))
+        for k, column in zip(best[some], columns[some], strict=True):
             # The slope at row i is gamma r_j sum_k K_ik alpha_k (z_kj - z_ij).
             terms = settings[k][0] * kernels[k] * alphas[k][:, column]
             activity += self.shares @ np.square(r * (terms @ Z - terms.sum(axis=1)[:, None] * Z))
         error = max(float(errors[best, columns].mean()), LEAST_ERROR)
-        return Trial(inputs, targets, error, activity / m, r, tuple(settings[k] for k in {*best}))
+        activity /= len(best[some])
+        return Trial(inputs, targets, error, activity, r, tuple(settings[k] for k in {*best}))
 
     def _solutions(self, Z: Array, settings: Sequence[Setting]) -> Iterator[tuple[Array, ...]]:
         """For each setting: K, and ``A T`` and the leave-one-out residuals, (n, 2 outputs)."""

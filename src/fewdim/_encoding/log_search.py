@@ -22,9 +22,12 @@ TRIED_INPUTS, SWEEPS = 16, 2
 # One input changes its scale only if that leaves at most this share of the error.
 STEP_GAIN = 0.93
 
-# A set whose error is this many times that of the columns as given gets no whole fit. Nor does a
-# second set that is this far behind the first.
-HOPELESS, FAR_BEHIND = 1.1, 3
+# Limits on a set's error over that of the columns as given. Whole fits of power laws have gained
+# tenfold where the proxy lost fourfold. Any other set has only the proxy's word for it.
+HOPELESS, PROMISING = 5, 0.9
+
+#: The most sets that `proposals` gives.
+MOST_PROPOSALS = 2
 
 
 def proxy_for(
@@ -43,71 +46,73 @@ def proxy_for(
     `values` and Y (n, outputs) are on the scale of `encoder`, whose own logarithms stay.
     `inputs` and `targets` say which of the two may be given more.
     """
-    open_inputs = np.array(
-        [inputs and not (c.log or c.levels) for c in encoder.inputs for _ in c.encoded_names]
-    )
-    open_targets = np.zeros(Y.shape[1], dtype=bool)
+    # Neither a row left out nor a column's low end may be judged by twins, so each counts once.
+    distinct = distinct_rows(values[judged], [Y[judged]], weights[judged])
+    firsts = np.unique(distinct.same_inputs, return_index=True)[1]
+    rows, merged = judged[distinct.rows[firsts]], np.add.reduceat(distinct.merged(), firsts)
+    if len(rows) < FEWEST_ROWS:
+        return None
+    open_inputs, open_targets = np.zeros(values.shape[1], bool), np.zeros(Y.shape[1], bool)
     if inputs:
-        open_inputs &= stay_positive(values, judged)
+        plain = [not (c.log or c.levels) for c in encoder.inputs for _ in c.encoded_names]
+        open_inputs = stay_positive(values, rows) & plain
     if targets:
-        open_targets = are_positive(Y, judged) & [not column.log for column in encoder.targets]
+        open_targets = are_positive(Y, rows) & [not column.log for column in encoder.targets]
     if not open_inputs.any() and not open_targets.any():
         return None
-    X, Y = values[judged].astype(np.float64), Y[judged].astype(np.float64)
-    # A row left out must not be predicted from its twin, so each setting of the inputs counts once.
-    distinct = distinct_rows(X, [Y], weights[judged])
-    firsts = np.unique(distinct.same_inputs, return_index=True)[1]
-    if len(firsts) < FEWEST_ROWS:
-        return None
-    chosen = np.random.default_rng(0).permutation(len(firsts))[:n_rows]
-    rows, merged = distinct.rows[firsts[chosen]], np.add.reduceat(distinct.merged(), firsts)
-    return Proxy(X[rows], Y[rows], merged[chosen], open_inputs, open_targets)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:n_rows]
+    X, Y = (A[rows[chosen]].astype(np.float64) for A in (values, Y))
+    return Proxy(X, Y, merged[chosen], open_inputs, open_targets)
 
 
 def as_given(proxy: Proxy) -> Trial:
-    return proxy.fitted(np.zeros_like(proxy.open_inputs), np.zeros_like(proxy.open_targets))
+    return proxy.fitted(np.zeros_like(proxy.open_inputs), allowance=0)
 
 
 def starts(proxy: Proxy) -> list[Trial]:
-    """The logarithms of all inputs and of none. A power law shows only when all are taken."""
-    none = np.zeros_like(proxy.open_inputs)
-    return [
-        proxy.fitted(logs) for logs in [none] + [proxy.open_inputs] * bool(proxy.open_inputs.any())
-    ]
+    """The logarithms of no input, and of all. A power law shows only when all are taken."""
+    none = proxy.fitted(np.zeros_like(proxy.open_inputs))
+    return [none, proxy.fitted(proxy.open_inputs)] if proxy.open_inputs.any() else [none]
 
 
-def without_idle(proxy: Proxy, trial: Trial) -> Trial:
-    """`trial` without the logarithms of inputs that do not matter."""
-    return replace(trial, inputs=trial.inputs & _matter(proxy, trial))
+def that_matter(activity: Array, error: float, n: int) -> Array:
+    """The inputs with more activity than a fit to n rows with this error would give by chance."""
+    return np.asarray(activity > MATTERS * error / n)
 
 
-def proposals(proxy: Proxy) -> list[Trial]:
-    """At most two different sets of logarithms, the likelier first."""
-    limit = HOPELESS * as_given(proxy).error
-    trials = [_refined(proxy, start) for start in starts(proxy)]
+def proposals(proxy: Proxy, known_to_matter: Array) -> list[Trial]:
+    """At most two sets of logarithms: the power law's, and the one that the proxy fits best.
+
+    The proxy cannot see that a power law has few directions, so that set need only have a chance.
+    An input is logged only if it matters to the proxy, or is `known_to_matter` (d,).
+    """
+    error = as_given(proxy).error
+    power_law = proxy.fitted(proxy.open_inputs, allowance=HOPELESS)
+    best = min((_refined(proxy, start) for start in starts(proxy)), key=lambda trial: trial.error)
     kept: dict[bytes, Trial] = {}
-    for trial in sorted(trials, key=lambda trial: trial.error):
-        logs = np.r_[trial.inputs, trial.targets]
-        if logs.any() and trial.error < limit:
-            kept.setdefault(logs.tobytes(), trial)
-            limit = min(limit, FAR_BEHIND * trial.error)
+    for trial, limit in ((power_law, HOPELESS), (best, PROMISING)):
+        inputs = trial.inputs & (
+            known_to_matter | that_matter(trial.activity, trial.error, proxy.n)
+        )
+        logs = np.r_[inputs, trial.targets]
+        if logs.any() and trial.error < limit * error:
+            kept[logs.tobytes()] = replace(trial, inputs=inputs)
     return list(kept.values())
 
 
 def _refined(proxy: Proxy, best: Trial) -> Trial:
     """Change one input's scale at a time, for as long as that lowers the error."""
+    if len(best.inputs) > proxy.n:  # among so many, any one input's gain is luck
+        return best
     for _ in range(SWEEPS):
         start, order = best, np.argsort(-best.activity, kind="stable")
-        for at in order[(proxy.open_inputs & _matter(proxy, best))[order]][:TRIED_INPUTS]:
+        tried = proxy.open_inputs & that_matter(best.activity, best.error, proxy.n)
+        for at in order[tried[order]][:TRIED_INPUTS]:
             inputs = best.inputs ^ (np.arange(len(order)) == at)
-            trial = proxy.trial(inputs, None, best.relevances, best.settings)
+            trial = proxy.trial(inputs, 1, best.relevances, best.settings)
             if trial.error < STEP_GAIN * best.error:
                 best = trial
         if best is start:
             break
         best = proxy.fitted(best.inputs)
-    return without_idle(proxy, best)
-
-
-def _matter(proxy: Proxy, trial: Trial) -> Array:
-    return np.asarray(trial.activity > MATTERS * trial.error / proxy.n)
+    return best

@@ -10,8 +10,8 @@ from fewdim import _progress
 from fewdim._diagnostics.observed import judged_rows
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import with_imputer
-from fewdim._encoding.log_proxy import Trial
-from fewdim._encoding.log_search import proposals, proxy_for
+from fewdim._encoding.log_proxy import Proxy, Trial
+from fewdim._encoding.log_search import MOST_PROPOSALS, proposals, proxy_for, that_matter
 from fewdim._estimators.inputs import CheckedRows
 from fewdim._estimators.memory import require_memory
 from fewdim._math.arrays import Array
@@ -70,14 +70,18 @@ class Problem:
 
 
 def best_fit(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> tuple[Problem, FitResult]:
-    """The fit of the columns as given, or a clearly better one with logarithms left to choice."""
-    trials = _proposals(given)
-    with _progress.part(0, len(trials) + 1):
-        best = given, fit(given.data)
-    if not trials:
-        return best
-    held_out, least = best[1].held_out, 0.0
-    given_errors = given.row_errors(held_out)
+    """The fit of the columns as given, or a clearly better one with the logarithms left to it."""
+    if (proxy := _proxy(given)) is None:
+        return given, fit(given.data)
+    with _progress.part(0, MOST_PROPOSALS + 1):
+        first = fit(given.data)
+    activity = first.model.activity.mean(axis=0)[: len(proxy.open_inputs)]
+    matter = that_matter(activity, 1 - first.model.loss_gain, first.model.n_distinct_rows)
+    with one_thread():
+        trials = proposals(proxy, matter)
+
+    held_out, given_errors = first.held_out, given.row_errors(first.held_out)
+    best, least = (given, first), 0.0
     for number, trial in enumerate(trials, 1):
         problem = given.with_logarithms(trial)
         with _progress.part(number, len(trials) + 1):
@@ -86,24 +90,22 @@ def best_fit(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> tuple[P
             changes = problem.row_errors(result.held_out) - given_errors
             change = held_out.weights @ changes
             terms = np.bincount(held_out.clusters, held_out.weights * (changes - change))
-            if change < min(least, -STANDARD_ERRORS * np.linalg.norm(terms)):
+            if change < least and change < -STANDARD_ERRORS * np.linalg.norm(terms):
                 best, least = (problem, result), change
     return best
 
 
-def _proposals(given: Problem) -> list[Trial]:
+def _proxy(given: Problem) -> Proxy | None:
     rows = given.rows
     if not rows.auto_inputs and not rows.auto_targets:
-        return []
-    with one_thread():
-        proxy = proxy_for(
-            given.encoder,
-            rows.values,
-            given.data.Y.reshape(len(rows.values), -1),
-            rows.weights,
-            judged_rows(rows.weights),
-            n_rows=PROXY_ROWS,
-            inputs=rows.auto_inputs,
-            targets=rows.auto_targets,
-        )
-        return [] if proxy is None else proposals(proxy)
+        return None
+    return proxy_for(
+        given.encoder,
+        rows.values,
+        given.data.Y.reshape(len(rows.values), -1),
+        rows.weights,
+        judged_rows(rows.weights),
+        n_rows=PROXY_ROWS,
+        inputs=rows.auto_inputs,
+        targets=rows.auto_targets,
+    )

@@ -12,6 +12,7 @@ from fewdim._inspection.bootstrap import Bootstrap
 from fewdim._io.atomic import replacing
 from fewdim._report import tables, trust
 from fewdim._report.backend import load_matplotlib
+from fewdim._report.products import is_power_law, products
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure, score_text
@@ -61,6 +62,8 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         outputs=tables.outputs(model),
         first=first,
         whole=whole,
+        products=products(model),
+        is_power_law=is_power_law(model),
         logs=any(column.log for column in encoder.inputs),
         categories=any(column.levels for column in encoder.inputs),
         flags=bool(encoder.flagged),

@@ -46,8 +46,12 @@ class Names:
         return found[0]
 
     def find_all(self, lists: Sequence[str]) -> list[int]:
-        """The columns in comma-separated lists. A name may hold commas of its own."""
-        positions = []
+        """The columns in comma-separated lists."""
+        return list(dict.fromkeys(map(self.find, self.split(lists))))
+
+    def split(self, lists: Sequence[str]) -> list[str]:
+        """The items of comma-separated lists. A name may hold commas of its own."""
+        items = []
         for text in lists:
             parts = text.split(",")
             while parts:
@@ -55,8 +59,8 @@ class Names:
                 end = next((n for n in ends if folded(",".join(parts[:n])) in self._folded), 1)
                 name, parts = ",".join(parts[:end]), parts[end:]
                 if name.strip():
-                    positions.append(self.find(name))
-        return list(dict.fromkeys(positions))
+                    items.append(name)
+        return items
 
     def unknown(self, names: Sequence[str]) -> ValueError:
         """The error for columns that are not there, with the nearest that are."""
