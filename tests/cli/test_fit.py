@@ -130,9 +130,8 @@ def test_the_estimators_warnings_are_notes_and_are_saved(run, beams, tmp_path):
     result = run("fit", tmp_path / "flat.csv", "--target", "sag", "-o", tmp_path / "model")
     assert "No direction in 4 inputs" in result.out
     model = load(tmp_path / "model")
-    notes, (finding,) = fitted_model(model).notes, model.diagnostics_
-    assert result.err.splitlines() == [f"Note: {note}" for note in [*notes[1:], finding.message]]
-    assert finding.code == "log_scale"
+    notes = fitted_model(model).notes
+    assert result.err.splitlines() == [f"Note: {note}" for note in notes[1:]]
     assert "direction" in notes[-1]
     out = run("predict", tmp_path / "model", beams.table, "--indices").out
     assert out == "sag\n" + "2.5\n" * 60

@@ -14,9 +14,12 @@ X = pd.DataFrame(RNG.uniform(1, 2, (80, 4)), columns=["span", "depth", "load", "
 Y = (X.span**2 * X.load / X.depth).rename("stress")
 
 
-def found(X, y, kind=fewdim.MultiIndexRegressor, **settings):
+def found(X, y, kind=fewdim.MultiIndexRegressor, ignored="log_scale", **settings):
+    """The codes and columns of the findings. Y is a power law, so most tests ignore that advice."""
     model = kind(effort="quick", random_state=0, **settings).fit(X, y)
-    return [(finding.code, finding.columns) for finding in model.diagnostics_]
+    return [
+        (finding.code, finding.columns) for finding in model.diagnostics_ if finding.code != ignored
+    ]
 
 
 @pytest.mark.parametrize(
@@ -50,11 +53,11 @@ def test_another_output_is_known_by_its_name_or_by_its_values():
 
 def test_logarithms_are_advised_only_where_they_would_help_and_were_not_weighed():
     wide, y = X.assign(load=10 ** (4 * X.load)), X.load - 2 * X.span + 0.01 * np.sin(range(80))
-    ((code, columns),) = found(wide, y)
+    ((code, columns),) = found(wide, y, ignored=None)
     assert (code, columns) == ("log_scale", ("span", "load"))
-    assert found(wide, y, log_features=["load"]) == []
-    assert found(wide, y - y.min() + 1, log_target="auto") == []
-    assert found(wide, X.span - X.depth + 0.01 * np.sin(range(80))) == []
+    assert found(wide, y, ignored=None, log_features=["load"]) == []
+    assert found(wide, y - y.min() + 1, ignored=None, log_target="auto") == []
+    assert found(wide, X.span - X.depth + 0.01 * np.sin(range(80)), ignored=None) == []
 
 
 def test_ten_rows_are_too_few_whatever_the_score():

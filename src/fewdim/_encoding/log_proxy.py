@@ -3,18 +3,25 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fewdim._math.arrays import Array
 
-# The kernel's curvature gamma, from nearly a plane to a function that turns within the data.
-CURVATURES = (0.003, 0.05, 0.5)
+#: The kernel's curvature gamma, and the ridge lambda.
+Setting = tuple[float, float]
 
-# The ridge lambda, from a simulator's round-off to noise that is a third of the signal.
-RIDGES = (1e-8, 1e-4, 1e-2, 0.3)
+# From nearly a plane to a function that turns within the data, each with ridges from the least that
+# it can use to noise that is a third of the signal.
+SETTINGS: tuple[Setting, ...] = (
+    *((0.003, ridge) for ridge in (1e-8, 1e-4, 0.3)),
+    *((0.05, ridge) for ridge in (1e-8, 1e-4, 1e-2, 0.3)),
+    *((0.5, ridge) for ridge in (1e-4, 1e-2, 0.3)),
+)
+
+# Fewer suffice to tell which inputs are relevant.
+ROUGH_SETTINGS: tuple[Setting, ...] = ((0.05, 1e-4), (0.05, 0.3), (0.5, 1e-2))
 
 # A prediction of log(y) is cut off this many standard deviations out, so that it cannot overflow.
 FARTHEST = 10
@@ -24,10 +31,6 @@ LEAST_ERROR = 1e-12
 
 # Outputs enough to average the squared slopes over.
 ACTIVITY_OUTPUTS = 16
-
-#: A curvature and a ridge.
-Setting = tuple[float, float]
-SETTINGS: tuple[Setting, ...] = tuple(product(CURVATURES, RIDGES))
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Proxy:
 
         An output is logged if its error is then under `allowance` times what it is without.
         """
-        first = self.trial(inputs, allowance, np.ones(len(inputs)), SETTINGS[1::2])
+        first = self.trial(inputs, allowance, np.ones(len(inputs)), ROUGH_SETTINGS)
         return self.trial(inputs, allowance, np.sqrt(first.activity), SETTINGS)
 
     def trial(
@@ -102,10 +105,10 @@ class Proxy:
         products = Z @ Z.T
         half_distances = np.add.outer(products.diagonal(), products.diagonal()) / 2 - products
         kernels = {gamma: np.exp(-gamma * half_distances) / gamma for gamma in dict(settings)}
+        # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
+        noise = np.diag(1 / np.clip(self.n * self.shares, LEAST_ERROR, 1))
         for gamma, ridge in settings:
-            # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
-            noise = ridge / np.clip(self.n * self.shares, LEAST_ERROR, 1)
-            L = dpotrf(kernels[gamma] + np.diag(noise), lower=True)[0]
+            L = dpotrf((kernels[gamma] + ridge * noise).T, lower=True, overwrite_a=True)[0]
             root = dtrtri(L, lower=True, overwrite_c=True)[0]  # A = root^T root
             alpha = root.T @ (root @ self.T)
             yield kernels[gamma], alpha, alpha / np.einsum("ij,ij->j", root, root)[:, None]
