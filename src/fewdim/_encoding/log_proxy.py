@@ -21,7 +21,7 @@ SETTINGS: tuple[Setting, ...] = (
 )
 
 # Fewer suffice to tell which inputs are relevant.
-ROUGH_SETTINGS: tuple[Setting, ...] = ((0.05, 1e-4), (0.05, 0.3), (0.5, 1e-2))
+ROUGH_SETTINGS: tuple[Setting, ...] = ((0.003, 1e-4), (0.05, 1e-4), (0.5, 1e-4), (0.5, 0.3))
 
 # A prediction of log(y) is cut off this many standard deviations out, so that it cannot overflow.
 FARTHEST = 10
