@@ -59,7 +59,7 @@ class Problem:
             if old.imputer is not None:
                 encoder = with_imputer(encoder, values, rows.weights)
         new = self.of(encoder, rows, self.Y, self.groups, self.gradients)
-        return replace(new, data=replace(new.data, sort_keys=self.data.X))
+        return replace(new, data=replace(new.data, ordered_as=self.data))
 
     def row_errors(self, held_out: HeldOut) -> Array:
         """Each held-out row's squared error over the variance, in Y's units, over all outputs."""
