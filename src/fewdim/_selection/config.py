@@ -111,7 +111,7 @@ class SearchConfig(SolverConfig):
     #: Where one step of a network of full width would cost more operations than this, the search
     #: takes fewer and longer stages on fewer folds. Such a table has many rows, so its held-out
     #: loss is flat in alpha and has little noise.
-    costly_step: float = 1e8
+    costly_step: float = 3e8
     #: The ensemble's size times the rows is kept under this. Averaging lowers variance, of
     #: which a large table leaves little, and each member costs passes over all the rows.
     max_ensemble_rows: int = 30_000
