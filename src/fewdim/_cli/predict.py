@@ -23,6 +23,13 @@ def predict(
         float | None,
         Option(metavar="P", help="Add bounds that hold this share of true values, such as 0.9."),
     ] = None,
+    std: Annotated[
+        bool, Option("--std", help="Add the standard deviation of a new observation.")
+    ] = False,
+    flag_extrapolation: Annotated[
+        bool,
+        Option("--flag-extrapolation", help="Add whether the row is unlike the training rows."),
+    ] = False,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Give an incomplete row an empty result.")
     ] = False,
@@ -45,12 +52,14 @@ def predict(
     else:
         outputs.check_output(output, outputs.CSV, [model, table])
 
-    from fewdim._cli.predictions import Predictions
+    from fewdim._cli.predictions import Extras, Predictions
     from fewdim._estimators.load import load
     from fewdim._io.results import write_csv
     from fewdim._tables.opening import open_table
 
-    predictions = Predictions(load(model), indices, interval, skip_missing)
+    predictions = Predictions(
+        load(model), Extras(interval, std, flag_extrapolation, indices), skip_missing
+    )
     if output is not None and _has_columns(output, predictions.encoder.input_names):
         raise ValueError(
             f"{output} is a table of the model's inputs, so it is kept. Choose another output, "

@@ -1,6 +1,7 @@
 """A table's predictions, a block of rows at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,35 @@ RANGE_SLACK = 1e-6
 LOG_ROUNDING = 4
 
 
-class Predictions:
-    """What `fewdim predict` writes for a model, with the columns that its flags ask for."""
+@dataclass(frozen=True)
+class Extras:
+    """The columns that the flags ask for after the predictions, in their order."""
 
-    def __init__(self, model: Any, indices: bool, coverage: float | None, skip: bool) -> None:
-        if coverage is not None and hasattr(model, "classes_"):
-            raise ValueError("--interval needs a numeric target, but this model predicts classes.")
+    coverage: float | None
+    std: bool
+    extrapolation: bool
+    indices: bool
+
+
+class Predictions:
+    """What `fewdim predict` writes for a model."""
+
+    def __init__(self, model: Any, extras: Extras, skip: bool) -> None:
         self.model, self.fitted = model, fitted_model(model)
-        self.encoder = self.fitted.encoder
-        self.indices, self.coverage, self.skip = indices, coverage, skip
-        self.names = [column.name for column in self.encoder.targets]
-        if coverage is not None:
-            self.names += [f"{name}_{end}" for name in self.names for end in ("lower", "upper")]
-        if indices:
-            self.names += [f"index_{k + 1}" for k in range(model.rank_)]
+        self.encoder, self.extras, self.skip = self.fitted.encoder, extras, skip
+        self.coverage = extras.coverage
+        if self.fitted.classes is not None and (self.coverage is not None or extras.std):
+            flag = "--std" if extras.std else "--interval"
+            raise ValueError(f"{flag} needs a numeric target, but this model predicts classes.")
+        targets = [column.name for column in self.encoder.targets]
+        ends = ("lower", "upper") * (self.coverage is not None)
+        self.names = [
+            *targets,
+            *(f"{name}_{end}" for name in targets for end in ends),
+            *(f"{name}_std" for name in targets if extras.std),
+            *["extrapolates"] * extras.extrapolation,
+            *(f"index_{k + 1}" for k in range(model.rank_) if extras.indices),
+        ]
 
     def blocks(self, table: Table) -> Iterator[pd.DataFrame]:
         """One row of results for each row of `table`. Notes are added to the table's."""
@@ -54,9 +70,11 @@ class Predictions:
             lines = cells.index[complete]
             results = pd.DataFrame(columns=self.names)
             if len(lines):
-                Z, predicted = self._predicted(values[complete], lines, table)
+                X = self.encoder.completed(values[complete], lines)
+                Z, predicted = self._predicted(X, lines, table)
                 outside.add(lines[is_outside(self.model, Z)])
-                results = pd.DataFrame(dict(enumerate(self._columns(Z, predicted))), index=lines)
+                columns = self._columns(X, Z, predicted)
+                results = pd.DataFrame(dict(enumerate(columns)), index=lines)
                 results.columns = pd.Index(self.names)
             yield results if complete.all() else results.astype(object).reindex(cells.index)
 
@@ -85,10 +103,10 @@ class Predictions:
                 f"{outside.count:,} of {counted(total, 'row')} ({outside.where(table.unit)})."
             )
 
-    def _predicted(self, values: Array, lines: pd.Index, table: Table) -> tuple[Array, Array]:
+    def _predicted(self, X: Array, lines: pd.Index, table: Table) -> tuple[Array, Array]:
         """The indices and the predictions, or an error that names a row where they overflow."""
         with np.errstate(over="ignore", invalid="ignore"):
-            Z = self.fitted.numeric.indices(self.encoder.completed(values, lines))
+            Z = self.fitted.numeric.indices(X)
         try:
             predicted = self.fitted.link(Z)
         except ValueError:
@@ -102,15 +120,19 @@ class Predictions:
             "inputs are far outside those of the training rows."
         )
 
-    def _columns(self, Z: Array, predicted: Array) -> Iterator[Array]:
+    def _columns(self, X: Array, Z: Array, predicted: Array) -> Iterator[Array]:
         yield from predicted.reshape(len(Z), -1).T
         if self.coverage is not None:
             lower, upper = (
-                end.reshape(len(Z), -1).T for end in self.fitted.interval(Z, self.coverage)
+                end.reshape(len(Z), -1).T for end in self.fitted.interval(X, self.coverage)
             )
             for bounds in zip(lower, upper, strict=True):
                 yield from bounds
-        if self.indices:
+        if self.extras.std:
+            yield from self.fitted.deviation(X).reshape(len(X), -1).T
+        if self.extras.extrapolation:
+            yield self.fitted.extrapolates(X)
+        if self.extras.indices:
             yield from Z.T
 
 

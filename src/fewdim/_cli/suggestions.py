@@ -81,8 +81,8 @@ def cautions(found: Suggestions, model: Any, output: str | None) -> Iterator[str
         yield f"The model has not seen such values of {named(names)}, and extrapolates there."
     if outside := int(is_outside(model, np.asarray(model.transform(found.X))).sum()):
         yield (
-            "Outside the range of the training indices, where the model extrapolates and is less "
-            f"sure than it seems: {outside:,} of {counted(len(found.X), 'suggestion')}. Run one, "
+            "Outside the range of the training indices, where the model extrapolates: "
+            f"{outside:,} of {counted(len(found.X), 'suggestion')}. Run one, "
             "add it to the table and fit again."
         )
     if np.isinf(found.upper).any():

@@ -36,7 +36,7 @@ from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.fit import FitResult, fit_arrays
 from fewdim._selection.model import NumericModel, shares
 from fewdim._selection.process_state import restored_filters
-from fewdim._solvers.losses import Loss
+from fewdim._solvers.losses import Loss, labels_of
 
 Auto = Literal["auto"]
 #: Some of a table's columns: their names, their indices, or a mask.
@@ -170,7 +170,9 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             encoder, rows, data = chosen.encoder, chosen.rows, chosen.data
             hashes = fingerprint(data.X, data.weights > 0)
             findings = diagnose(rows.observed(encoder, data, classes is not None), result.model)
-            with_fitted(self, FittedModel(encoder, result.model, classes, hashes, findings))
+            fitted = FittedModel(encoder, result.model, classes, hashes, findings)
+            fitted = replace(fitted, support=result.support, posterior=result.posterior)
+            with_fitted(self, replace(fitted, row_predictions=result.row_predictions))
             _progress.report(1.0)
         for finding in findings:
             warnings.warn(finding.message, DataWarning, stacklevel=3)
@@ -213,6 +215,14 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             by_output = slopes.reshape(len(Z), link.c.size, encoded.shape[1])
             by_output *= fitted.encoder.slope_factors(encoded, link.predict(Z))
         return slopes
+
+    def extrapolates(self, X: ArrayLike) -> Array:
+        """A boolean for each row: whether it is unlike the training rows.
+
+        Such a row lies further from them, or further outside an input's range, than nearly all
+        held-out rows did. Leaving a dependence among the inputs counts as far.
+        """
+        return fitted_model(self).extrapolates(self._encoded(X))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all, for `fewdim.load`."""
@@ -278,6 +288,19 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def cv_score_(self) -> float:
         """The held-out R², or a classifier's held-out accuracy."""
         return float(self._numeric.rank_scores[self.rank_])
+
+    @property
+    def cv_predictions_(self) -> Array:
+        """Each training row's held-out prediction, or NaN if it was never held out.
+
+        They are shaped like `predict`'s, and a classifier's are objects. A model file lacks them.
+        """
+        fitted = fitted_model(self)
+        if (F := fitted.row_predictions) is None:
+            raise AttributeError("A model file does not keep cv_predictions_. Refit to get them.")
+        if fitted.classes is None:
+            return fitted.encoder.decode_targets(F.reshape(len(F), *fitted.numeric.link.c.shape))
+        return np.where(np.isnan(F[:, 0]), np.nan, fitted.classes.astype(object)[labels_of(F)])
 
     @property
     def rank_scores_(self) -> Array:

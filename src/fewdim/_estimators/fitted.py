@@ -1,6 +1,7 @@
 """A fitted model: an encoder and a numeric model, side by side."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,14 +10,18 @@ from fewdim._diagnostics.finding import Finding
 from fewdim._encoding.encoder import Encoder
 from fewdim._math.arrays import Array
 from fewdim._selection.model import NumericModel
+from fewdim._selection.posterior.support import Support, coordinates
+from fewdim._selection.posterior.variance import Posterior
 from fewdim._solvers.losses import Deviance, class_of
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     """All that an estimator has learned, and all that a model file holds besides its arguments.
 
-    Its methods take the indices Z, of shape (n, rank), and answer in the user's units.
+    Its methods take encoded rows X or their indices Z, and answer in the user's units.
     """
 
     encoder: Encoder
@@ -28,6 +33,11 @@ class FittedModel:
     diagnostics: tuple[Finding, ...] = ()
     #: What the command line read, assumed and left out.
     notes: tuple[str, ...] = ()
+    #: A model from a file of format 1 has neither of these, and a classifier has no posterior.
+    support: Support | None = None
+    posterior: Posterior | None = None
+    #: Each training row's held-out prediction, as `FitResult` has it. A model file leaves it out.
+    row_predictions: Array | None = None
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""
@@ -40,11 +50,46 @@ class FittedModel:
         p = Deviance().probabilities(self._logits(Z))
         return np.asarray(np.c_[1 - p, p] if p.shape[1] == 1 else p)
 
-    def interval(self, Z: Array, coverage: float) -> tuple[Array, Array]:
-        """A regressor's lower and upper ends, each shaped like the predictions."""
-        link, decode = self.numeric.link, self.encoder.decode_targets
-        middle, half = link.predict(Z), self.numeric.error_bound(coverage).reshape(link.c.shape)
+    def interval(self, X: Array, coverage: float) -> tuple[Array, Array]:
+        """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
+        middle, decode = self._middle(X), self.encoder.decode_targets
+        if self.posterior is None:
+            half = self.numeric.error_bound(coverage).reshape(middle.shape[1:])
+        else:
+            half = self.posterior.half_width(self.numeric, X, coverage).reshape(middle.shape)
         return decode(middle - half), decode(middle + half)
+
+    def deviation(self, X: Array) -> Array:
+        """The standard deviation of a new observation. A logged target's is a lognormal's."""
+        posterior, middle = _required(self.posterior, "standard deviations"), self._middle(X)
+        s = posterior.deviation(self.numeric, X).reshape(middle.shape)
+        logged = [column.log for column in self.encoder.targets]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(logged, np.exp(middle + s**2 / 2) * np.sqrt(np.expm1(s**2)), s)
+
+    def draws(self, X: Array, count: int, seed: int) -> Array:
+        """Noise-free functions at encoded rows: the predictions' shape, and then `count`."""
+        posterior, middle = _required(self.posterior, "random functions"), self._middle(X)
+        offsets = np.moveaxis(posterior.draws(self.numeric, X, count, seed), 2, 0)
+        values = self.encoder.decode_targets(middle + offsets.reshape(count, *middle.shape))
+        return np.moveaxis(values, 0, -1)
+
+    def extrapolates(self, X: Array) -> Array:
+        """Which encoded rows are unlike the training rows."""
+        support = _required(self.support, "flags for extrapolation")
+        return np.asarray(support.novelty(self.numeric, X, coordinates(self.numeric, X)) > 1)
+
+    def _middle(self, X: Array) -> Array:
+        return self.numeric.link.predict(self.numeric.indices(X))
 
     def _logits(self, Z: ArrayLike) -> Array:
         return self.numeric.link.predict(Z).reshape(-1, self.numeric.link.c.size)
+
+
+def _required(part: Part | None, purpose: str) -> Part:
+    if part is None:
+        raise ValueError(
+            f"This model was fitted by the first release, which kept nothing to give {purpose} "
+            "from. Refit it on its table."
+        )
+    return part

@@ -1,15 +1,21 @@
 """The estimator for numeric outputs."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
 from fewdim._estimators.logarithms import Problem
-from fewdim._estimators.memory import check_memory
+from fewdim._estimators.memory import check_memory, require_memory
 from fewdim._math.arrays import Array, finite_array
+from fewdim._math.factors import checked_integer
 from fewdim._solvers.losses import Squared
+
+# A drawn function has at most this many random weights, and its values exist in this many copies.
+DRAW_WEIGHTS, COPIES_OF_DRAWS = 1024, 4
 
 
 class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc]
@@ -59,19 +65,46 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         """The prediction from indices Z (n, rank_): ``predict(X)`` is ``link(transform(X))``."""
         return fitted_model(self).link(Z)
 
-    def predict(self, X: ArrayLike) -> Array:
-        """The predictions, of shape (n,) or (n, outputs) as y was."""
-        return self.link(self._indices(X))
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The predictions, of shape (n,) or (n, outputs) as y was.
+
+        With `return_std`, also the standard deviation of a new observation at each row. That holds
+        both the noise and the model's ignorance, which grows away from the training rows.
+        """
+        fitted, encoded = fitted_model(self), self._encoded(X)
+        predictions = fitted.link(fitted.numeric.indices(encoded))
+        return (predictions, fitted.deviation(encoded)) if return_std else predictions
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper ends, each shaped like ``predict(X)``, by cross-conformal prediction.
 
-        They hold about the share `coverage` of new outputs, on average over rows drawn like the
-        training rows. They are infinite if the training rows are too few for that coverage.
+        Their width follows each row's standard deviation. They hold about the share `coverage` of
+        new outputs, on average over rows drawn like the training rows, and are infinite if the
+        training rows are too few for that coverage.
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
-        return fitted_model(self).interval(self._indices(X), coverage)
+        return fitted_model(self).interval(self._encoded(X), coverage)
+
+    def sample_y(
+        self,
+        X: ArrayLike,
+        n_samples: int = 1,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> Array:
+        """Draws of the noise-free function: shape (n, n_samples), or (n, outputs, n_samples).
+
+        One seed gives the same functions at any X. They spread as far as the model is ignorant.
+        """
+        count = checked_integer(n_samples, "n_samples", 1)
+        fitted, encoded = fitted_model(self), self._encoded(X)
+        size = count * len(fitted.encoder.targets) * (COPIES_OF_DRAWS * len(encoded) + DRAW_WEIGHTS)
+        require_memory(8 * size, f"Drawing {count:,} functions at {len(encoded):,} rows")
+        return fitted.draws(encoded, count, seed_from(random_state))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The R² of the predictions for X, in y's own units, as a mean over the outputs."""

@@ -4,6 +4,7 @@ Every string that serves as a key here is part of the format. The classes' own f
 freely; to change a key or its meaning, raise the format version and add a migration.
 """
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,9 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.model import NumericModel
+from fewdim._selection.posterior.spread import Spread
+from fewdim._selection.posterior.support import Support
+from fewdim._selection.posterior.variance import Posterior
 
 # The arguments that may be lists of columns.
 COLUMN_LISTS = ("categorical_features", "log_features", "log_target")
@@ -57,6 +61,22 @@ IMPUTER = {
     "imputer.priors": "priors",
 }
 ENCODER = {"numbered": "numbered", "from_table": "from_table", "missing_indicators": "flagged"}
+SUPPORT = {f"support.{field}": field for field in ("anchors", "whitener", "reach", "overshoot")}
+POSTERIOR = {
+    "posterior.metric": "metric",
+    "posterior.nugget": "nugget",
+    "posterior.typical_variance": "typical_variance",
+    "posterior.noise_share": "noise_share",
+    "posterior.y_scale": "y_scale",
+    "posterior.scores": "scores",
+    "posterior.score_weights": "score_weights",
+}
+SPREAD = {
+    "spread.references": "references",
+    "spread.direction": "direction",
+    "spread.limits": "limits",
+    "spread.coefficients": "coefficients",
+}
 FINDING = {"code": "code", "message": "message", "rows": "rows", "columns": "columns"}
 COLUMN = {"name": "name", "log": "log", "levels": "levels", "unseen_levels": "unseen"}
 
@@ -80,7 +100,11 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **({} if encoder.imputer is None else _keys(encoder.imputer, IMPUTER)),
         "fingerprint": fitted.fingerprint,
     }
-    return Document(content, arrays)
+    if fitted.support is not None:
+        arrays |= _keys(fitted.support, SUPPORT)
+    if fitted.posterior is not None:
+        arrays |= _keys(fitted.posterior, POSTERIOR) | _keys(fitted.posterior.spread, SPREAD)
+    return Document(content, {key: np.asarray(values) for key, values in arrays.items()})
 
 
 def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
@@ -106,6 +130,12 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
         findings = tuple(Finding(**_fields(found, FINDING)) for found in content["diagnostics"])
     notes = tuple(content["notes"])
     fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], findings, notes)
+    if SUPPORT.keys() & arrays:
+        fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
+    if POSTERIOR.keys() & arrays and fitted.support:
+        spread = Spread(**_fields(arrays, SPREAD))
+        posterior = Posterior(fitted.support, spread=spread, **_fields(arrays, POSTERIOR))
+        fitted = replace(fitted, posterior=posterior)
     return fitted, content["arguments"]
 
 

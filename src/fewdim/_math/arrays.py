@@ -38,3 +38,13 @@ def row_blocks(n_rows: int, row_size: int) -> Iterator[slice]:
     """Slices that cover `n_rows` rows of `row_size` entries, a cache-sized block at a time."""
     step = max(BLOCK_ENTRIES // max(row_size, 1), 16)
     return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def squared_distances(first: Array, second: Array) -> Array:
+    """(n, m) between the rows of `first` (n, k) and `second` (m, k)."""
+    centre = second.mean(axis=0)  # measuring from here keeps the cancellation small
+    first, second = first - centre, second - centre
+    squares = first @ (-2 * second.T)
+    squares += np.square(first).sum(axis=1)[:, None]
+    squares += np.square(second).sum(axis=1)
+    return np.asarray(np.maximum(squares, 0, out=squares))

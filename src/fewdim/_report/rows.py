@@ -73,6 +73,7 @@ class ReportRows:
         """The share of wrong classes, or else of true values outside their interval."""
         if hasattr(self.model, "classes_"):
             return 1 - self.score()
-        errors = np.abs(self.predicted - self.observed).reshape(len(self.X), -1)
-        outside = errors > fitted_model(self.model).numeric.error_bound(coverage)
+        lower, upper = fitted_model(self.model).interval(self.encoded, coverage)
+        y = self.y.reshape(lower.shape)
+        outside = ((y < lower) | (y > upper)).reshape(len(y), -1)
         return float(np.average(outside.mean(axis=1), weights=self.weights))

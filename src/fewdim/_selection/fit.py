@@ -11,6 +11,8 @@ from fewdim._selection.compression import compress
 from fewdim._selection.folds import given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
+from fewdim._selection.posterior.support import Support
+from fewdim._selection.posterior.variance import Posterior
 from fewdim._selection.process_state import one_thread
 from fewdim._selection.rows import DistinctRows, distinct_rows
 from fewdim._selection.scaling import scale_dataset
@@ -56,7 +58,7 @@ class HeldOut:
     """The held-out rows of one fold after another: their positions in X, and what was predicted."""
 
     rows: Array
-    #: (rows, outputs): values in Y's units, or probabilities.
+    #: (rows, outputs): values in Y's units, or the indicators of the likeliest class.
     predictions: Array
     #: Weights that sum to 1, and a number shared by rows whose errors are not independent.
     weights: Array
@@ -75,6 +77,11 @@ class FitResult:
     #: Why the solver stopped, for each network in the final average.
     stop_reasons: tuple[StopReason, ...]
     held_out: HeldOut
+    support: Support
+    #: None for a classifier.
+    posterior: Posterior | None
+    #: (n, outputs): each row's mean held-out prediction, or NaN if it was never held out.
+    row_predictions: Array
 
 
 def fit_arrays(
@@ -115,12 +122,18 @@ def fit_arrays(
             selection = select(all_rows, compression, options, workers, seed)
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
-    model = model if columns is None else in_given_order(model, columns)
+        model = model if columns is None else in_given_order(model, columns)
+        support, splits = Support.learn(model, data.X, folds)
+        posterior = None
+        if not loss.is_classification:
+            posterior = Posterior.learn(model, support, splits, folds, Y, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
     predictions = loss.predict(selection.rank_outputs[selection.rank]) * y_scale + y_mean
     out_of_fold = selection.out_of_fold
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
-    return FitResult(model, selection.gradient_ratios, n_designs, selection.stop_reasons, held_out)
+    by_row = distinct.row_means(tested, predictions)
+    ratios, reasons = selection.gradient_ratios, selection.stop_reasons
+    return FitResult(model, ratios, n_designs, reasons, held_out, support, posterior, by_row)
 
 
 def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:

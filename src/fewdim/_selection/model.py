@@ -57,19 +57,21 @@ class NumericModel:
         return Z
 
     def error_bound(self, coverage: float) -> Array:
-        """(outputs,) the half-width of the cross-conformal interval.
+        """(outputs,) the half-width of a cross-conformal interval that is the same for all rows."""
+        return conformal_quantile(self.errors, self.error_shares, self.n_distinct_rows, coverage)
 
-        It is the ``ceil((n + 1) coverage)``-th least of the n held-out errors, or its weighted
-        analogue, and infinite when the rows are too few to have one.
-        """
-        n = min(1 / np.square(self.error_shares).sum(), self.n_distinct_rows)
-        level = coverage * (1 + 1 / n) - 1e-12
-        order = self.errors.argsort(axis=0)
-        place = (self.error_shares[order].cumsum(axis=0) < level).sum(axis=0)
-        ranked = np.r_[
-            np.take_along_axis(self.errors, order, 0), np.full_like(self.errors[:1], np.inf)
-        ]
-        return np.asarray(ranked[place, np.arange(len(place))])
+
+def conformal_quantile(scores: Array, weights: Array, n_rows: int, coverage: float) -> Array:
+    """The ``ceil((n + 1) coverage)``-th least of each column of `scores`, or its weighted analogue.
+
+    The weights sum to 1. It is infinite when the rows are too few to have one.
+    """
+    n = min(1 / np.square(weights).sum(), n_rows)
+    level = coverage * (1 + 1 / n) - 1e-12
+    order = scores.argsort(axis=0)
+    place = (weights[order].cumsum(axis=0) < level).sum(axis=0)
+    ranked = np.r_[np.take_along_axis(scores, order, 0), np.full_like(scores[:1], np.inf)]
+    return np.asarray(ranked[place, np.arange(len(place))])
 
 
 def shares(activity: Array) -> Array:

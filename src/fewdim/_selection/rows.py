@@ -27,6 +27,18 @@ class DistinctRows:
         """(N,) the weight that these table rows put on each distinct row."""
         return np.bincount(self.number[rows], self.weights[rows], minlength=len(self.rows))
 
+    def row_means(self, rows: Array, values: Array) -> Array:
+        """(n, m) for each table row, the mean of the `values` given for `rows` that equal it.
+
+        It is NaN where there are none, and in a row without weight.
+        """
+        counts, sums = np.zeros((len(self.rows), 1)), np.zeros((len(self.rows), values.shape[1]))
+        np.add.at(counts, self.number[rows], 1)
+        np.add.at(sums, self.number[rows], values)
+        means = (sums / np.where(counts > 0, counts, np.nan))[self.number]
+        means[self.weights == 0] = np.nan
+        return np.asarray(means)
+
 
 def distinct_rows(X: Array, others: list[Array], weights: Array) -> DistinctRows:
     """Sort the rows by X's columns and then by those of `others`, and merge equal ones.

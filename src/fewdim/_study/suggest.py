@@ -38,8 +38,8 @@ class Suggestions:
     prediction : array shaped like ``model.predict(X)``
         For a classifier, the probability of the chosen class.
     lower, upper : arrays shaped like `prediction`
-        The 90% interval of `predict_interval`, or NaN for a classifier. It is calibrated on rows
-        like the training rows, and is too narrow for a design far from them.
+        The 90% interval of `predict_interval`, or NaN for a classifier. It widens for a design
+        far from the training rows, but is calibrated only on rows like them.
     """
 
     X: Any
@@ -121,7 +121,7 @@ def suggest(
         probability = response.in_units(search.levels(U, best.codes))
         return Suggestions(X, probability, np.full(len(U), np.nan), np.full(len(U), np.nan))
     Z = fitted.numeric.indices(encoded)
-    return Suggestions(X, fitted.link(Z), *fitted.interval(Z, COVERAGE))
+    return Suggestions(X, fitted.link(Z), *fitted.interval(encoded, COVERAGE))
 
 
 def _reaching(search: Multistart, value: float) -> Callable[[Array], Design]:

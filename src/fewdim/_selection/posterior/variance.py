@@ -1,0 +1,126 @@
+"""A regressor's variance at each row, in two parts, and the intervals that follow from it.
+
+With the process's variance v, the spread h and the novelty rho, both parts are
+
+    noise(x)     = h(x)^2 q
+    ignorance(x) = h(x)^2 (1 - q) (v(x) / typical v)^p + var(y) far(rho(x))^2.
+
+The noise's share q is ``sqrt(training error / held-out error)``, which is exact for a linear
+smoother by the formula of generalised cross-validation. The held-out rows cannot show how wrong the
+model is where there are none, so `far` rises from 0 at the edge of the support to y's own spread.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fewdim._math.arrays import Array, row_blocks
+from fewdim._selection.folds import Fold
+from fewdim._selection.model import NumericModel, conformal_quantile
+from fewdim._selection.posterior.ignorance import LEAST_NUGGET, NUGGET_SHARE, Process, metric_of
+from fewdim._selection.posterior.spread import TINY, Spread
+from fewdim._selection.posterior.support import LARGEST, Split, Support, coordinates
+
+# The power p. It is under 1 because the process only stands in for the model.
+POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """All of its arrays that are not described have an entry for each of the m outputs."""
+
+    support: Support
+    #: (k,) the factor of each coordinate in the process's kernel.
+    metric: Array
+    nugget: float
+    typical_variance: float
+    noise_share: Array
+    spread: Spread
+    y_scale: Array
+    #: (held-out rows, m) and (held-out rows,): errors over their standard deviations, and weights.
+    scores: Array
+    score_weights: Array
+
+    @classmethod
+    def learn(
+        cls,
+        numeric: NumericModel,
+        support: Support,
+        splits: list[Split],
+        folds: list[Fold],
+        Y: Array,
+        y_scale: Array,
+    ) -> Self:
+        """Calibrate on the folds' held-out rows. Y (n, m) is in the user's units."""
+        places = np.concatenate([split.places for split in splits])
+        X, C = np.concatenate([s.X for s in splits]), np.concatenate([s.C for s in splits])
+        rows = np.concatenate([fold.test.rows for fold in folds])[places]
+        unit, weights = np.where(y_scale > 0, y_scale, 1), numeric.error_shares[places]
+        errors, weights = numeric.errors[places] / unit, weights / weights.sum()
+        (F, S), held_out = _level_and_slope(numeric, X, unit), weights @ errors**2
+        share = np.sqrt(weights @ np.square(Y[rows] / unit - F) / (held_out + TINY))
+        share = np.minimum(share, 1 - 1 / (1 + numeric.n_distinct_rows))  # even a mean is estimated
+
+        metric = metric_of(numeric.subspace.singular_values, support.anchors)
+        nugget = NUGGET_SHARE * float(held_out.mean()) + LEAST_NUGGET
+        processes = (Process(support.anchors[s.trained] * metric, nugget) for s in splits)
+        v = np.concatenate(
+            [p.variance(s.C * metric) for p, s in zip(processes, splits, strict=True)]
+        )
+        typical = float(weights @ v**POWER) ** (1 / POWER)
+        shape = np.sqrt(share + (1 - share) * (v[:, None] / typical) ** POWER)
+        spread, h = Spread.learn(errors / shape, weights * len(weights), F, S, C)
+
+        # From typical errors to standard deviations.
+        scores = errors / (shape * h)
+        factor = np.sqrt(weights @ scores**2) + TINY
+        coefficients = spread.coefficients + np.outer(np.log(factor), np.eye(5)[0])
+        spread = replace(spread, coefficients=coefficients)
+        return cls(
+            support, metric, nugget, typical, share, spread, y_scale, scores / factor, weights
+        )
+
+    @cached_property
+    def _process(self) -> Process:
+        return Process(self.support.anchors * self.metric, self.nugget)
+
+    def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array, Array]:
+        """The standard deviations (n, m) of the ignorance near the rows, far off, and the noise."""
+        C, unit = coordinates(numeric, X), np.where(self.y_scale > 0, self.y_scale, 1)
+        h = self.y_scale * self.spread(*_level_and_slope(numeric, X, unit), C)
+        relative = self._process.variance(C * self.metric)[:, None] / self.typical_variance
+        beyond = np.log(np.maximum(self.support.novelty(numeric, X, C), 1))[:, None]
+        near = h * np.sqrt((1 - self.noise_share) * relative**POWER)
+        return near, self.y_scale * beyond**2 / (1 + beyond), h * np.sqrt(self.noise_share)
+
+    def deviation(self, numeric: NumericModel, X: Array) -> Array:
+        """(n, m) the standard deviation of a new observation."""
+        near, far, noise = self.deviations(numeric, X)
+        return np.asarray(np.hypot(np.hypot(near, noise), far))
+
+    def half_width(self, numeric: NumericModel, X: Array, coverage: float) -> Array:
+        """(n, m) that of the cross-conformal interval, on errors over their standard deviations."""
+        n = numeric.n_distinct_rows
+        factor = conformal_quantile(self.scores, self.score_weights, n, coverage)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(factor), np.inf, factor * self.deviation(numeric, X))
+
+    def draws(self, numeric: NumericModel, X: Array, count: int, seed: int) -> Array:
+        """(n, m, count) draws of the noise-free function, less the prediction."""
+        near, far, _ = self.deviations(numeric, X)
+        points, rng = coordinates(numeric, X) * self.metric, np.random.default_rng(seed)
+        unit = self._process.draws(points, count * near.shape[1], rng)
+        return np.asarray(np.hypot(near, far)[:, :, None] * unit.reshape(len(X), count, -1).mT)
+
+
+def _level_and_slope(numeric: NumericModel, X: Array, unit: Array) -> tuple[Array, Array]:
+    """The predictions and their squared gradients in the indices, each (n, m), over `unit`."""
+    Z, link, m = numeric.indices(X).clip(-LARGEST, LARGEST), numeric.link, len(unit)
+    F, S = np.empty((2, len(Z), m))
+    for rows in row_blocks(len(Z), m * Z.shape[1] // 8):
+        F[rows] = link.predict(Z[rows]).reshape(-1, m) / unit
+        slopes = link.gradient(Z[rows]).reshape(len(F[rows]), m, Z.shape[1])
+        S[rows] = np.square(slopes / unit[:, None]).sum(axis=2)
+    return F, S
