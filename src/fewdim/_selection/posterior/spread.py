@@ -5,7 +5,7 @@ and the place along one direction, which need not be one that the mean depends o
 taken as Laplace's, whose fit a few large ones do not decide.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -60,6 +60,12 @@ class Spread:
     def __call__(self, F: Array, S: Array, C: Array) -> Array:
         """The typical error: shape (n, m)."""
         return self._at(_features(self.references, F, S, C @ self.direction))
+
+    def times(self, factors: Array) -> Self:
+        """This spread, with each output's multiplied by its factor."""
+        coefficients = self.coefficients.copy()
+        coefficients[:, 0] += np.log(factors)
+        return replace(self, coefficients=coefficients)
 
     def _at(self, features: Array) -> Array:
         terms = np.clip(features, *self.limits) * self.coefficients[:, 1:]

@@ -10,7 +10,7 @@ smoother by the formula of generalised cross-validation. The held-out rows canno
 model is where there are none, so `far` rises from 0 at the edge of the support to y's own spread.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,9 @@ from fewdim._selection.posterior.support import LARGEST, Split, Support, coordin
 
 # The power p. It is under 1 because the process only stands in for the model.
 POWER = 0.8
+# The search fits the noise of the held-out rows as about this many parameters would, so their
+# errors are too small by that many rows' worth of it, and by at most the second number.
+OPTIMISM, MOST_OPTIMISM = 20, 0.4
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,8 @@ class Posterior:
         # From typical errors to standard deviations.
         scores = errors / (shape * h)
         factor = np.sqrt(weights @ scores**2) + TINY
-        coefficients = spread.coefficients + np.outer(np.log(factor), np.eye(5)[0])
-        spread = replace(spread, coefficients=coefficients)
+        optimism = np.sqrt(1 + share * min(OPTIMISM / len(rows), MOST_OPTIMISM))
+        spread = spread.times(factor * optimism)
         return cls(
             support, metric, nugget, typical, share, spread, y_scale, scores / factor, weights
         )
