@@ -93,7 +93,7 @@ class SearchConfig(SolverConfig):
     softnesses: tuple[float, ...] = (0.1, 1.0, 8.0)
     #: The moves from the best candidate, and the most rounds of them.
     polish_moves: tuple[str, ...] = ("further", "higher rank", "lower rank")
-    polish_rounds: int = 3
+    polish_rounds: int = 5
     #: Polishing multiplies the softness of smooth kinks by this.
     softness_step: float = 4.0
     #: Polishing turns sharp kinks into ReLUs, at an alpha of at least this times the held-out loss.
@@ -103,8 +103,9 @@ class SearchConfig(SolverConfig):
     # The wide layer.
 
     wide_layer: bool = True
-    #: It is given up if its first fold's loss is over this many times the best network's.
-    hopeless_ratio: float = 8.0
+    #: It is given up if the logarithm of its first fold's loss exceeds the best network's by this
+    #: over the root of the fold's rows. That is about four standard errors for heavy-tailed errors.
+    hopeless_margin: float = 8.0
 
     # Large tables.
 
@@ -154,6 +155,10 @@ class SearchConfig(SolverConfig):
     #: A member of weight w is refitted from ``refit_starts * ensemble_size * w`` of its folds'
     #: networks, so that the time goes to the members that matter.
     refit_starts: float = 2.5
+    #: A refitted ReLU network gets new units this many times at most, while each time lowers its
+    #: objective by this fraction.
+    regrowths: int = 4
+    regrowth_gain: float = 0.01
     #: A refit whose objective is over this multiple of the member's best is in a poor local
     #: minimum, and is left out.
     poor_minimum_ratio: float = 1.25
@@ -189,7 +194,8 @@ class SearchConfig(SolverConfig):
             alpha_step=max(self.alpha_step, 10.0),
             improvement_ratio=max(self.improvement_ratio**8, 0.8),
             patience=max(self.patience - 1, 1),
-            polish_rounds=ceil(self.polish_rounds * 2 / 3),
+            polish_rounds=ceil(self.polish_rounds / 3),
+            regrowths=0,
             ensemble_size=size,
         )
 
@@ -213,6 +219,7 @@ EFFORTS = {
         softnesses=(0.1, 8.0),
         polish_rounds=0,
         wide_layer=False,
+        regrowths=0,
         ensemble_size=2,
     ),
     "normal": SearchConfig(),

@@ -45,7 +45,8 @@ def refit(
         jobs.append(
             [Job(stage, member.layers[k], sample, stage_id.seed(seed, k), config) for k in folds]
         )
-    trained = iter(workers([job for member_jobs in jobs for job in member_jobs]))
+    flat = [job for member_jobs in jobs for job in member_jobs]
+    trained = iter(_regrown(flat, workers(flat), workers, config))
 
     parts, weights = [], []
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
@@ -60,6 +61,35 @@ def refit(
     tolerance = config.projection_tolerance * next(iter(ensemble)).loss
     singles = [Refit(part.layers.network(), (part.reason,)) for part in parts]
     return _best_at_rank(whole, singles, options.rank, tolerance, sample, config)
+
+
+def _regrown(
+    jobs: list[Job], runs: list[SolverResult], workers: Workers, config: SearchConfig
+) -> list[SolverResult]:
+    """Give each ReLU network new units, again and again, for as long as its objective falls.
+
+    A kink cannot slide past a row, so one that a fold's rows misplaced has to be replaced.
+    """
+    active = [k for k, job in enumerate(jobs) if job.stage.kind == "trained"]
+    active = [k for k in active if not jobs[k].stage.hyper.softness and runs[k].objective > 0]
+    for turn in range(config.regrowths):
+        if not active:
+            break
+        again = [
+            replace(
+                jobs[k],
+                stage=replace(jobs[k].stage, add_units=True),
+                start=runs[k].layers,
+                seed=(*jobs[k].seed, turn),
+            )
+            for k in active
+        ]
+        gains = {}
+        for k, run in zip(active, workers(again), strict=True):
+            gains[k] = 1 - run.objective / runs[k].objective
+            runs[k] = run if gains[k] > 0 else runs[k]
+        active = [k for k in active if gains[k] > config.regrowth_gain]
+    return runs
 
 
 def _stage(member: Candidate, n_rows: int, searched_rows: int, options: Options) -> Stage:

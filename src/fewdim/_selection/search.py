@@ -173,7 +173,9 @@ class HyperparameterSearch:
         elif hyper.softness < 1 and hyper.rank < ANY_RANK:
             alpha = max(hyper.alpha, config.relu_alpha_factor * best.loss)
             further = replace(hyper, softness=0.0, alpha=alpha)
-        paths = {"further": self.alpha_path(best, further, best.stage.perturbation)}
+        # New kinks are drawn at random, so a stage of ReLUs that gains nothing may just be unlucky.
+        patience = 1 if further.softness else config.patience
+        paths = {"further": self.alpha_path(best, further, best.stage.perturbation, patience)}
         # ReLU kinks cost several times as much to fit, so other ranks are not tried on them.
         if hyper.rank < self.d and (hyper.softness or self.options.smoothness == 0):
             paths["higher rank"] = self.add_direction(best)

@@ -136,7 +136,8 @@ class CrossValidator:
         jobs = self._jobs(stage_id, stage, None)
         runs = self.workers(jobs[:1])
         loss = first.mean_loss(runs[0].layers.outputs(first.X))
-        if not rival or loss <= self.config.hopeless_ratio * first.mean_loss(rival.F[: len(first)]):
+        ratio = np.exp(self.config.hopeless_margin / len(first) ** 0.5)
+        if not rival or loss <= ratio * first.mean_loss(rival.F[: len(first)]):
             self._add(stage_id, stage, runs + self.workers(jobs[1:]) if jobs[1:] else runs)
 
     def _evaluate(self, requests: dict[StageId, Request]) -> list[Candidate]:
