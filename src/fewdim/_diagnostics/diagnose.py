@@ -1,20 +1,38 @@
 """Every check of a fit and its rows. This is the entry point of the layer."""
 
+from fewdim._diagnostics.design import Design, dependences, poor_design
 from fewdim._diagnostics.evidence import Evidence, few_rows
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import outliers
+from fewdim._diagnostics.related_rows import clustered_rows, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
+from fewdim._math.arrays import Array
+from fewdim._selection.clusters import Clusters
 from fewdim._selection.model import NumericModel
 
 
-def diagnose(observed: Observed, numeric: NumericModel) -> tuple[Finding, ...]:
-    """The findings, those that can spoil a fit first."""
+def diagnose(
+    observed: Observed, numeric: NumericModel, clusters: Clusters | None, chose_folds: bool
+) -> tuple[tuple[Finding, ...], Array]:
+    """The findings, those that can spoil a fit first, and the inputs' linear dependences.
+
+    `chose_folds` says that the user gave neither groups nor splits.
+    """
     encoder, apart = observed.encoder, list(outliers(observed, numeric.input_range))
-    return (
+    importances = encoder.by_input(numeric.importances)
+    # One row that is far out in several inputs would make them seem to move together.
+    design = Design(observed, left_out=[row for finding in apart for row in finding.rows])
+    relations, dependent = dependences(design)
+    findings = (
         *apart,
-        *leaks(observed, encoder.by_input(numeric.importances)),
+        *leaks(observed, importances),
+        *([clustered_rows(observed, clusters)] if clusters else ()),
+        *(serial_rows(observed) if chose_folds and not clusters else ()),
+        *dependent,
+        *poor_design(design, importances),
         *few_rows(Evidence(numeric, observed.is_classification), len(encoder.inputs), bool(apart)),
         *(() if observed.chose_logarithms else helpful_logarithms(observed, numeric)),
     )
+    return findings, relations

@@ -83,7 +83,8 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         How wide the search over the "auto" settings is.
     cv : int, splitter or list of splits, default=5
         The folds that choose the settings. With an integer, rows with equal inputs share a fold,
-        and a large table trains only as many folds as it needs. Splits are used as given.
+        as do near copies and sweeps of one design unless `groups` is given, and a large table
+        trains only as many folds as it needs. Splits are used as given.
     device : {"cpu", "cuda"}, default="cpu"
         "cuda" trains on a GPU through PyTorch.
     n_jobs : int, default=None
@@ -169,8 +170,11 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             chosen, result = best_fit(given, fit)
             encoder, rows, data = chosen.encoder, chosen.rows, chosen.data
             hashes = fingerprint(data.X, data.weights > 0)
-            findings = diagnose(rows.observed(encoder, data, classes is not None), result.model)
+            observed = rows.observed(encoder, data, classes is not None)
+            chose_folds = isinstance(cv, Integral) and data.groups is None
+            findings, dependences = diagnose(observed, result.model, result.clusters, chose_folds)
             fitted = FittedModel(encoder, result.model, classes, hashes, findings)
+            fitted = replace(fitted, dependences=dependences if len(dependences) else None)
             fitted = replace(fitted, support=result.support, posterior=result.posterior)
             with_fitted(self, replace(fitted, row_predictions=result.row_predictions))
             _progress.report(1.0)

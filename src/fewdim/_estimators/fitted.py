@@ -33,6 +33,8 @@ class FittedModel:
     diagnostics: tuple[Finding, ...] = ()
     #: What the command line read, assumed and left out.
     notes: tuple[str, ...] = ()
+    #: A, of shape (k, d + 1), if ``A @ [x, 1]`` stays within about 1 of 0 on the training rows.
+    dependences: Array | None = None
     #: A model from a file of format 1 has neither of these, and a classifier has no posterior.
     support: Support | None = None
     posterior: Posterior | None = None

@@ -99,6 +99,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **_keys(numeric.subspace, SUBSPACE),
         **({} if encoder.imputer is None else _keys(encoder.imputer, IMPUTER)),
         "fingerprint": fitted.fingerprint,
+        **({} if fitted.dependences is None else {"dependences": fitted.dependences}),
     }
     if fitted.support is not None:
         arrays |= _keys(fitted.support, SUPPORT)
@@ -130,6 +131,7 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
         findings = tuple(Finding(**_fields(found, FINDING)) for found in content["diagnostics"])
     notes = tuple(content["notes"])
     fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], findings, notes)
+    fitted = replace(fitted, dependences=arrays.get("dependences"))
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
     if POSTERIOR.keys() & arrays and fitted.support:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim._math.arrays import Array
+from fewdim._selection.clusters import Clusters, find_clusters
 from fewdim._selection.columns import canonical_order, in_given_order
 from fewdim._selection.compression import compress
 from fewdim._selection.folds import given_folds, group_kfold
@@ -82,6 +83,8 @@ class FitResult:
     posterior: Posterior | None
     #: (n, outputs): each row's mean held-out prediction, or NaN if it was never held out.
     row_predictions: Array
+    #: The rows that the folds kept together unasked.
+    clusters: Clusters | None
 
 
 def fit_arrays(
@@ -105,9 +108,14 @@ def fit_arrays(
         X, Y, G, loss, distinct, standardize, data.n_flags
     )
     options = replace(options, config=options.config.for_table(len(distinct.rows), X.shape[1]))
+    clusters = None
     if isinstance(cv, int):
         classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
-        folds = group_kfold(dataset, distinct, cv, data.groups, classes, rng, options.config)
+        if data.groups is None:
+            given = data.ordered_as or data
+            clusters = find_clusters(given.X, given.Y.reshape(Y.shape), columns, distinct, classes)
+        groups = data.groups if clusters is None else clusters.labels
+        folds = group_kfold(dataset, distinct, cv, groups, classes, rng, options.config)
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
@@ -133,7 +141,9 @@ def fit_arrays(
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
     by_row = distinct.row_means(tested, predictions)
     ratios, reasons = selection.gradient_ratios, selection.stop_reasons
-    return FitResult(model, ratios, n_designs, reasons, held_out, support, posterior, by_row)
+    return FitResult(
+        model, ratios, n_designs, reasons, held_out, support, posterior, by_row, clusters
+    )
 
 
 def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:

@@ -6,13 +6,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._study.multistart import Design, Multistart
-
-# How loosely the indices are held, from hardly at all to within round-off.
-SLACKS = np.logspace(2, -12, 29)
-
-# Newton steps at each slack, and halvings of one. Each slack starts from the last, so few are used.
-NEWTON_STEPS = 20
-HALVINGS = 30
+from fewdim._study.projection import projected
 
 # Responses count as the same within this share of their standard deviation over the space.
 SAME = 1e-7
@@ -22,6 +16,9 @@ NEARLY = 0.01
 
 # Prices on that loss, from one that holds no input back to one that holds all, in steps of 5%.
 PRICES = np.geomspace(1e-4, 1e6, 480)
+
+# Shares of the way that dependent inputs may go, from all of it down, in steps of 5%.
+SHARES_IN_STEP = np.geomspace(1, 1e-6, 280)
 
 # Designs that differ by less than this share of every input's range are not worth choosing among.
 DISTINCT = 0.05
@@ -44,6 +41,8 @@ def level_set_designs(
     """
 
     slopes, z = search.space.slopes, search.space.indices(best.u[None], best.codes)
+    slab = search.space.slab
+    held = np.r_[slopes, np.linalg.norm(slopes) * slab.normals]
 
     def gaps(moves: Array) -> Array:
         """What each row of changes in the indices costs, in standard deviations of the response."""
@@ -51,7 +50,7 @@ def level_set_designs(
 
     def same(target_point: Array) -> Array:
         """The design nearest to `target_point` that has the same indices."""
-        u = _projected(slopes, best.u, target_point)
+        u = projected(held, best.u, target_point)
         return u if gaps((u - best.u)[None] @ slopes.T)[0] <= SAME else best.u
 
     def near(target_point: Array) -> Array:
@@ -60,9 +59,13 @@ def level_set_designs(
         If input j costs c_j on its whole way w_j, the share of that way which minimises
         ``|u - target_point|² + 2 p cost`` is ``1 - p c_j / w_j²``, or 0. It takes the least price
         p that keeps the true cost low enough, so the inputs that matter least move first.
+        Inputs that depend on each other can only go their ways in step.
         """
         way = target_point - best.u
-        shares = 1 - PRICES[:, None] * gaps((slopes * way).T) / np.square(way)
+        if len(slab.normals):
+            shares = SHARES_IN_STEP[:, None]
+        else:
+            shares = 1 - PRICES[:, None] * gaps((slopes * way).T) / np.square(way)
         moves = np.r_[np.maximum(shares, 0) * way, [0 * way]]
         return np.asarray(best.u + moves[np.argmax(gaps(moves @ slopes.T) <= NEARLY)])
 
@@ -77,7 +80,7 @@ def level_set_designs(
         return designs
     others = [
         near(target_point) if exact_from is None else exact_from(target_point).u
-        for target_point in target_points
+        for target_point in map(slab.nearest, target_points)
     ]
     return _spread_out(first, np.array(others), n)
 
@@ -91,38 +94,3 @@ def _spread_out(first: Array, candidates: Array, n: int) -> Array:
             break
         taken.append(candidates[distances.argmax()])
     return np.array(taken)
-
-
-def _projected(slopes: Array, start: Array, target_point: Array) -> Array:
-    """The u in the cube with the least ``|u - target_point|² + |A (u - start)|² / s`` as s → 0.
-
-    A is `slopes`, scaled. The answer is ``clip(target_point - A^T m)``, so Newton's method needs
-    to find only the multipliers m, one for each index, however many inputs there are.
-    """
-    A = slopes / (np.linalg.norm(slopes) or 1.0)
-
-    def dual(m: Array, slack: float) -> tuple[float, Array, Array]:
-        u = np.clip(target_point - m @ A, 0, 1)
-        drift = A @ (u - start)
-        return (
-            ((u - target_point) @ (u - target_point) - slack * m @ m) / 2 + m @ drift,
-            drift - slack * m,
-            u,
-        )
-
-    m = np.zeros(len(A))
-    for slack in SLACKS:
-        height, slope, u = dual(m, slack)
-        for _ in range(NEWTON_STEPS):
-            inside = A[:, (u > 0) & (u < 1)]
-            step = np.linalg.solve(inside @ inside.T + slack * np.eye(len(A)), slope)
-            if step @ slope <= np.finfo(float).eps * abs(height):
-                break
-            for _ in range(HALVINGS):
-                if (trial := dual(m + step, slack))[0] > height:
-                    break
-                step /= 2
-            else:
-                break
-            m, (height, slope, u) = m + step, trial
-    return u

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+from scipy.optimize import LinearConstraint, brentq, minimize
 
 from fewdim._math.arrays import Array
 from fewdim._study.response import Response
@@ -19,6 +19,7 @@ REACH = (0.05, 100.0)
 
 # The search ends on its slope and not its progress, so that weak inputs reach their bounds too.
 DESCENT = {"maxiter": 200, "ftol": 1e-13, "gtol": 1e-8}
+CONSTRAINED_DESCENT = {"maxiter": 200, "ftol": 1e-13}
 
 # Rounds of changing the categories one at a time, with a descent after each.
 CATEGORY_ROUNDS = 5
@@ -48,7 +49,9 @@ class Multistart:
         outward = random.standard_normal((SCATTERED, len(space.slopes))) @ space.slopes
         outward /= np.abs(outward).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
         outward *= np.geomspace(*REACH, SCATTERED)[:, None]
-        self._U = np.r_[random.random(outward.shape), np.clip(0.5 + outward, 0, 1)]
+        self._U = space.slab.approached(
+            np.r_[random.random(outward.shape), np.clip(0.5 + outward, 0, 1)]
+        )
         sizes = np.array([len(choice.rows) for choice in space.choices], dtype=int)
         self._codes = random.integers(sizes, size=(len(self._U), len(sizes)))
         self._levels = response(space.indices(self._U, self._codes))
@@ -110,6 +113,8 @@ class Multistart:
 
     def _descended(self, u: Array, codes: Array, sign: int) -> Design:
         slopes, offset, factor = self.space.slopes, self.space.offset(codes), sign / self.spread
+        slab = self.space.slab
+        u = slab.nearest(u)
         start = self.levels(u[None], codes)[0]
 
         def cost(u: Array) -> tuple[float, Array]:
@@ -117,7 +122,20 @@ class Multistart:
             rise = self.response(z[None])[0] - start
             return factor * rise, factor * self.response.gradient(z) @ slopes
 
-        if len(u):
-            bounds = [(0, 1)] * len(u)
+        bounds = [(0, 1)] * len(u)
+        if 0 < len(slab.normals) < len(u):
+            held = LinearConstraint(slab.normals, *[slab.normals @ slab.anchor] * 2)
+            found = minimize(
+                cost,
+                u,
+                jac=True,
+                method="SLSQP",
+                bounds=bounds,
+                constraints=held,
+                options=CONSTRAINED_DESCENT,
+            )
+            end = slab.nearest(found.x)
+            u = end if cost(end)[0] < 0 else u
+        elif len(slab.normals) < len(u):
             u = minimize(cost, u, jac=True, method="L-BFGS-B", bounds=bounds, options=DESCENT).x
         return Design(u, codes, float(self.levels(u[None], codes)[0]))

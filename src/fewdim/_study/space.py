@@ -10,6 +10,7 @@ import pandas as pd
 from fewdim._encoding.column import Column, level_label, numbers, spelling_key
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._study.slab import Slab
 from fewdim._text.names import Names
 from fewdim._text.wording import named, quoted
 
@@ -27,6 +28,7 @@ class Space:
 
     A design is a pair: `u` in the unit cube, for the numeric inputs that are free to move, and
     `codes`, one place in each of `choices`. Its indices are ``slopes @ u + offset(codes)``.
+    Where the training inputs depend on each other, `u` must also lie in `slab`.
     """
 
     def __init__(self, model: Any, bounds: Any) -> None:
@@ -52,9 +54,11 @@ class Space:
         self._free = np.flatnonzero(high > self._low)
         self._width = (high - self._low)[self._free]
         self.slopes: Array = self._numeric.components[:, self._free] * self._width
+        A = np.zeros((0, len(high) + 1)) if fitted.dependences is None else fitted.dependences
+        self.slab = Slab(A[:, self._free] * self._width, A @ np.r_[self._low, 1])
         #: The allowed `u` nearest to the mean of the training rows.
-        self.centre: Array = np.clip(
-            (self._numeric.mean - self._low)[self._free] / self._width, 0, 1
+        self.centre = self.slab.nearest(
+            np.clip((self._numeric.mean - self._low)[self._free] / self._width, 0, 1)
         )
 
     def encoded(self, U: Array, codes: Array) -> Array:

@@ -59,6 +59,8 @@ def suggest(
 ) -> Suggestions:
     """Find inputs within bounds that minimise or maximise the prediction, or reach a value.
 
+    Inputs that move together or sum to a constant in the training rows do so in the designs too.
+
     Parameters
     ----------
     model : fitted MultiIndexRegressor or MultiIndexClassifier
@@ -101,6 +103,13 @@ def suggest(
 
     random = np.random.default_rng(seed_from(random_state))
     space, response = Space(model, bounds), response_of(model, output)
+    if not space.slab.is_met:
+        warnings.warn(
+            "Within these bounds, the inputs cannot depend on each other as they do in the "
+            "training rows. The designs come as close as they can, but their predictions are "
+            "guesses.",
+            stacklevel=2,
+        )
     search, exact_from = Multistart(space, response, random), None
     if is_value:
         exact_from = _reaching(search, float(goal))
