@@ -67,7 +67,7 @@ def test_walks_are_serial_even_with_a_clock_and_missing_cells():
 
 def test_sorted_tables_grids_and_repeats_are_not_serial():
     for rng in seeds():
-        X = rng.normal(size=(100, 1)) + 0.2 * rng.normal(size=(100, 4))
+        X = rng.normal(size=(100, 1)) + rng.choice([0.03, 0.2]) * rng.normal(size=(100, 4))
         grid = np.array(list(product(*np.sort(rng.random((3, 12))))))
         for table in X[X[:, 0].argsort()], X[X.sum(axis=1).argsort()], grid, X.repeat(3, axis=0):
             assert not list(serial_rows(observed(table)))

@@ -47,7 +47,7 @@ def serial_rows(observed: Observed) -> Iterator[Finding]:
     X, Y = X[moved], observed.Y[np.ix_(rows[moved], evenly(observed.Y.shape[1], SEARCHED_COLUMNS))]
     if len(X) < FEWEST_ROWS or is_grid(X, len(X)):
         return
-    drifts = (_drift(X) >= INPUT_DRIFT) & (_share_each_way(X) >= EACH_WAY)
+    drifts = (_drift(_without_sorted(X)) >= INPUT_DRIFT) & (_share_each_way(X) >= EACH_WAY)
     follows = (_drift(Y) >= TARGET_DRIFT) & (_share_each_way(Y) > 0)
     if not drifts.any() or not follows.any():
         return
@@ -66,11 +66,19 @@ def serial_rows(observed: Observed) -> Iterator[Finding]:
 def _drift(A: Array) -> Array:
     """(d,) ``v(LAG) / v(1)``, with ``v(k) = mean (a[t + k] - 2 a[t] + a[t - k])²``, or else 0.
 
-    Second differences ignore the steady trend that sorting gives to correlated columns.
+    Second differences ignore a steady trend.
     """
     A = A / np.maximum(np.abs(A).max(axis=0), np.finfo(float).tiny, dtype=np.float64)
     far, near = (np.square(A[2 * k :] - 2 * A[k:-k] + A[: -2 * k]).mean(axis=0) for k in (LAG, 1))
     return np.asarray(far / np.where(near > 0, near, np.inf))
+
+
+def _without_sorted(X: Array) -> Array:
+    """The residuals of X's columns on those that are in order, whose drift they would inherit."""
+    X = X / np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)
+    X -= X.mean(axis=0)
+    keys = X[:, _share_each_way(X) == 0]
+    return np.asarray(X - keys @ np.linalg.lstsq(keys, X, rcond=None)[0]) if keys.size else X
 
 
 def _converges(A: Array) -> bool:
