@@ -164,7 +164,7 @@ def test_groups_keep_near_copies_from_flattering_the_score(cv):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(20), 5)
     inputs, noise = X[groups] + 1e-3 * rng.normal(size=(100, 8)), rng.normal(size=20)[groups]
-    assert quick().fit(inputs, noise).cv_score_ > 0.5
+    assert quick().fit(inputs, noise, groups=np.arange(len(noise))).cv_score_ > 0.5
     assert quick(cv=cv).fit(inputs, noise, groups=groups.astype(str)).cv_score_ < 0.2
 
 
