@@ -58,7 +58,7 @@ class SearchConfig(SolverConfig):
     # The path over alpha.
 
     #: The solver's steps in one stage. A warm start needs few. Once the rank is constrained, steps
-    #: cost less and the fit can be more exact, so there are more.
+    #: cost less and the fit can be more exact, so there are more. So there are with gradients.
     steps: int = 4
     constrained_steps: int = 6
     #: Few directions survive this alpha on standardised data, so a path starts here, or at
@@ -149,6 +149,8 @@ class SearchConfig(SolverConfig):
     #: allowance leaves spurious directions. On smaller tables, a higher cap drops true ones.
     selection_bias: float = 12
     max_selection_bias: float = 0.15
+    #: A constant has no such luck at all, so against it the cap is higher, and n counts clusters.
+    max_bias_over_constant: float = 0.4
 
     # The refit and the final network.
 
@@ -200,7 +202,8 @@ class SearchConfig(SolverConfig):
         )
 
     def steps_for(self, hyper: Hyperparameters) -> int:
-        return self.constrained_steps if hyper.rank < ANY_RANK else self.steps
+        more = hyper.rank < ANY_RANK or hyper.gradient_weight
+        return self.constrained_steps if more else self.steps
 
     def width_for(self, n: int) -> int:
         """The most units in a network that is trained on n rows."""

@@ -19,7 +19,8 @@ def gradient_disagreements(candidates: list[Candidate], out_of_fold: OutOfFold) 
     With A the gradients of the best fit to the values alone, that is ``<A, G> / <A, A>``. The inner
     product is that of the inputs' covariance, as the values say nothing where inputs do not vary.
     """
-    best = min((c for c in candidates if not c.hyper.gradient_weight), key=lambda c: c.loss)
+    plain = [c for c in candidates if c.stage.kind == "trained" and not c.hyper.gradient_weight]
+    best = min(plain, key=lambda c: c.loss)
     sample = out_of_fold.folds[0].train
     assert sample.dataset.G is not None
     X = sample.subsample(ROWS).X

@@ -89,16 +89,22 @@ def rank_path(
 def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchConfig) -> int:
     """The lowest rank whose held-out score is within noise of the best.
 
-    The score may never be more than one standard error under the best. Rank 0 may use that whole
-    margin, because the best of many fits to pure noise beats a constant by chance. So may every
-    rank of a classifier, because accuracy depends on a few rows. The last rank of the path only
-    shows what one more direction would give, so it is not chosen unless it equals d.
+    The score may be at most one standard error under the best. Rank 0 may use that whole margin,
+    and more on very few independent rows, because the best of many fits to pure noise beats a
+    constant by chance. Every rank of a classifier may use it too, because accuracy depends on a few
+    rows. The last rank of the path only shows what one more direction would give, so it is not
+    chosen unless it equals d.
     """
     path = path if len(path) > out_of_fold.folds[0].train.dataset.n_inputs else path[:-1]
     loss = out_of_fold.loss
     row_errors = [out_of_fold.row_errors(loss.predict(result.F)) for result in path]
     rank = _lowest_within_noise(row_errors, out_of_fold, config, full_margin=loss.is_classification)
-    if loss.is_classification and not rank:
+    if not loss.is_classification:
+        independent = (out_of_fold.clusters.max() + 1) * out_of_fold.Y.shape[1]
+        luck = min(config.selection_bias / independent, config.max_bias_over_constant)
+        constant, *others = (out_of_fold.normalized_weights @ errors for errors in row_errors)
+        return 0 if min(others, default=constant) > (1 - luck) * constant else rank
+    if not rank:
         # The probability of a rare class can depend on the inputs though it is never the likeliest.
         row_losses = [out_of_fold.losses(result.F) for result in path]
         return _lowest_within_noise(row_losses, out_of_fold, config, full_margin=False)
