@@ -107,6 +107,20 @@ class SearchConfig(SolverConfig):
     #: over the root of the fold's rows. That is about four standard errors for heavy-tailed errors.
     hopeless_margin: float = 8.0
 
+    # Restarts, where the rows barely determine a subspace.
+
+    #: The ranks that may be searched. Each costs several times the rest of the fit.
+    restart_ranks: tuple[int, ...] = ()
+    #: A rank is searched if the rows for each coordinate of its subspace are in this range. With
+    #: fewer, wrong subspaces fit as well. With more, the paths find the right one.
+    rows_per_coordinate: tuple[float, float] = (1.4, 3.0)
+    #: The time grows with the cube of the rows, so there may be at most this many.
+    max_restart_rows: int = 130
+    #: A held-out loss under this shows that the main directions are found already.
+    restart_loss: float = 0.1
+    #: The folds are divided into about this many, so that each trains on nearly all the rows.
+    restart_folds: int = 15
+
     # Large tables.
 
     #: Where one step of a network of full width would cost more operations than this, the search
@@ -240,6 +254,7 @@ EFFORTS = {
         improvement_ratio=0.99,
         patience=3,
         polish_rounds=6,
+        restart_ranks=(1, 2, 3),
         ensemble_size=12,
     ),
 }

@@ -1,7 +1,7 @@
 """Split the distinct rows into folds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -19,6 +19,8 @@ class Fold:
     test: Sample
     #: A number for each held-out row, shared by rows whose errors are not independent.
     clusters: Array
+    #: Whether the clusters were assigned at random, and not by the caller.
+    is_random: bool = False
 
 
 def group_kfold(
@@ -57,7 +59,8 @@ def group_kfold(
     enough = (rows >= config.enough_test_rows) & (rows**2 >= config.enough_test_clusters * squares)
     needed = int(enough.argmax()) + 1 if enough.any() else count
     sides = ((weights * (fold_of != k), weights * (fold_of == k)) for k in range(needed))
-    return [_fold(dataset, distinct, *pair, cluster, rng, config) for pair in sides]
+    folds = (_fold(dataset, distinct, *pair, cluster, rng, config) for pair in sides)
+    return [replace(fold, is_random=True) for fold in folds]
 
 
 def given_folds(

@@ -16,6 +16,7 @@ from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
 from fewdim._selection.rank import linear_if_as_good, rank_path, select_rank
 from fewdim._selection.refit import refit
 from fewdim._selection.search import HyperparameterSearch
+from fewdim._selection.underdetermined import restarts_if_better
 from fewdim._selection.validation import CrossValidator, OutOfFold
 from fewdim._selection.workers import Workers
 from fewdim._solvers.problem import Sample
@@ -48,13 +49,15 @@ def select(
     out_of_fold = OutOfFold(folds)
     validator = CrossValidator(out_of_fold, workers, seed, config)
     candidates = HyperparameterSearch(validator, options).run()
+    out_of_fold, candidates, options = restarts_if_better(validator, candidates, options)
+    folds = out_of_fold.folds
     _progress.report(0.9)
     results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
     rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
     final = refit(ensemble, compression.all_rows, len(folds[0].train), options, workers, seed)
     ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
-    stage = next(c.stage for c in ordered if c.stage.kind == "trained")
+    stage = next(c.stage for c in ordered if c.stage.kind in ("trained", "restarts"))
     linear = [c.F for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final.network)

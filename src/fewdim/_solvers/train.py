@@ -17,6 +17,7 @@ from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.restarts.fit import fit_by_restarts
 from fewdim._solvers.result import SolverResult
 from fewdim._solvers.ridge import fit_ridge
 from fewdim._solvers.wide.fit import fit_wide_layer
@@ -35,8 +36,8 @@ class Stage:
     perturbation: float = 0.0
     add_units: bool = True
     add_direction: bool = False
-    #: A wide layer and a linear fit choose their own hyperparameters, and ignore the fields above.
-    kind: Literal["trained", "wide", "linear"] = "trained"
+    #: The other kinds choose their own hyperparameters. Of the fields above, restarts use the rank.
+    kind: Literal["trained", "wide", "linear", "restarts"] = "trained"
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,9 @@ def train(job: Job) -> SolverResult:
         return SolverResult(fit_ridge(sample), "converged")
     if stage.kind == "wide":
         return SolverResult(fit_wide_layer(sample, job.start, rng, job.config.wide), "converged")
+    if stage.kind == "restarts":
+        found = fit_by_restarts(sample, stage.hyper.rank, rng, job.config, refit=bool(job.start))
+        return SolverResult(found, "converged")
     layers, config = _prepared(job, rng), job.config
     rows = curvature_rows(layers, len(sample), config)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
