@@ -9,7 +9,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, wraps
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -31,11 +31,14 @@ XRFM_EXPONENTS = (1.0, 1.4)  # its default Laplace kernel, and a smoother one
 XRFM_RIDGES = (1e-5, 1e-3, 1e-1)  # either side of its default
 XRFM_BANDWIDTH, XRFM_ITERATIONS = 10.0, 5  # its defaults
 PURSUIT_TERMS = (1, 2, 3, 4)  # one more than the highest planted rank
+# Hyperbolic norm and degree: from every product of a low degree to high powers of single inputs.
+CHAOS_BASES = ((1.0, 2), (1.0, 3), (1.0, 4), (0.75, 6), (0.75, 12), (0.5, 8))
+CHAOS_TERMS = 1000  # the most in a basis, since least-angle regression slows with more
 SIR_SLICES, SAVE_SLICES = 10, 5  # the usual counts: SAVE needs a covariance from each slice
 SLOPE_STEP = 0.01  # in standard deviations: well above xrfm's float32 rounding
 
 # Imported before any clock starts, and only by the methods that need them.
-LIBRARIES = ("torch", "xrfm", "skpp", "statsmodels.regression.dimred")
+LIBRARIES = ("torch", "xrfm", "skpp", "openturns", "statsmodels.regression.dimred")
 
 
 @dataclass
@@ -48,17 +51,25 @@ class Fit:
 
 
 def prepare():
-    """Import the peers, and keep PyTorch to one thread. One that is missing fails when it runs."""
+    """Import the peers, and keep each to one thread. One that is missing fails when it runs."""
     for name in LIBRARIES:
         with contextlib.suppress(ImportError):
             library = importlib.import_module(name)
             if name == "torch":
                 library.set_num_threads(1)
+            if name == "openturns":
+                library.TBB.SetThreadsNumber(1)
 
 
 def fewdim(X, y, seed, effort="normal"):
     model = MultiIndexRegressor(effort=effort, random_state=seed).fit(X, y)
     return Fit(model.predict, lambda: model.components_.T, model.rank_)
+
+
+def fewdim_with_logarithms(X, y, seed):
+    """Its directions may be in logarithms, so they are not compared with a planted subspace."""
+    model = MultiIndexRegressor(log_features="auto", log_target="auto", random_state=seed).fit(X, y)
+    return Fit(model.predict, rank=model.rank_)
 
 
 def standardised(learn, *, smooth=True):
@@ -123,6 +134,41 @@ def pursuit(Z, t, seed):
     return validated([make(r=terms) for terms in PURSUIT_TERMS], Z, t, seed)
 
 
+@dataclass
+class Chaos:
+    """OpenTURNS's sparse polynomial chaos: least-angle regression on Legendre polynomials.
+
+    The corrected leave-one-out error chooses among the terms of one hyperbolic basis.
+    """
+
+    norm: float
+    degree: int
+
+    def fit(self, Z, t):
+        import openturns as ot
+
+        self.varies = np.ptp(Z, axis=0) > 0
+        rows, d = Z[:, self.varies], int(self.varies.sum())
+        box = ot.JointDistribution([ot.Uniform(column.min(), column.max()) for column in rows.T])
+        order = ot.HyperbolicAnisotropicEnumerateFunction(d, self.norm)
+        basis = ot.OrthogonalProductPolynomialFactory([ot.LegendreFactory()] * d, order)
+        terms = next(k for k in count() if k == CHAOS_TERMS or sum(order(k)) > self.degree)
+        selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())
+        strategies = ot.FixedStrategy(basis, terms), ot.LeastSquaresStrategy(selection)
+        algorithm = ot.FunctionalChaosAlgorithm(rows, t[:, None], box, *strategies)
+        algorithm.run()
+        self.polynomial = algorithm.getResult().getMetaModel()
+        return self
+
+    def predict(self, Z):
+        return np.ravel(self.polynomial(Z[:, self.varies]))
+
+
+def chaos(Z, t, seed):
+    """The basis is chosen by validation, since leave-one-out after selection favours large ones."""
+    return validated([Chaos(*basis) for basis in CHAOS_BASES], Z, t, seed)
+
+
 def xrfm(Z, t, seed):
     """A small grid, not its authors' full tuning. It keeps its validation rows to stop by."""
     from xrfm import xRFM
@@ -156,7 +202,11 @@ def sliced(name, slices, X, y, seed):
 
 
 BASELINE = "Gaussian process"
-OURS = {"fewdim": fewdim, "fewdim quick": partial(fewdim, effort="quick")}
+OURS = {
+    "fewdim": fewdim,
+    "fewdim quick": partial(fewdim, effort="quick"),
+    "fewdim --log auto": fewdim_with_logarithms,
+}
 PREDICTORS = {
     **OURS,
     BASELINE: standardised(gaussian_process),
@@ -164,6 +214,7 @@ PREDICTORS = {
     "boosting": standardised(boosting, smooth=False),
     "xrfm": standardised(xrfm),
     "projection pursuit": standardised(pursuit),
+    "polynomial chaos": standardised(chaos),
 }
 SUBSPACE_ONLY = {
     "SIR": partial(sliced, "SlicedInverseReg", SIR_SLICES),

@@ -1,12 +1,14 @@
 """Run fewdim beside its peers: python benchmarks/peers.py --jobs 2
 
-It needs the `bench` extra. `generated` is the problems of problems.py, and `tables` is every
-numeric output in a folder of tables. Each part writes results.csv, table.md and errors.png in a
-folder of its name. Every fit has one thread, and methods.py has the peers' settings.
+It needs the `bench` extra. `generated` is the problems of problems.py, `simulators` is standard
+test functions from uqtestfuns, and `tables` is every numeric output in a folder of tables. Each
+part writes results.csv, table.md and errors.png in a folder of its name. Every fit has one thread,
+and methods.py has the peers' settings.
 """
 
 import contextlib
 import io
+from importlib.util import find_spec
 from pathlib import Path
 
 import common
@@ -14,13 +16,13 @@ import methods
 import numpy as np
 import pandas as pd
 from peers_summary import plot_errors, print_summary
-from problems import PROBLEMS
+from problems import PROBLEMS, SIMULATORS, simulate
 
 # Doublings over the range where samples are costly and a Gaussian process is still quick.
-SIZES = {"generated": (50, 100, 200, 400), "tables": (100, 200)}
+SIZES = {"generated": (50, 100, 200, 400), "simulators": (80, 160), "tables": (100, 200)}
 SMALL_SIZES = (30, 60)
-SEEDS = 2  # what fits in about five minutes on two cores
-DISTRIBUTIONS = ("torch", "xrfm", "projection-pursuit", "statsmodels")
+SEEDS = 2  # so that a part takes minutes on two cores
+DISTRIBUTIONS = ("torch", "xrfm", "projection-pursuit", "statsmodels", "openturns", "uqtestfuns")
 
 
 def generated(options, sizes):
@@ -30,6 +32,17 @@ def generated(options, sizes):
                 problem = make(seed)
                 for n in sizes:
                     yield name, seed, common.draw(problem, n, noise, seed), problem.basis
+
+
+def simulators(options, sizes):
+    import uqtestfuns
+
+    for name, arguments in SIMULATORS.items():
+        if not options.only or name in options.only:
+            function = getattr(uqtestfuns, name)(*arguments)
+            for seed in range(options.seeds):
+                for n in sizes:
+                    yield name, seed, simulate(function, n, seed), None
 
 
 def tables(options, sizes):
@@ -70,7 +83,7 @@ def measure(method, seed, data, basis):
 
 
 def main():
-    parts = {"generated": generated, "tables": tables}
+    parts = {"generated": generated, "simulators": simulators, "tables": tables}
     parser = common.command_line(__doc__, parts, tables=True)
     parser.add_argument("--sizes", type=int, nargs="+", help="numbers of training rows")
     parser.add_argument("--seeds", type=int, default=SEEDS)
@@ -82,6 +95,9 @@ def main():
         options.seeds, options.sizes = 1, options.sizes or SMALL_SIZES
     for part in options.parts:
         if part == "tables" and not common.has_tables(options, part):
+            continue
+        if part == "simulators" and not find_spec("uqtestfuns"):
+            print(f"Not run: `{part}` needs uqtestfuns, from the `bench` extra.\n")
             continue
         cases = list(parts[part](options, options.sizes or SIZES[part]))
         if not cases:

@@ -11,8 +11,18 @@ CASE = ["problem", "n", "seed"]
 PANELS_ACROSS, PANEL_INCHES = 4, (3.0, 2.6)  # legible at the width of a page
 WORST_SHOWN = 3.0  # an error of 1 is no better than the mean, so far above it nothing is learnt
 # Okabe and Ito's colours, which colour-blind readers can tell apart, in the order of PREDICTORS.
-COLOURS = ("#000000", "#777777", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00")
-MARKERS = "oos^Dvx"
+COLOURS = (
+    "#000000",
+    "#777777",
+    "#000000",
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#D55E00",
+    "#56B4E9",
+)
+MARKERS = "oo*s^Dvx+"
 
 
 def by_case(results, column):
@@ -114,6 +124,6 @@ def plot_errors(results):
     figure.supxlabel("Training samples")
     figure.supylabel("1 - R² on other rows")
     handles, labels = axes.get_legend_handles_labels()
-    columns = len(labels) if across == PANELS_ACROSS else 3
+    columns = math.ceil(len(labels) / 2) if across == PANELS_ACROSS else 3
     figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
     return figure

@@ -1,9 +1,10 @@
-"""The generated problems of the comparison with peers, each as a function of a seed."""
+"""The generated problems and the simulators of the comparison with peers."""
 
 from dataclasses import replace
 
 import numpy as np
-from common import teacher
+from common import TEST_ROWS, teacher
+from scipy.stats import qmc
 
 from fewdim.datasets import Problem, borehole, piston, planted, wing_weight
 
@@ -62,3 +63,36 @@ PROBLEMS = {
     "piston": (lambda seed: piston(), 0.0),
     **{make.__name__: (make, PLANTED_NOISE) for make in (wave, kinks, saddle, bumps, steps)},
 }
+
+
+# Standard test functions of uncertainty quantification, by their names in uqtestfuns. None was made
+# to have a low rank, and none has noise. One that takes any number of inputs is given its number.
+SIMULATORS = {
+    "Borehole": (),
+    "DampedOscillator": (),
+    "Dette8D": (),
+    "Flood": (),
+    "Friedman10D": (),
+    "Ishigami": (),
+    "OTLCircuit20D": (),
+    "Piston": (),
+    "RobotArm": (),
+    "SobolG": (8,),
+    "SobolLevitan": (6,),
+    "SolarCell": (),
+    "Welch20D": (),
+    "WingWeight": (),
+}
+
+
+def simulate(function, n_train, seed):
+    """A Latin hypercube and its values, then independent rows and theirs.
+
+    `function` is one of uqtestfuns, and the inputs follow its own distributions.
+    """
+    marginals, random = function.prob_input.marginals, np.random.default_rng([seed, n_train])
+    design = qmc.LatinHypercube(len(marginals), seed=random).random(n_train)
+    quantiles = np.vstack([design, random.random((TEST_ROWS, len(marginals)))])
+    X = np.column_stack([law.icdf(q) for law, q in zip(marginals, quantiles.T, strict=True)])
+    y = function(X)
+    return X[:n_train], y[:n_train], X[n_train:], y[n_train:]
