@@ -57,7 +57,12 @@ def _threads(n_workers: int) -> Iterator[Workers]:
     def run(jobs: list[Job]) -> list[SolverResult]:
         # One step on a large table is too long for Ctrl-C to wait for in another thread.
         long = len(jobs[0].sample) > jobs[0].config.max_train_rows
-        return list(map(train, jobs) if long else pool.map(train, jobs))
+        if long:
+            return list(map(train, jobs))
+        # A wide layer is the longest job, so it starts first.
+        order = sorted(range(len(jobs)), key=lambda k: jobs[k].stage.kind != "wide")
+        futures = {k: pool.submit(train, jobs[k]) for k in order}
+        return [futures[k].result() for k in range(len(jobs))]
 
     try:
         yield run

@@ -11,11 +11,12 @@ product of n by n matrices (Gilmour, Thompson and Cullis, 1995). Each row of P a
 by the root of its weight.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
 from fewdim._solvers.stopping import check_stop
@@ -67,11 +68,11 @@ class Likelihood:
         P[:, M:-1], P[:, -1:] = rows.root * rows.X * np.exp(blocks.linear_and_noise[:-1]), rows.root
 
         self.noise = float(np.exp(2 * blocks.linear_and_noise[-1]))
-        K = blas.dsyrk(1.0, P.T, trans=1, lower=1)
-        K.T.flat[:: n + 1] += self.noise + JITTER * K.trace() / n
-        self._factor, failed = lapack.dpotrf(K, lower=1, overwrite_a=1, clean=1)
+        K = P @ P.T  # numpy's products and factors release the GIL, and scipy's do not
+        K.flat[:: n + 1] += self.noise + JITTER * K.trace() / n
         self.value = np.inf
-        if not failed:
+        with suppress(np.linalg.LinAlgError):
+            self._factor = np.linalg.cholesky(K)
             self.A = lapack.dpotrs(self._factor, rows.Y, lower=1)[0]
             spreads = [np.full(len(J), TYPICAL_SPREAD / len(J) ** 0.5) for J in blocks.inputs]
             self._offset = blocks.flat
