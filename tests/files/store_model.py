@@ -11,7 +11,7 @@ import argparse
 import io
 import json
 import os
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +52,8 @@ COMMANDS = {
     "three_classes": ("runs.csv", "--target size --inputs span,load,alloy --log load"),
     "rank_0": ("runs.csv", "--target noise --inputs span,load,finish --rank 0"),
     "no_header": ("no_header.csv", "--target 3 --log 1"),
+    "imputing": ("runs.csv", "--target mass --inputs span,load,weight --log auto --impute --na 3"),
+    "numbered_levels": ("runs.csv", "--target drag --inputs span,weight --categorical weight"),
 }
 
 
@@ -163,6 +165,9 @@ def answers(model, X):
     else:
         found["predict_interval"] = model.predict_interval(X)
         found["predict_interval at 0.5"] = model.predict_interval(X, 0.5)
+        with suppress(ValueError):  # format 1 has none of these
+            found["std"] = model.predict(X, return_std=True)[1]
+            found["extrapolates"] = model.extrapolates(X)
     for name in ATTRIBUTES:
         owner, _, field = name.rpartition(".")
         found[name] = getattr(getattr(model, owner) if owner else model, field, None)

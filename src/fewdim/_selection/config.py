@@ -163,7 +163,9 @@ class SearchConfig(SolverConfig):
     #: allowance leaves spurious directions. On smaller tables, a higher cap drops true ones.
     selection_bias: float = 12
     max_selection_bias: float = 0.15
-    #: A constant has no such luck at all, so against it the cap is higher, and n counts clusters.
+    #: A constant has no such luck at all, so a first direction must gain this over the number of
+    #: independent values, up to a higher cap. From about 60 of them, a standard error is more.
+    bias_over_constant: float = 9
     max_bias_over_constant: float = 0.4
 
     # The refit and the final network.

@@ -101,7 +101,7 @@ def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchCo
     rank = _lowest_within_noise(row_errors, out_of_fold, config, full_margin=loss.is_classification)
     if not loss.is_classification:
         independent = (out_of_fold.clusters.max() + 1) * out_of_fold.Y.shape[1]
-        luck = min(config.selection_bias / independent, config.max_bias_over_constant)
+        luck = min(config.bias_over_constant / independent, config.max_bias_over_constant)
         constant, *others = (out_of_fold.normalized_weights @ errors for errors in row_errors)
         return 0 if min(others, default=constant) > (1 - luck) * constant else rank
     if not rank:
