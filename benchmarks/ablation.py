@@ -20,7 +20,7 @@ from fewdim._selection.config import EFFORTS
 
 WHOLE = EFFORTS["normal"]
 ROWS, SMALL_ROWS = 120, 30
-TEACHERS = ((1, 64), (2, 160), (3, 240))  # the rank, and rows that just determine it
+TEACHERS = ((1, 64), (2, 100), (2, 160), (3, 240))  # the rank, and rows that just determine it
 LEAST_ERROR = 1e-6  # so that one exact fit cannot carry a mean
 
 
@@ -35,6 +35,7 @@ ABLATIONS = {
     "no screening of inputs": {"screening": False},
     "no new units": {"new_units": 0},
     "no perturbation": {"perturbation": 0},
+    "no path to higher alpha": {"raises_alpha": False},
     "no patience": {"patience": 1},
     "no end at a negligible penalty": {"negligible_penalty": 0},
     "no narrowing": {"ranks": ()},

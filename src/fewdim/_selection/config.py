@@ -68,6 +68,9 @@ class SearchConfig(SolverConfig):
     last_alpha: float = 1e-10
     #: Alpha is divided by this from one stage to the next.
     alpha_step: float = 10**0.5
+    #: Whether a path whose first stage stays the best of all goes on to higher alphas. That pays
+    #: where the rows barely determine the directions.
+    raises_alpha: bool = True
     #: A stage improves on its path if its held-out loss is under this fraction of the path's least.
     improvement_ratio: float = 0.98
     #: A path ends after this many stages in a row without improvement.

@@ -94,11 +94,14 @@ class HyperparameterSearch:
         return {name: hyper for hyper, name in names.items()}
 
     def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
-        """Start at random, and lower alpha."""
+        """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
         config, step = self.config, self.config.alpha_step
         first = yield Stage(hyper, self.width, 2 * config.constrained_steps), None
         lower = replace(hyper, alpha=hyper.alpha / step)
         yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
+        if config.raises_alpha and self.options.alpha is None and self.best() is first:
+            higher = replace(hyper, alpha=hyper.alpha * step)
+            yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
 
     def narrow(self) -> Candidate:
         """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
@@ -205,14 +208,16 @@ class HyperparameterSearch:
         perturbation: float = 0.0,
         patience: int = 1,
         least: float = np.inf,
+        upwards: bool = False,
     ) -> SearchPath:
-        """Lower alpha until `patience` stages in a row fail to improve on `least`.
+        """Lower alpha, or raise it, until `patience` stages in a row fail to improve on `least`.
 
         If the user fixed alpha, the path goes on to that value whatever the held-out loss does.
         """
         config, fixed, failures = self.config, self.options.alpha, 0
+        step = 1 / config.alpha_step if upwards else config.alpha_step
         first = self.stage(self.options.constrain(hyper), perturbation)
-        for stage in alpha_stages(first, config.alpha_step, fixed or 0.0):
+        for stage in alpha_stages(first, step, fixed or 0.0):
             parent = yield stage, parent
             if fixed is not None:
                 continue
@@ -222,9 +227,9 @@ class HyperparameterSearch:
             least = min(least, parent.loss)
             if failures >= patience or worse or least < config.exact_loss:
                 return
-            if parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
+            if not upwards and parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
                 return
-            if stage.hyper.alpha / config.alpha_step < config.last_alpha:
+            if not config.last_alpha <= stage.hyper.alpha / step <= 1:
                 return
 
     def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:
