@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 
 import joblib
 import numpy as np
@@ -26,8 +27,14 @@ def fit():
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"allowed_failures": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    cluster = LocalCluster(n_workers=2, **options)
+    with Client(cluster) as client:
         yield client
+        # Dask may never close a cluster that is still replacing a killed worker.
+        client.wait_for_workers(2, timeout=120)
+        client.run(os.getpid)
+    with suppress(TimeoutError):
+        cluster.close(timeout=30)
 
 
 def tasks_done(client):
