@@ -146,7 +146,9 @@ class MultiIndexModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if (
             old.from_table
             and not set(old.input_names) <= set(column_names(X) or ())
-            and all(np.array_equal(arguments[name], v) for name, v in old.log_arguments.items())
+            and all(
+                np.asarray(arguments[name]).tolist() == v for name, v in old.log_arguments.items()
+            )
         ):
             arguments |= {"log_features": None, "log_target": False}
         return learned_encoder(self, arguments, X, y, weights, **y_checks)

@@ -51,7 +51,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         """
         if gradients is not None:
             raise ValueError("A classifier takes no gradients, since labels have none.")
-        if not np.array_equal(self.log_target, False):
+        if np.asarray(self.log_target).tolist() is not False:
             raise ValueError("log_target must be False for a classifier, since labels have none.")
         check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
