@@ -1,5 +1,6 @@
 """The variance at each row, the functions drawn from it, and the flag for unusual rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from sklearn.model_selection import ShuffleSplit
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._cli.main import main
+from fewdim._selection import select
+from fewdim._selection.validation import OutOfFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -130,6 +133,19 @@ def test_held_out_predictions_give_the_held_out_score_and_mark_the_rest(noisy):
     found = MultiIndexClassifier(effort="quick", cv=cv).fit(X, labels).cv_predictions_
     np.testing.assert_array_equal(~pd.isna(found), held)
     assert np.mean(found[held] == labels[held]) > 0.8
+
+
+def test_held_out_rows_follow_folds_that_the_selection_replaced(monkeypatch):
+    def reversed_folds(validator, candidates, options):
+        out_of_fold = OutOfFold(validator.out_of_fold.folds[::-1])
+        flipped = [(c, c.layers[::-1]) for c in candidates]
+        moved = [replace(c, layers=nets, F=out_of_fold.outputs(nets)) for c, nets in flipped]
+        return out_of_fold, moved, options
+
+    monkeypatch.setattr(select, "restarts_if_better", reversed_folds)
+    X, y, _ = table(100, 0.1)
+    model = quick().fit(X, y)
+    assert 1 - np.mean((model.cv_predictions_ - y) ** 2) / y.var() == pytest.approx(model.cv_score_)
 
 
 def test_a_file_keeps_the_posterior_and_stays_small(tmp_path, capsys):

@@ -119,7 +119,6 @@ def fit_arrays(
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
-    tested = np.concatenate([fold.test.rows for fold in folds])
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
     if device == "cpu":
@@ -128,6 +127,8 @@ def fit_arrays(
         compression = compress(all_rows, folds, options.rank or 0, options.config)
         with worker_pool(n_jobs, device, compression.folds[0].train.dataset) as workers:
             selection = select(all_rows, compression, options, workers, seed)
+        if compression.folds[0].train.dataset is dataset:  # the selection may have divided them
+            folds = selection.out_of_fold.folds
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
         model = model if columns is None else in_given_order(model, columns)
@@ -137,7 +138,7 @@ def fit_arrays(
             posterior = Posterior.learn(model, support, splits, folds, Y, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
     predictions = loss.predict(selection.rank_outputs[selection.rank]) * y_scale + y_mean
-    out_of_fold = selection.out_of_fold
+    out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
     by_row = distinct.row_means(tested, predictions)
     ratios, reasons = selection.gradient_ratios, selection.stop_reasons
