@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
-from threading import Event
+from threading import Event, Thread, current_thread
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -47,8 +47,10 @@ def _threads(n_workers: int) -> Iterator[Workers]:
         yield lambda jobs: list(map(train, jobs))
         return
     ended = Event()
+    started: list[Thread] = []
 
     def start_thread() -> None:
+        started.append(current_thread())
         limit_this_thread()
         stop_on(ended)
 
@@ -69,6 +71,9 @@ def _threads(n_workers: int) -> Iterator[Workers]:
     finally:
         ended.set()
         pool.shutdown(cancel_futures=True)
+        # The pool does not wait for a thread that it was still starting when Ctrl-C came.
+        for thread in started:
+            thread.join()
 
 
 def _in_batches(
