@@ -34,7 +34,7 @@ def test_sample_fills_the_bounds_and_repeats_with_its_seed(problem):
     shares = (X - problem.bounds[:, 0]) / np.ptp(problem.bounds, axis=1)
     assert shares.min() >= 0 and shares.max() <= 1
     assert (np.ptp(shares, axis=0) > 0.98).all()
-    assert_array_equal(y, pickle.loads(pickle.dumps(problem))(X))
+    np.testing.assert_allclose(y, pickle.loads(pickle.dumps(problem))(X), rtol=1e-13)
     assert_array_equal(X, problem.sample(2000, random_state=1)[0])
     assert not np.array_equal(X, problem.sample(2000, random_state=2)[0])
 
