@@ -9,7 +9,8 @@ from sklearn.model_selection import KFold
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, _progress
 from fewdim._encoding.log_domain import stay_positive
-from fewdim._estimators import base
+from fewdim._estimators import learning
+from fewdim._estimators.base import fitted_model
 from fewdim._report.products import is_power_law, products
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -28,7 +29,7 @@ def plates(seed=0, n=60, noise=0.01):
 
 
 def logs(model):
-    encoder = base.fitted_model(model).encoder
+    encoder = fitted_model(model).encoder
     return [column.name for column in encoder.inputs + encoder.targets if column.log]
 
 
@@ -114,14 +115,14 @@ def test_a_new_row_must_be_positive(law):
 def test_all_fits_share_their_folds_whatever_is_imputed(generator, monkeypatch):
     X, y = plates(n=80)
     X = X.assign(alloy=["steel", "tin"] * 40, area=X.area.mask(X.index % 20 == 0))
-    weights, fit_arrays, held = np.where(X.area.isna(), 1e-4, 1), base.fit_arrays, []
+    weights, fit_arrays, held = np.where(X.area.isna(), 1e-4, 1), learning.fit_arrays, []
 
     def recorded(*arguments, **settings):
         result = fit_arrays(*arguments, **settings)
         held.append(result.held_out.rows.tolist())
         return result
 
-    monkeypatch.setattr(base, "fit_arrays", recorded)
+    monkeypatch.setattr(learning, "fit_arrays", recorded)
     model = quick(missing="impute", cv=KFold(4).split(X) if generator else 5)
     model.fit(X, y * np.where(X.alloy == "tin", 2, 1), weights, groups=X.index // 2)
     assert len(held) > 1

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
+from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
 from fewdim._estimators.inputs import CheckedRows
+from fewdim._estimators.learning import learn
 from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory
+from fewdim._estimators.parameters import Parameters
 from fewdim._math.arrays import Array
 from fewdim._solvers.losses import Deviance
 
@@ -24,7 +26,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
     classes have one logit, that of ``classes_[1]``; more have one each.
     """
 
-    __doc__ = (__doc__ or "") + (MultiIndexModel.__doc__ or "").partition("\n")[2]
+    __doc__ = (__doc__ or "") + (Parameters.__doc__ or "").partition("\n")[2]
 
     def fit(
         self,
@@ -72,7 +74,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
             self._check_memory(rows, len(names))
             Y = (labels[:, None] == classes).astype(np.float64)
             given = Problem.of(encoder, rows, Y[:, 1] if len(names) == 2 else Y, groups, None)
-            self._learn(given, Deviance(), classes)
+            with_fitted(self, learn(self, given, Deviance(), classes))
         return self
 
     def _check_memory(self, rows: CheckedRows, n_classes: int) -> None:

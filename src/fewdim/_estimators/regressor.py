@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fewdim._estimators.arguments import seed_from
-from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing
+from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
+from fewdim._estimators.learning import learn
 from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory, require_memory
+from fewdim._estimators.parameters import Parameters
 from fewdim._math.arrays import Array, finite_array
 from fewdim._math.factors import checked_integer
 from fewdim._solvers.losses import Squared
@@ -26,7 +28,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
     share one subspace.
     """
 
-    __doc__ = (__doc__ or "") + (MultiIndexModel.__doc__ or "").partition("\n")[2]
+    __doc__ = (__doc__ or "") + (Parameters.__doc__ or "").partition("\n")[2]
 
     def fit(
         self,
@@ -58,7 +60,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
                 X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
-            self._learn(Problem.of(encoder, rows, Y, groups, gradients), Squared())
+            given = Problem.of(encoder, rows, Y, groups, gradients)
+            with_fitted(self, learn(self, given, Squared()))
         return self
 
     def link(self, Z: ArrayLike) -> Array:

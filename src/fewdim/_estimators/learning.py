@@ -1,0 +1,95 @@
+"""From an estimator's arguments and its encoded rows to a `FittedModel`."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from numbers import Integral
+
+from fewdim import _progress
+from fewdim._diagnostics.diagnose import diagnose
+from fewdim._diagnostics.finding import DataWarning
+from fewdim._encoding.fingerprint import fingerprint
+from fewdim._estimators.arguments import checked_splits, seed_from
+from fewdim._estimators.fitted import FittedModel
+from fewdim._estimators.logarithms import Problem, best_fit
+from fewdim._estimators.options import checked_options
+from fewdim._estimators.parameters import Parameters
+from fewdim._math.arrays import Array
+from fewdim._selection.fit import FitResult, fit_arrays
+from fewdim._solvers.losses import Loss
+
+
+def learn(
+    model: Parameters, given: Problem, loss: Loss, classes: Array | None = None
+) -> FittedModel:
+    """Fit the encoded rows, and warn of what may mislead.
+
+    A splitter is shown y and `groups` as the user gave them.
+    """
+    X, y = given.data.X, given.rows.y
+    options = checked_options(model.get_params(), X.shape[1])
+    cv = model.cv.split(X, y, given.groups) if hasattr(model.cv, "split") else model.cv
+    fit = partial(
+        fit_arrays,
+        loss=loss,
+        cv=int(cv) if isinstance(cv, Integral) else list(checked_splits(cv, len(y))),
+        options=options,
+        standardize=model.standardize,
+        n_jobs=model.n_jobs,
+        device=model.device,
+        seed=seed_from(model.random_state),
+    )
+    with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
+        chosen, result = best_fit(given, fit)
+        fitted = _assembled(chosen, result, classes, isinstance(cv, Integral))
+        _progress.report(1.0)
+    for finding in fitted.diagnostics:
+        warnings.warn(finding.message, DataWarning, stacklevel=3)
+    for message in _warnings(result, len(y), rank_was_free=options.rank is None):
+        warnings.warn(message, stacklevel=3)
+    return fitted
+
+
+def _assembled(
+    chosen: Problem, result: FitResult, classes: Array | None, cv_is_count: bool
+) -> FittedModel:
+    """The numeric fit, with all that has to be read from the rows while they are at hand."""
+    encoder, rows, data = chosen.encoder, chosen.rows, chosen.data
+    observed = rows.observed(encoder, data, classes is not None)
+    chose_folds = cv_is_count and data.groups is None
+    findings, dependences = diagnose(observed, result.model, result.clusters, chose_folds)
+    return FittedModel(
+        encoder,
+        result.model,
+        classes,
+        fingerprint(data.X, data.weights > 0),
+        findings,
+        dependences=dependences if len(dependences) else None,
+        support=result.support,
+        posterior=result.posterior,
+        row_predictions=result.row_predictions,
+    )
+
+
+def _warnings(result: FitResult, n_rows: int, rank_was_free: bool) -> Iterator[str]:
+    for output, ratio in result.gradient_ratios.items():
+        which = f" of output {output}" if len(result.model.output_scores) > 1 else ""
+        cause = "Is their sign reversed?" if ratio < 0 else "Are they in other units?"
+        yield (
+            f"The gradients{which} disagree with the values: they are about {ratio:.2g} times "
+            f"the slopes that the values show. {cause}"
+        )
+    if rank_was_free and not len(result.model.loadings):
+        message = "No direction predicts held-out rows better than a constant, so the rank is 0."
+        if 2 * result.n_designs <= n_rows:
+            message += (
+                f" The rows repeat only {result.n_designs} settings of the inputs, and each has "
+                "to be predicted from the others."
+            )
+        yield message
+
+
+def _print_progress(fraction: float) -> None:
+    print(f"[fewdim] {fraction:4.0%}", file=sys.stderr)

@@ -1,0 +1,104 @@
+"""The arguments that both estimators take."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from fewdim._math.arrays import Array
+
+Auto = Literal["auto"]
+#: Some of a table's columns: their names, their indices, or a mask.
+Columns = Sequence[str] | Sequence[int] | Array
+
+
+class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """The arguments of both estimators.
+
+    Parameters
+    ----------
+    rank : int or "auto", default="auto"
+        The number of directions. "auto" takes the fewest that lose no held-out accuracy beyond
+        its noise, 0 included. Fix it in a pipeline, whose next step needs columns.
+    depth : int or "auto", default="auto"
+        The number of layers L, from 2, which means no linear layer. Deeper networks are pushed
+        harder toward low rank.
+    alpha : float or "auto", default="auto"
+        The weight of the penalty, ``eta`` in ``MSE + eta C_L``, on standardised data.
+    width : int or "auto", default="auto"
+        The most units in one network. The model is an average of several networks.
+    smoothness : float or "auto", default="auto"
+        The width of each unit's kink. 0 is the ReLU, and 10 is close to a polynomial.
+    sparse : bool or "auto", default="auto"
+        Whether diagonal linear layers switch whole inputs off.
+    standardize : bool, default=True
+        Scale each input to unit variance. False keeps their relative scales.
+    categorical_features : "from_dtype", names, indices, a mask or None, default="from_dtype"
+        The inputs that are categories. The default takes a frame's category, text and boolean
+        columns, but not text that spells numbers. Each value gets a column of 0 and 1.
+    log_features : "auto", names, indices, a mask or None, default=None
+        The inputs to fit on a logarithmic scale. They must be positive. "auto" chooses them by
+        held-out error, among those that stay clear of zero, in up to three fits. In a list, it
+        leaves the other inputs to that choice, unless a column has that name.
+    log_target : bool, "auto", names, indices or a mask, default=False
+        Whether to fit ``log(y)``, or for which of several outputs. "auto" chooses by held-out
+        error in y's units. Predictions come back in y's units, and the held-out scores are those
+        of the logarithm. It is for the regressor only.
+    missing : {"error", "impute"}, default="error"
+        "impute" estimates a missing input from the others in its row. Each input that some
+        training row lacked also gets a column that says whether it was missing.
+    effort : {"quick", "normal", "thorough"}, default="normal"
+        How wide the search over the "auto" settings is.
+    cv : int, splitter or list of splits, default=5
+        The folds that choose the settings. With an integer, rows with equal inputs share a fold,
+        as do near copies and sweeps of one design unless `groups` is given, and a large table
+        trains only as many folds as it needs. Splits are used as given.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" trains on a GPU through PyTorch.
+    n_jobs : int, default=None
+        The number of joblib workers; -1 is all cores. The model does not depend on it.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds and the starts. None takes a fresh seed.
+    verbose : int, default=0
+        Above 0, progress is printed to standard error.
+    """
+
+    def __init__(
+        self,
+        *,
+        rank: int | Auto = "auto",
+        depth: int | Auto = "auto",
+        alpha: float | Auto = "auto",
+        width: int | Auto = "auto",
+        smoothness: float | Auto = "auto",
+        sparse: bool | Auto = "auto",
+        standardize: bool = True,
+        categorical_features: Literal["from_dtype"] | Columns | None = "from_dtype",
+        log_features: Auto | Columns | None = None,
+        log_target: bool | Auto | Columns = False,
+        missing: Literal["error", "impute"] = "error",
+        effort: Literal["quick", "normal", "thorough"] = "normal",
+        cv: Any = 5,
+        device: Literal["cpu", "cuda"] = "cpu",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.rank = rank
+        self.depth = depth
+        self.alpha = alpha
+        self.width = width
+        self.smoothness = smoothness
+        self.sparse = sparse
+        self.standardize = standardize
+        self.categorical_features = categorical_features
+        self.log_features = log_features
+        self.log_target = log_target
+        self.missing = missing
+        self.effort = effort
+        self.cv = cv
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
