@@ -1,8 +1,6 @@
 """From a table and the user's choice of columns to what an estimator is given."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +9,13 @@ import pandas as pd
 
 from fewdim._columns import kinds
 from fewdim._columns.missing import Gaps
+from fewdim._columns.roles import Request, Roles
 from fewdim._encoding.column import Column, categorical_column, holds_durations, numbers
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import AUTO, FROM_DTYPE
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._text.cells import UNCALCULATED, folded, holds_numbers, is_number, is_word, label
+from fewdim._text.cells import UNCALCULATED, holds_numbers, is_number, is_word, label
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import counted, named, quoted, where
 
@@ -25,22 +24,6 @@ _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average|avg):?", re.IGN
 
 # How far a total may lie from the sum of its column, for the rounding of both.
 TOTAL_TOLERANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns that the user named, as typed. Each text in a sequence is a list."""
-
-    targets: Sequence[str]
-    inputs: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    log: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    weights: str | None = None
-    groups: str | None = None
-    drop_missing: bool = False
-    impute: bool = False
-    classify: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +57,8 @@ class Training:
 def prepare(table: Table, request: Request) -> Training:
     """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
     names = Names(table.names, table.source, table.has_header)
-    roles = _Roles(names, request)  # first, so that a wrong name does not wait for a long read
+    roles = Roles(names, request)  # first, so that a wrong name does not wait for a long read
+    table.notes += roles.notes
     table.identifiers = [at for at in roles.groups if at not in roles.inputs]
     cells = table.without_empty(table.read())
     cells = without_summary(cells, table)
@@ -153,44 +137,6 @@ def _with_auto(logs: Encoder, classify: bool) -> dict[str, Any]:
     return arguments | {"log_target": False} if classify else arguments
 
 
-class _Roles:
-    """The positions of the columns that the user named, and of those that are still `free`."""
-
-    def __init__(self, names: Names, request: Request) -> None:
-        self.names = names.names
-        self.targets = names.find_all(request.targets)
-        self.weights = [] if request.weights is None else [names.find(request.weights)]
-        self.groups = [] if request.groups is None else [names.find(request.groups)]
-        logs = names.split(request.log)
-        forced = [name for name in logs if folded(name) != AUTO or names.match(name) is not None]
-        self.log, self.auto_log = set(map(names.find, forced)), len(forced) < len(logs)
-        self.categorical = set(names.find_all(request.categorical))
-        inputs, drop = names.find_all(request.inputs), names.find_all(request.drop)
-        if not self.targets or (request.inputs and not inputs):
-            raise ValueError(f"{'--inputs' if self.targets else '--target'} names no column.")
-        others = {"inputs": inputs, "drop": drop, "weights": self.weights, "groups": self.groups}
-        for flag, positions in others.items():
-            if both := set(positions) & set(self.targets):
-                raise ValueError(f"{self._named(both)} cannot be in both --target and --{flag}.")
-        if both := set(inputs) & set(drop):
-            raise ValueError(f"{self._named(both)} cannot be in both --inputs and --drop.")
-        self.inputs = inputs
-        taken = {*self.targets, *drop, *self.weights, *self.groups}
-        self.free = [at for at in range(len(self.names)) if at not in taken]
-
-    def _named(self, positions: set[int]) -> str:
-        return named(self.names[at] for at in sorted(positions))
-
-    def check(self, inputs: list[int], textual: set[int]) -> None:
-        if wrong := self.categorical - set(inputs):
-            raise ValueError(f"--categorical takes inputs, not {self._named(wrong)}.")
-        if wrong := self.log - ({*inputs, *self.targets} - textual):
-            raise ValueError(f"--log takes numeric inputs and targets, not {self._named(wrong)}.")
-        counts = Counter(self.names[at] for at in inputs + self.targets)
-        if twice := [name for name, count in counts.items() if count > 1]:
-            raise ValueError(f"Several columns are called {named(twice)}. Give each its own name.")
-
-
 def without_summary(cells: pd.DataFrame, table: Table) -> pd.DataFrame:
     """`cells` without last rows that are labelled as totals or means, and are so."""
     end = len(cells)
@@ -210,7 +156,7 @@ def without_summary(cells: pd.DataFrame, table: Table) -> pd.DataFrame:
     return cells.infer_objects()
 
 
-def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[int]:
+def _default_inputs(cells: pd.DataFrame, roles: Roles, table: Table) -> list[int]:
     free = roles.free
     reasons = {
         at: None
@@ -228,6 +174,10 @@ def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[in
         name, chosen = table.names[at], at in roles.categorical
         if not chosen and kinds.is_run_number(cells, at, name, numeric, roles.targets):
             reasons[at] = "a run number"
+    if table.has_header:
+        points, note = roles.unnamed_points([at for at in free if reasons[at] is None])
+        reasons |= dict.fromkeys(points, "numbered like the targets")
+        table.notes += note
     inputs = [at for at in free if reasons[at] is None]
     for reason in dict.fromkeys(filter(None, reasons.values())):
         left_out = [table.names[at] for at in free if reasons[at] == reason]
@@ -241,7 +191,7 @@ def _default_inputs(cells: pd.DataFrame, roles: _Roles, table: Table) -> list[in
     return inputs
 
 
-def _is_class(cells: pd.Series, roles: _Roles, table: Table) -> bool:
+def _is_class(cells: pd.Series, roles: Roles, table: Table) -> bool:
     """Whether the first target has text and no number."""
     if holds_numbers(cells) or any(map(is_number, cells.unique())):
         return False

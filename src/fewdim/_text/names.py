@@ -51,11 +51,11 @@ class Names:
 
     def split(self, lists: Sequence[str]) -> list[str]:
         """The items of comma-separated lists. A name may hold commas of its own."""
-        items = []
+        items, most = [], 1 + max((name.count(",") for name in self._folded), default=0)
         for text in lists:
             parts = text.split(",")
             while parts:
-                ends = range(len(parts), 1, -1)
+                ends = range(min(len(parts), most), 1, -1)
                 end = next((n for n in ends if folded(",".join(parts[:n])) in self._folded), 1)
                 name, parts = ",".join(parts[:end]), parts[end:]
                 if name.strip():
