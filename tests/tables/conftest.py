@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from fewdim._columns.training import Request, prepare
+from fewdim._columns.roles import Request
+from fewdim._columns.training import prepare
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fewdim._columns.gradients import read_gradients
+from fewdim._columns.patterns import choose
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.fingerprint import SAMPLE_SIZE, fingerprint, share_seen
@@ -213,8 +214,8 @@ def test_columns_of_one_name_are_refused(train):
 
 def test_a_column_is_a_name_or_failing_that_a_number():
     names = Names(["T", "t", "0", "Load, kN", "Span"], "runs.csv")
-    assert names.find_all(["t, span ,0,3", "T"]) == [1, 4, 2, 3, 0]
-    assert names.find_all(["load, kn,t"]) == [3, 1]
+    assert choose(names, ["t, span ,0,3", "T"]).positions == [1, 4, 2, 3, 0]
+    assert choose(names, ["load, kn,t"]).positions == [3, 1]
     with pytest.raises(ValueError, match="could be any of the columns 0 and 1"):
         Names(["ab", "AB"], "runs.csv").find("Ab")
 

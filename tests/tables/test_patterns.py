@@ -78,4 +78,4 @@ def test_a_pattern_that_catches_an_input_says_so_and_yields_to_its_name(train):
 def test_the_other_lists_take_patterns_too(train):
     training, _ = train(table("a", "b", *POINTS), ["t*"], inputs=["*"], log=["t000:t001"])
     assert list(training.X) == ["a", "b"]
-    assert training.arguments["log_target"] == POINTS[:2]
+    assert training.arguments["log_target"] == [0, 1]

@@ -14,7 +14,8 @@ from fewdim._cli.report import resampled, write_report
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._columns.training import Request, Training
+    from fewdim._columns.roles import Request
+    from fewdim._columns.training import Training
     from fewdim._math.arrays import Array
 
 # The largest seed that numpy's RandomState takes.
@@ -36,7 +37,9 @@ def fit(
     table: options.TableFile,
     target: Annotated[
         list[str],
-        Option(metavar="COL", help="The output; repeat for several.", show_default=False),
+        Option(
+            metavar="COL", help="The output, or several: A,B, 't*' or t1:t99.", show_default=False
+        ),
     ],
     inputs: Annotated[
         list[str] | None, Option(metavar="A,B", help="The inputs. Default: the other columns.")
@@ -101,7 +104,8 @@ def fit(
 ) -> None:
     """Find the directions that a table's target depends on.
 
-    A column is a name or, failing that, a number counted from 0.
+    A column is a name or, failing that, a number counted from 0. In a list of columns, a pattern
+    such as 't*' or a range such as t001:t199 stands for many.
     """
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if jobs == 0:
@@ -115,7 +119,7 @@ def fit(
         if path is not None:
             outputs.check_output(path, kind, [table, gradients])
 
-    from fewdim._columns.training import Request
+    from fewdim._columns.roles import Request
 
     request = Request(
         targets=target,

@@ -49,7 +49,7 @@ def choose(names: Names, lists: Sequence[str]) -> Choice:
 
 
 def _matching(names: Names, pattern: str) -> list[int]:
-    """``*`` stands for any text and ``?`` for one character. Case counts only if some name has it."""
+    """``*`` stands for any text and ``?`` for one character. Case is ignored if need be."""
     for spelling in (str.strip, folded):
         plain = spelling(pattern).replace("[", "[[]")  # brackets hold units
         if found := [at for at, n in enumerate(names.names) if fnmatchcase(spelling(n), plain)]:

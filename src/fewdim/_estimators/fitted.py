@@ -52,13 +52,18 @@ class FittedModel:
         p = Deviance().probabilities(self._logits(Z))
         return np.asarray(np.c_[1 - p, p] if p.shape[1] == 1 else p)
 
-    def interval(self, X: Array, coverage: float) -> tuple[Array, Array]:
+    def interval(
+        self, X: Array, coverage: float, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
         """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
         middle, decode = self._middle(X), self.encoder.decode_targets
-        if self.posterior is None:
+        if self.posterior is None and not simultaneous:
             half = self.numeric.error_bound(coverage).reshape(middle.shape[1:])
         else:
-            half = self.posterior.half_width(self.numeric, X, coverage).reshape(middle.shape)
+            posterior = _required(self.posterior, "simultaneous bands")
+            half = posterior.half_width(self.numeric, X, coverage, simultaneous).reshape(
+                middle.shape
+            )
         return decode(middle - half), decode(middle + half)
 
     def deviation(self, X: Array) -> Array:

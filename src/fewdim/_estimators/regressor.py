@@ -82,16 +82,19 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         predictions = fitted.link(fitted.numeric.indices(encoded))
         return (predictions, fitted.deviation(encoded)) if return_std else predictions
 
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.9, *, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
         """Lower and upper ends, each shaped like ``predict(X)``, by cross-conformal prediction.
 
         Their width follows each row's standard deviation. They hold about the share `coverage` of
         new outputs, on average over rows drawn like the training rows, and are infinite if the
-        training rows are too few for that coverage.
+        training rows are too few for that coverage. With `simultaneous`, that share of new rows
+        has all of its outputs inside at once, so that the band holds whole curves.
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
-        return fitted_model(self).interval(self._encoded(X), coverage)
+        return fitted_model(self).interval(self._encoded(X), coverage, simultaneous)
 
     def sample_y(
         self,

@@ -45,10 +45,6 @@ class Names:
             raise self.unknown([name])
         return found[0]
 
-    def find_all(self, lists: Sequence[str]) -> list[int]:
-        """The columns in comma-separated lists."""
-        return list(dict.fromkeys(map(self.find, self.split(lists))))
-
     def split(self, lists: Sequence[str]) -> list[str]:
         """The items of comma-separated lists. A name may hold commas of its own."""
         items, most = [], 1 + max((name.count(",") for name in self._folded), default=0)

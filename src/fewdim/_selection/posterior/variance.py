@@ -103,10 +103,15 @@ class Posterior:
         near, far, noise = self.deviations(numeric, X)
         return np.asarray(np.hypot(np.hypot(near, noise), far))
 
-    def half_width(self, numeric: NumericModel, X: Array, coverage: float) -> Array:
-        """(n, m) that of the cross-conformal interval, on errors over their standard deviations."""
-        n = numeric.n_distinct_rows
-        factor = conformal_quantile(self.scores, self.score_weights, n, coverage)
+    def half_width(
+        self, numeric: NumericModel, X: Array, coverage: float, simultaneous: bool = False
+    ) -> Array:
+        """(n, m) that of the cross-conformal interval, on errors over their standard deviations.
+
+        A row's score for a simultaneous band is the largest of its outputs' scores.
+        """
+        scores = self.scores.max(axis=1, keepdims=True) if simultaneous else self.scores
+        factor = conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
         with np.errstate(invalid="ignore"):
             return np.where(np.isinf(factor), np.inf, factor * self.deviation(numeric, X))
 
