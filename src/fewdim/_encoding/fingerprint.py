@@ -18,9 +18,9 @@ _ROUNDED_BITS = 16
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def fingerprint(X: Array, used: Array | slice = slice(None)) -> Array:
-    """The smallest hashes among the distinct `used` rows of X, whatever their order."""
-    return np.unique(_row_hashes(X)[used])[:SAMPLE_SIZE]
+def fingerprint(hashes: Array) -> Array:
+    """The smallest of the distinct `row_hashes`, whatever their order."""
+    return np.unique(hashes)[:SAMPLE_SIZE]
 
 
 def share_seen(known: Array, X: Array) -> float:
@@ -29,7 +29,7 @@ def share_seen(known: Array, X: Array) -> float:
     It is exact up to `SAMPLE_SIZE` training rows. Beyond, it rests on the rows of X that fall in
     the sample, and is NaN if too few do.
     """
-    hashes = np.unique(_row_hashes(X))
+    hashes = np.unique(row_hashes(X))
     if len(known) == SAMPLE_SIZE:
         hashes = hashes[hashes <= known[-1]]
         if len(hashes) < FEWEST_SAMPLED:
@@ -37,7 +37,8 @@ def share_seen(known: Array, X: Array) -> float:
     return float(np.isin(hashes, known).mean())
 
 
-def _row_hashes(X: Array) -> Array:
+def row_hashes(X: Array) -> Array:
+    """(n,) a number for each row, which equal rows share."""
     hashes = np.empty(len(X), dtype=np.uint64)
     salts = np.arange(1, X.shape[1] + 1, dtype=np.uint64) * _SCATTER
     for rows in row_blocks(*X.shape):

@@ -40,6 +40,8 @@ class FittedModel:
     posterior: Posterior | None = None
     #: Each training row's held-out prediction, as `FitResult` has it. A model file leaves it out.
     row_predictions: Array | None = None
+    #: The hash of each of those rows, by which a report finds them in any order.
+    row_hashes: Array | None = None
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""

@@ -10,7 +10,7 @@ from numbers import Integral
 from fewdim import _progress
 from fewdim._diagnostics.diagnose import diagnose
 from fewdim._diagnostics.finding import DataWarning
-from fewdim._encoding.fingerprint import fingerprint
+from fewdim._encoding.fingerprint import fingerprint, row_hashes
 from fewdim._estimators.arguments import checked_splits, seed_from
 from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.logarithms import Problem, best_fit
@@ -60,16 +60,18 @@ def _assembled(
     observed = rows.observed(encoder, data, classes is not None)
     chose_folds = cv_is_count and data.groups is None
     findings, dependences = diagnose(observed, result.model, result.clusters, chose_folds)
+    hashes = row_hashes(data.X)
     return FittedModel(
         encoder,
         result.model,
         classes,
-        fingerprint(data.X, data.weights > 0),
+        fingerprint(hashes[data.weights > 0]),
         findings,
         dependences=dependences if len(dependences) else None,
         support=result.support,
         posterior=result.posterior,
         row_predictions=result.row_predictions,
+        row_hashes=hashes,
     )
 
 
