@@ -8,7 +8,7 @@ from fewdim._columns.gradients import read_gradients
 from fewdim._columns.patterns import choose
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.fingerprint import SAMPLE_SIZE, fingerprint, share_seen
+from fewdim._encoding.fingerprint import SAMPLE_SIZE, fingerprint, row_hashes, share_seen
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
 from fewdim._text.names import Names
@@ -250,10 +250,10 @@ def test_gradients_follow_the_rows_and_the_inputs(train, slopes):
 
 def test_the_fingerprint_tells_training_rows_from_new_ones():
     rows = np.random.default_rng(0).normal(size=(40 * SAMPLE_SIZE, 3))
-    known = fingerprint(rows[:100])
+    known = fingerprint(row_hashes(rows[:100]))
     assert share_seen(known, np.nextafter(rows[99::-1], 9)) == 1
     assert share_seen(known, rows[50:250]) == 0.25
     assert share_seen(known, rows[:100, ::-1]) == 0
-    assert share_seen(fingerprint(rows[::2]), rows) == pytest.approx(0.5, abs=0.06)
-    known = fingerprint(rows[::2])
+    assert share_seen(fingerprint(row_hashes(rows[::2])), rows) == pytest.approx(0.5, abs=0.06)
+    known = fingerprint(row_hashes(rows[::2]))
     assert np.isnan([share_seen(known, part) for part in np.split(rows[:400], 20)]).all()
