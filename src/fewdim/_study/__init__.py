@@ -1,1 +1,1 @@
-"""Choosing inputs to run: the space, and the search within it."""
+"""Choosing inputs to run: suggestions from a model, and whole studies."""

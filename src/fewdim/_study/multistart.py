@@ -7,7 +7,7 @@ from scipy.optimize import LinearConstraint, brentq, minimize
 
 from fewdim._math.arrays import Array
 from fewdim._study.response import Response
-from fewdim._study.space import Space
+from fewdim._study.bounds import DesignBounds
 
 # Random designs of each of two kinds that are scored, and the best of them that are refined.
 SCATTERED = 512
@@ -33,7 +33,7 @@ PATH_STEPS = 33
 
 @dataclass(frozen=True)
 class Design:
-    """A point of a `Space`, and the response there."""
+    """A point of a `DesignBounds`, and the response there."""
 
     u: Array
     codes: Array
@@ -43,7 +43,9 @@ class Design:
 class Multistart:
     """Local descents from the best of many scattered designs."""
 
-    def __init__(self, space: Space, response: Response, random: np.random.Generator) -> None:
+    def __init__(
+        self, space: DesignBounds, response: Response, random: np.random.Generator
+    ) -> None:
         self.space, self.response = space, response
         # Uniform draws of many inputs all have indices near the middle, so more go outward.
         outward = random.standard_normal((SCATTERED, len(space.slopes))) @ space.slopes

@@ -17,7 +17,7 @@ from fewdim._math.factors import checked_integer
 from fewdim._study.level_set import level_set_designs
 from fewdim._study.multistart import Design, Multistart
 from fewdim._study.response import Odds, response_of
-from fewdim._study.space import Space
+from fewdim._study.bounds import DesignBounds
 from fewdim._text.wording import counted
 
 # The share of outputs that a suggestion's interval is meant to hold, as in `predict_interval`.
@@ -102,7 +102,7 @@ def suggest(
         raise ValueError("The model kept no direction, so it predicts the same for all inputs.")
 
     random = np.random.default_rng(seed_from(random_state))
-    space, response = Space(model, bounds), response_of(model, output)
+    space, response = DesignBounds(model, bounds), response_of(model, output)
     if not space.slab.is_met:
         warnings.warn(
             "Within these bounds, the inputs cannot depend on each other as they do in the "

@@ -23,7 +23,7 @@ class Choice:
     rows: Array
 
 
-class Space:
+class DesignBounds:
     """Bounds on a model's inputs.
 
     A design is a pair: `u` in the unit cube, for the numeric inputs that are free to move, and

@@ -1,0 +1,44 @@
+"""Sets of points that fill the unit cube, or stand for a larger set."""
+
+import math
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc
+
+from fewdim._math.arrays import Array
+
+# Points whose coordinates agree to this many decimals are one design.
+DECIMALS = 12
+
+
+def sobol(n: int, dimension: int, rng: np.random.Generator) -> Array:
+    """The first n points of a scrambled Sobol' sequence."""
+    engine = qmc.Sobol(dimension, seed=int(rng.integers(2**63)))
+    return np.asarray(engine.random_base2(math.ceil(math.log2(n)))[:n])
+
+
+def latin_hypercube(n: int, dimension: int, rng: np.random.Generator) -> Array:
+    """One point in each n-th of every axis, paired as in a Sobol' sequence, which spreads them."""
+    ranks = sobol(n, dimension, rng).argsort(axis=0).argsort(axis=0)
+    return np.asarray((ranks + rng.random((n, dimension))) / n)
+
+
+def distinct(U: Array) -> Array:
+    """The rows in their order, without repeats."""
+    return np.asarray(U[np.sort(np.unique(U.round(DECIMALS), axis=0, return_index=True)[1])])
+
+
+def representatives(points: Array, n: int) -> Array:
+    """The positions of n points, each chosen to bring their energy distance to all the lowest.
+
+    That draws each towards the mass of the points, and away from those chosen before it.
+    """
+    distances = cdist(points, points)
+    attraction, repulsion = distances.mean(axis=1), np.zeros(len(points))
+    chosen = np.zeros(n, dtype=int)
+    for k in range(n):
+        chosen[k] = np.argmin((k + 1) * attraction - repulsion)
+        repulsion += distances[chosen[k]]
+        repulsion[chosen[k]] = -np.inf
+    return chosen

@@ -1,0 +1,183 @@
+"""One input of a space, and its map between the unit interval and its own units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from fewdim._math.arrays import Array
+from fewdim._text.cells import folded, label, parse_cell
+from fewdim._text.wording import quoted
+
+Kind = Literal["uniform", "log", "distribution", "discrete", "integer", "choice", "fixed"]
+
+# The probability at which an endless tail is cut: six standard deviations of a normal one.
+TAIL = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """An input, whose coordinate u is its cumulative probability.
+
+    "integer", "choice" and "fixed" have `values`, of which number k of m stands at (k + 0.5) / m.
+    The other kinds have a frozen scipy `distribution`. A value of a "discrete" one stands in the
+    middle of its step of probability. A choice's number, its code, stands for it in `value` and
+    `unit`.
+    """
+
+    name: str
+    kind: Kind
+    low: float
+    high: float
+    distribution: Any = None
+    values: Sequence[Any] = ()
+
+    @property
+    def step(self) -> float:
+        """The distance between neighbouring values, or 0 for a continuous input."""
+        return self.values.step if isinstance(self.values, range) else float(self.count < math.inf)
+
+    @property
+    def count(self) -> float:
+        return self.high - self.low + 1 if self.kind == "discrete" else len(self.values) or math.inf
+
+    def value(self, u: Array) -> Array:
+        """The inverse of the cumulative distribution, as floats that never pass a bound."""
+        u = np.clip(u, 0, 1)
+        if m := len(self.values):
+            return np.asarray(self.low + self.step * np.minimum(np.floor(u * m), m - 1))
+        if self.kind == "uniform":
+            x = self.low + u * (self.high - self.low)
+        elif self.kind == "log":
+            x = self.low * np.exp(u * math.log(self.high / self.low))
+        else:
+            x = self.distribution.ppf(u)
+        return np.where(u == 1, self.high, np.clip(x, self.low, self.high))
+
+    def unit(self, x: Array) -> Array:
+        """The coordinates of values, continued past the bounds. NaN where a logarithm has none."""
+        if m := len(self.values):
+            return np.asarray(((x - self.low) / self.step + 0.5) / m)
+        if self.kind == "log":
+            positive = np.where(x > 0, x, np.nan)
+            return np.asarray(np.log(positive / self.low) / math.log(self.high / self.low))
+        linear = (x - self.low) / (self.high - self.low)
+        if self.kind == "uniform":
+            return np.asarray(linear)
+        u = self.distribution.cdf(x)
+        if self.kind == "discrete":
+            u = u - self.distribution.pmf(x) / 2
+        first, last = self.distribution.support()
+        return np.where((x < first) | (x > last), linear, u)
+
+    def snapped(self, u: Array) -> Array:
+        """The coordinates at which the values that `u` selects stand."""
+        return self.unit(self.value(u)) if self.step else np.clip(u, 0, 1)
+
+    def column(self, u: Array) -> Array:
+        """The values as the user gave them: whole numbers as such, and choices by name."""
+        x = self.value(u)
+        if self.kind in ("choice", "fixed"):
+            mixed = len(set(map(type, self.values))) > 1
+            values = pd.Series(list(self.values), dtype=object if mixed else None)
+            return np.asarray(values.to_numpy()[x.astype(int)])
+        return x.astype(np.int64) if self.step and not np.any(x % 1) else x
+
+    def numbers(self, cells: Sequence[Any] | Array) -> Array:
+        """A table's cells as floats, with NaN for what is no number, or none of the choices."""
+        if self.kind not in ("choice", "fixed"):
+            return np.asarray(pd.to_numeric(np.asarray(cells), errors="coerce"), dtype=float)
+        exact = {str(value): code for code, value in enumerate(self.values)}
+        loose = {spelling(value): code for code, value in enumerate(self.values)}
+        codes = {t: exact.get(t, loose.get(spelling(t), math.nan)) for t in set(map(str, cells))}
+        return np.array([codes[str(cell)] for cell in cells], dtype=float)
+
+
+def spelling(value: object) -> str:
+    """A key that survives a spreadsheet, which turns "7.0" into 7 and "True" into TRUE."""
+    cell = parse_cell(str(value), None)
+    return folded(str(value) if pd.isna(cell) else label(cell))
+
+
+def input_from(name: str, given: Any) -> Input:
+    """The input that an entry of a space's dictionary describes."""
+    if isinstance(given, tuple):
+        return _range(name, given)
+    if isinstance(given, range):
+        if not given:
+            raise ValueError(f"{quoted(name)} has no values: {given} is empty.")
+        if len(given) == 1:
+            return fixed(name, given[0])
+        values = given if given.step > 0 else given[::-1]
+        return Input(name, "integer", values[0], values[-1], values=values)
+    if isinstance(given, list | np.ndarray | pd.Series | pd.Index):
+        return _choice(name, given if isinstance(given, list) else given.tolist())
+    if hasattr(given, "ppf"):
+        return _distribution(name, given)
+    if isinstance(given, str) or (isinstance(given, Real) and math.isfinite(given)):
+        return fixed(name, given)
+    raise ValueError(
+        f"{quoted(name)} must be a (lower, upper) tuple, a range, a list of choices, a frozen "
+        f"scipy distribution or one fixed value, but is {given!r}."
+    )
+
+
+def fixed(name: str, value: Any) -> Input:
+    return Input(name, "fixed", 0, 0, values=(value,))
+
+
+def _range(name: str, ends: tuple[Any, ...]) -> Input:
+    if len(ends) != 2 or not all(isinstance(end, Real) and math.isfinite(end) for end in ends):
+        raise ValueError(
+            f"The range of {quoted(name)} must be two finite numbers, but is {ends!r}. Give "
+            "choices as a list."
+        )
+    low, high = map(float, ends)
+    if low > high:
+        raise ValueError(
+            f"The lower bound of {quoted(name)}, {low:g}, is above its upper bound, {high:g}."
+        )
+    if low == high:
+        return fixed(name, ends[0])
+    return Input(name, "uniform", low, high, stats.uniform(low, high - low))
+
+
+def _choice(name: str, values: list[Any]) -> Input:
+    if not values:
+        raise ValueError(f"{quoted(name)} has no choices.")
+    texts = [str(value) for value in values]
+    if twice := [text for at, text in enumerate(texts) if text in texts[:at]]:
+        raise ValueError(f"{quoted(name)} has the choice {quoted(twice[0])} twice.")
+    if len(values) == 1:
+        return fixed(name, values[0])
+    return Input(name, "choice", 0, len(values) - 1, values=tuple(values))
+
+
+def _distribution(name: str, given: Any) -> Input:
+    family = getattr(given, "dist", given)
+    try:
+        first, last = given.support()
+        is_valid = np.ndim(first) == 0 and first <= last
+    except TypeError:  # its shape is not given
+        is_valid = False
+    if not is_valid:
+        raise ValueError(
+            f"The distribution of {quoted(name)} needs one valid value for each of its parameters, "
+            "as in scipy.stats.norm(10, 2)."
+        )
+    low = float(first if np.isfinite(first) else given.ppf(TAIL))
+    high = float(last if np.isfinite(last) else given.isf(TAIL))
+    if family.name == "randint":
+        return input_from(name, range(int(low), int(high) + 1))
+    if isinstance(family, stats.rv_discrete):
+        return fixed(name, first) if low == high else Input(name, "discrete", low, high, given)
+    kinds: dict[str, Kind] = {"uniform": "uniform", "loguniform": "log", "reciprocal": "log"}
+    kind = kinds.get(family.name, "distribution")
+    if kind == "log" and not (low > 0 and math.isclose(given.median() ** 2, low * high)):
+        kind = "distribution"  # it was shifted
+    return Input(name, kind, low, high, given)
