@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
     from fewdim._report.report import report
+    from fewdim._spaces.space import Space
     from fewdim._study.suggest import suggest
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "MultiIndexClassifier",
     "MultiIndexRegressor",
     "Network",
+    "Space",
     "bootstrap",
     "load",
     "principal_angles",
@@ -38,6 +40,7 @@ _HOMES = {
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
+    "Space": "_spaces.space",
     "bootstrap": "_inspection.bootstrap",
     "load": "_estimators.load",
     "principal_angles": "_math.angles",

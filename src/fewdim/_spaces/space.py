@@ -108,6 +108,6 @@ def seed_from(random_state: Any) -> int:
         return int(np.random.default_rng(random_state).integers(2**31))
     if not isinstance(random_state, Integral) or random_state < 0:
         raise ValueError(
-            f"random_state must be None, a generator or a whole number from 0, not {random_state!r}."
+            f"random_state must be None, a generator or an integer from 0, not {random_state!r}."
         )
     return int(random_state)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import LinearConstraint, brentq, minimize
 
 from fewdim._math.arrays import Array
-from fewdim._study.response import Response
 from fewdim._study.bounds import DesignBounds
+from fewdim._study.response import Response
 
 # Random designs of each of two kinds that are scored, and the best of them that are refined.
 SCATTERED = 512

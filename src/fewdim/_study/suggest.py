@@ -14,10 +14,10 @@ from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model
 from fewdim._math.arrays import Array
 from fewdim._math.factors import checked_integer
+from fewdim._study.bounds import DesignBounds
 from fewdim._study.level_set import level_set_designs
 from fewdim._study.multistart import Design, Multistart
 from fewdim._study.response import Odds, response_of
-from fewdim._study.bounds import DesignBounds
 from fewdim._text.wording import counted
 
 # The share of outputs that a suggestion's interval is meant to hold, as in `predict_interval`.
