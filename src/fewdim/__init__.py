@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
     from fewdim._inspection.bootstrap import bootstrap
+    from fewdim._inspection.propagation import propagate
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
@@ -27,6 +28,7 @@ __all__ = [
     "bootstrap",
     "load",
     "principal_angles",
+    "propagate",
     "report",
     "representation_cost",
     "subspace_distance",
@@ -44,6 +46,7 @@ _HOMES = {
     "bootstrap": "_inspection.bootstrap",
     "load": "_estimators.load",
     "principal_angles": "_math.angles",
+    "propagate": "_inspection.propagation",
     "report": "_report.report",
     "representation_cost": "_math.cost",
     "subspace_distance": "_math.angles",
