@@ -21,13 +21,7 @@ class Gaps:
 
     def add(self, lines: pd.Index, absent: dict[str, Array]) -> Array:
         """Count rows by each column's mask of missing cells. Returns the mask of complete rows."""
-        incomplete = np.zeros(len(lines), dtype=bool)
-        for name, mask in absent.items():
-            if mask.any():
-                self.columns[name] += int(mask.sum())
-                incomplete |= mask
-        self.rows.add(lines[incomplete])
-        return ~incomplete
+        return count_gaps(self.rows, self.columns, lines, absent)
 
     def __str__(self) -> str:
         columns = named(name for name, _ in self.columns.most_common())
@@ -37,3 +31,16 @@ class Gaps:
             f"{counted(self.rows.count, 'row')} with a missing or infinite value in {columns} "
             f"({self.rows.where(unit)}{cause})"
         )
+
+
+def count_gaps(
+    rows: Tally, columns: Counter[str], lines: pd.Index, absent: dict[str, Array]
+) -> Array:
+    """Add the incomplete `lines` to the two counts, and return the mask of the others."""
+    incomplete = np.zeros(len(lines), dtype=bool)
+    for name, mask in absent.items():
+        if mask.any():
+            columns[name] += int(mask.sum())
+            incomplete |= mask
+    rows.add(lines[incomplete])
+    return ~incomplete

@@ -41,6 +41,9 @@ class Tally:
         self.count += len(places)
         self.first.extend(places[: SHOWN - len(self.first)])
 
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(self.count + later.count, (self.first + later.first)[:SHOWN])
+
     def where(self, unit: str) -> str:
         """Such as "lines 3, 8 and 9"."""
         return f"{unit}{'' if self.count == 1 else 's'} {listed(self.first, self.count)}"
