@@ -1,0 +1,77 @@
+"""What a study is for: its goal, and the limits on its outputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._text.wording import quoted
+
+Sense = Literal["minimize", "maximize", "learn"]
+
+# Columns that a study adds to its table.
+STATUS, ERROR = "run_status", "run_error"
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Rows Y have a column for each of `outputs`. An infinite limit is no limit."""
+
+    sense: Sense
+    goal: str
+    limits: Mapping[str, tuple[float, float]]
+
+    @classmethod
+    def checked(cls, goals: Mapping[Sense, Any], limits: Any, inputs: Sequence[str]) -> Self:
+        """From a user's arguments, of which one in `goals` is not None."""
+        given = [(sense, name) for sense, name in goals.items() if name is not None]
+        if len(given) != 1:
+            raise ValueError("Give exactly one of minimize, maximize and learn.")
+        if not isinstance(limits := {} if limits is None else limits, Mapping):
+            raise ValueError("limits must be a dict, such as {'stress': (None, 200)}.")
+        for name in (given[0][1], *limits):
+            if not isinstance(name, str) or not name.strip() or name in (STATUS, ERROR):
+                raise ValueError(f"{name!r} cannot be the name of an output.")
+            if name in inputs:
+                raise ValueError(
+                    f"{quoted(name)} is an input, but a goal or a limit must name an output."
+                )
+        return cls(*given[0], {name: _ends(name, ends) for name, ends in limits.items()})
+
+    @property
+    def outputs(self) -> list[str]:
+        """The goal, and then the other limited outputs."""
+        return list(dict.fromkeys([self.goal, *self.limits]))
+
+    @property
+    def ends(self) -> Array:
+        """(2, m): the lower and the upper limits."""
+        return np.array(list(self.limits.values()), dtype=float).reshape(-1, 2).T
+
+    def cost(self, Y: Array) -> Array:
+        return -Y[:, 0] if self.sense == "maximize" else Y[:, 0]
+
+    def limited(self, Y: Array) -> Array:
+        return Y[:, [self.outputs.index(name) for name in self.limits]]
+
+    def within_limits(self, Y: Array) -> Array:
+        (lower, upper), limited = self.ends, self.limited(Y)
+        return np.asarray(((lower <= limited) & (limited <= upper)).all(axis=1))
+
+
+def _ends(name: str, ends: Any) -> tuple[float, float]:
+    pair = tuple(ends) if isinstance(ends, tuple | list | np.ndarray) else ()
+    if len(pair) != 2 or not all(end is None or isinstance(end, Real) for end in pair):
+        raise ValueError(
+            f"The limit on {quoted(name)} must be (lower, upper), with None for an open end, but "
+            f"is {ends!r}."
+        )
+    lower = -math.inf if pair[0] is None else float(pair[0])
+    upper = math.inf if pair[1] is None else float(pair[1])
+    if not lower <= upper:
+        raise ValueError(f"No value of {quoted(name)} is within its limits, {ends!r}.")
+    return lower, upper
