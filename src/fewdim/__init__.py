@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fewdim._math.subspace import ActiveSubspace
     from fewdim._report.report import report
     from fewdim._spaces.space import Space
+    from fewdim._study.study import Study
     from fewdim._study.suggest import suggest
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "MultiIndexRegressor",
     "Network",
     "Space",
+    "Study",
     "bootstrap",
     "load",
     "principal_angles",
@@ -43,6 +45,7 @@ _HOMES = {
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
     "Space": "_spaces.space",
+    "Study": "_study.study",
     "bootstrap": "_inspection.bootstrap",
     "load": "_estimators.load",
     "principal_angles": "_math.angles",

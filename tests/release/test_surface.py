@@ -118,7 +118,8 @@ def result_surface():
         "rank_inequality": theory.rank_inequality(network, 3),
     }
     for name in sorted(name for name in plot.__all__ if name.endswith("Display")):
-        draw = getattr(plot, name).from_estimator
+        if (draw := getattr(getattr(plot, name), "from_estimator", None)) is None:
+            continue  # it draws no model
         results[name] = draw(regressor, X, y) if "X" in parameters(draw) else draw(regressor)
     pyplot.close("all")
 

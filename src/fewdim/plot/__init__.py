@@ -7,6 +7,7 @@ are drawn as they are spelled, never as mathematics.
 
 from fewdim.plot._inputs import ImportancesDisplay, LoadingsDisplay
 from fewdim.plot._predictions import PredictionDisplay
+from fewdim.plot._progress import ProgressDisplay
 from fewdim.plot._ranks import RankScoresDisplay, SingularValuesDisplay
 from fewdim.plot._summary import SummaryDisplay
 
@@ -14,6 +15,7 @@ __all__ = [
     "ImportancesDisplay",
     "LoadingsDisplay",
     "PredictionDisplay",
+    "ProgressDisplay",
     "RankScoresDisplay",
     "SingularValuesDisplay",
     "SummaryDisplay",
