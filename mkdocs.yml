@@ -7,24 +7,25 @@ theme:
 
 nav:
   - Home: index.md
-  - Start:
+  - Fit a table:
       - tutorial.md
       - when-to-use.md
-  - Use:
-      - guide.md
       - command-line.md
       - tables.md
+      - guide.md
       - diagnostics.md
       - report.md
-      - uncertainty.md
-      - suggest.md
       - model-files.md
       - scale.md
-      - torch.md
-  - Background:
+  - Run a study:
+      - suggest.md
+  - Ask about uncertainty:
+      - uncertainty.md
+  - Study the method:
       - method.md
-      - benchmarks.md
       - poster.md
+      - torch.md
+      - benchmarks.md
   - Reference:
       - api.md
       - limits.md
