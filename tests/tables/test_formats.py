@@ -161,9 +161,6 @@ def test_a_folder_that_dask_wrote_is_one_table_in_order(read, tmp_path):
     for folder in ("plain", "by_k"):
         assert read(tmp_path / folder)[0].to_dict("list") == frame.to_dict("list")
     assert read(tmp_path / "plain" / "part.0.parquet")[1].names == ["x", "k"]
-    (tmp_path / "notes.txt").write_text("no table")
-    with pytest.raises(ValueError, match="not a readable folder of Parquet files"):
-        read(tmp_path)
 
 
 def test_parquet_gives_what_csv_gives(read, tmp_path, monkeypatch):

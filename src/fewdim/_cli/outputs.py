@@ -54,9 +54,17 @@ def holds_data(path: Path) -> bool:
 
 
 def _is_among(output: Path | int, inputs: Iterable[Path | None]) -> bool:
-    for source in filter(None, inputs):
+    for source in (file for path in filter(None, inputs) for file in _files_of(path)):
         with suppress(OSError):  # a file that is not there cannot be lost
             read = os.stat(STANDARD_INPUT if str(source) == "-" else source)
             if stat.S_ISREG(read.st_mode) and os.path.samestat(read, os.stat(output)):
                 return True
     return False
+
+
+def _files_of(table: Path) -> list[Path]:
+    if not os.path.isdir(table):
+        return [table]
+    from fewdim._tables.folder import files_in
+
+    return files_in(table)[0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fewdim._columns.missing import Gaps
-from fewdim._columns.training import Training, without_summary
+from fewdim._columns.training import Training
 from fewdim._encoding.column import Column, numbers
 from fewdim._encoding.encoder import Encoder
 from fewdim._estimators.base import fitted_model, of_table
@@ -34,9 +34,7 @@ def read_rows(table: Table, model: Any) -> ReportRows:
     inputs, note = encoder.locate(names)
     table.notes += filter(None, [note])
     targets = _locate_targets(encoder, names, inputs, table.notes)
-    cells = without_summary(table.without_empty(table.read()), table)
-    if cells.empty:
-        raise ValueError(f"{table.source} has no rows of data.")
+    cells = table.read_observations()
 
     n, d = len(cells), len(encoder.encoded_names)
     require_memory(8 * n * d, f"A report on {n:,} rows and {d:,} inputs")

@@ -118,8 +118,6 @@ def choose_columns(
 
     If they are a sample, a run number is told from `in_order`, most of whose rows are neighbours.
     """
-    if cells.empty:
-        raise ValueError(f"{table.source} has no rows of data.")
     for at in {*roles.inputs, *([] if request.classify else roles.targets)} - roles.categorical:
         if holds_durations(cells[at]):
             cells[at] = numbers(cells[at], table.names[at])

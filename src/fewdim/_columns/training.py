@@ -1,7 +1,6 @@
 """From a table and the user's choice of columns to what an estimator is given."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,15 +14,8 @@ from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import AUTO, FROM_DTYPE
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
-from fewdim._text.cells import label
 from fewdim._text.names import Names
-from fewdim._text.wording import counted, named, quoted, where
-
-# How a spreadsheet's last row says that it sums up the others.
-_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average|avg):?", re.IGNORECASE)
-
-# How far a total may lie from the sum of its column, for the rounding of both.
-TOTAL_TOLERANCE = 1e-3
+from fewdim._text.wording import counted, named, quoted
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Training:
 def prepare(table: Table, request: Request) -> Training:
     """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
     roles = roles_in(table, request)  # first, so that a wrong name does not wait for a long read
-    return from_cells(table.read(), roles, table, request)
+    return from_cells(table.read_observations(), roles, table, request)
 
 
 def roles_in(table: Table, request: Request) -> Roles:
@@ -69,8 +61,7 @@ def roles_in(table: Table, request: Request) -> Roles:
 
 
 def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: Request) -> Training:
-    """`prepare`, for a table whose cells have all been read."""
-    cells = without_summary(table.without_empty(cells), table)
+    """`prepare`, for a table whose observations have all been read."""
     choice = choose_columns(cells, roles, table, request)
     kept, census = choice.screen(cells)
     census.report(table, choice)
@@ -135,34 +126,6 @@ def _with_auto(logs: Encoder, classify: bool) -> dict[str, Any]:
         for name, forced in logs.log_arguments.items()
     }
     return arguments | {"log_target": False} if classify else arguments
-
-
-def without_summary(
-    cells: pd.DataFrame, table: Table, above: Iterable[pd.DataFrame] = ()
-) -> pd.DataFrame:
-    """`cells` without last rows that are labelled as totals or means, and are so.
-
-    If they are only the end of a table, `above` are its other blocks.
-    """
-    end = len(cells)
-    while end > 1 and any(_SUMMARY.fullmatch(label(cell)) for cell in cells.iloc[end - 1]):
-        end -= 1
-    if end == len(cells):
-        return cells
-    numeric = cells.select_dtypes(float)
-    body, last = numeric.iloc[:end], numeric.iloc[end:]
-    sums = np.zeros(last.shape, dtype=bool)
-    total, count = body.sum(), body.count()
-    for block in above:
-        earlier = block.select_dtypes(float).reindex(columns=body.columns)
-        total, count = total + earlier.sum(), count + earlier.count()
-    for figure in (total, total / count):
-        sums |= np.isclose(last, figure, rtol=TOTAL_TOLERANCE, atol=0)
-    if not sums.any(axis=1).all():
-        return cells
-    table.notes.append(f"Left out {where(last.index, table.unit)}: a total or mean of the rest.")
-    cells = cells.iloc[:end]
-    return cells.infer_objects()
 
 
 def _classes(cells: pd.Series, name: str) -> Array:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
+from fewdim._tables.folder import open_folder
 from fewdim._tables.options import TableOptions
 from fewdim._tables.parquet import open_parquet
 from fewdim._tables.table import Table, reading
@@ -33,23 +34,21 @@ def open_table(path: Path, options: TableOptions) -> Iterator[Table]:
     """The table at `path`, or on standard input if that is "-". Its errors name the file."""
     piped = str(path) == STANDARD_INPUT
     source = "standard input" if piped else str(path)
+    if not piped and path.is_dir():
+        yield open_folder(path, lambda member: open_table(member, options))
+        return
     with ExitStack() as stack:
         with reading(source):
-            if not piped and path.is_dir():
-                table = open_parquet(path, source, options)
-            else:
-                file: IO[bytes] = (
-                    sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
-                )
-                if piped or not file.seekable():
-                    spool = stack.enter_context(tempfile.TemporaryFile())
-                    shutil.copyfileobj(file, spool)
-                    file = spool
-                table = _open(file, source, options)
+            file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
+            if is_copy := piped or not file.seekable():
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, spool)
+                file = spool
+            table = _open(file, None if is_copy else path, source, options)
         yield table
 
 
-def _open(file: IO[bytes], source: str, options: TableOptions) -> Table:
+def _open(file: IO[bytes], path: Path | None, source: str, options: TableOptions) -> Table:
     file.seek(0)
     start = file.read(16)
     file.seek(0)
@@ -58,7 +57,7 @@ def _open(file: IO[bytes], source: str, options: TableOptions) -> Table:
 
         return open_sheet(file, source, options)
     if start.startswith(b"PAR1\x15"):
-        return open_parquet(file, source, options)
+        return open_parquet(file, path, source, options)
     for signature, advice in OTHER_FORMATS.items():
         if re.match(signature, start) and not ("--encoding" in advice and options.encoding):
             raise ValueError(f"It is {advice}.")

@@ -3,23 +3,39 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
+from fewdim._tables.totals import without_totals
 from fewdim._text.cells import as_cells, is_number, parse_cell
 from fewdim._text.wording import Tally, counted, quoted
 
 # Cells in one block of rows. It bounds the memory of a streaming read, at some tens of megabytes.
 BLOCK_CELLS = 2**19
 
+# Cells that one task of a pass over a table reads: a second's work or less.
+PIECE_CELLS = 2**24
+
 # No table of runs is wider. A file that seems so has lost its line ends, or is no table.
 MAX_COLUMNS = 100_000
 
 
+class Piece(Protocol):
+    """Consecutive rows of a table, which can be read again and again, in any process."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def blocks(self, columns: list[int]) -> Iterator[pd.DataFrame]:
+        """The cells of these columns, which keep their numbers."""
+
+
 @dataclass
 class Table:
-    """An open table. Its rows can be taken once, through `blocks` or `read`, which add notes."""
+    """An open table. Its rows can be taken once, in one of the ways below, which add notes."""
 
     source: str  # the file's name, for messages
     form: str  # how it was read, in words
@@ -34,6 +50,7 @@ class Table:
     short: Tally = field(default_factory=Tally)  # rows with too few cells, which are all NaN
     comments: Tally = field(default_factory=Tally)
     notes: list[str] = field(default_factory=list)
+    n_rows: int | None = None  # if it is known before they are read
 
     def __post_init__(self) -> None:
         check_width(len(self.names))
@@ -45,7 +62,7 @@ class Table:
         with reading(self.source):
             for raw in filter(len, self.raw):
                 rows += len(raw)
-                yield self._cells(raw.set_axis(range(raw.shape[1]), axis=1))
+                yield self.cells(raw.set_axis(range(raw.shape[1]), axis=1))
             if not rows:
                 raise ValueError("It has no rows of data.")
         if count := self.comments.count:
@@ -53,7 +70,20 @@ class Table:
                 f"Skipped {counted(count, 'comment')} ({self.comments.where(self.unit)})."
             )
 
-    def _cells(self, raw: pd.DataFrame) -> pd.DataFrame:
+    @property
+    def observations(self) -> Iterator[pd.DataFrame]:
+        """The blocks without empty rows, and without last rows that sum up the others."""
+        filled = filter(len, map(self.without_empty, self.blocks))
+        if (first := next(filled, None)) is None:
+            raise ValueError(f"{self.source} has no rows of data.")
+        yield from without_totals(chain([first], filled), self.unit, self.notes)
+
+    def pieces(self) -> list[Piece] | None:
+        """The `observations` in pieces, unless they can only be read from first to last."""
+        return None
+
+    def cells(self, raw: pd.DataFrame) -> pd.DataFrame:
+        """A block as the format's library gave it, in columns numbered from 0, as cells."""
         na = [parse_cell(text, mark) for text in self.na for mark in (None, self.decimal)]
         if na and (raw.dtypes == np.float32).any():  # as they are stored in single precision
             na += [float(np.float32(cell)) for cell in na if is_number(cell)]
@@ -71,6 +101,9 @@ class Table:
     def read(self) -> pd.DataFrame:
         """All the rows at once."""
         return pd.concat(self.blocks).rename_axis(self.unit)
+
+    def read_observations(self) -> pd.DataFrame:
+        return pd.concat(self.observations).rename_axis(self.unit)
 
     def description(self, n_rows: int) -> str:
         size = f"{counted(n_rows, 'row')} and {counted(len(self.names), 'column')}"
