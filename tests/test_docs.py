@@ -84,9 +84,15 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/guide.md",
         "docs/uncertainty.md",
         "docs/diagnostics.md",
+        "docs/command-line.md",
+        "docs/suggest.md",
+        "docs/poster.md",
+        "docs/torch.md",
     ],
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    if page == "docs/torch.md":
+        pytest.importorskip("torch")
     found = all_steps((ROOT / page).read_text(encoding="utf-8"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -75,7 +75,10 @@ class LinearStack(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        """The product ``W_m ... W_1``, of shape (out_features, in_features)."""
+        """The product ``W_m ... W_1``, of shape (out_features, in_features).
+
+        It is computed on each use, so initialise or edit `factors` instead.
+        """
         first, *others = self.factors
         product: Tensor = first
         for factor in others:

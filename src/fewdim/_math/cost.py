@@ -32,6 +32,9 @@ def representation_cost(network: Network, depth: int) -> Bounds:
     -----
     The cost jumps where units cancel or the rank falls. Hyperplanes that agree to 1e-12 count as
     one, and directions of the weights at the level of float64 rounding count as absent.
+    Rounding in float32 weights is far above that level, so at great depth it counts as rank. If f
+    need only be matched on a bounded region, only ``upper`` holds. The time grows quickly with the
+    number of inputs.
 
     A soft unit is an average of infinitely many parallel ReLUs, which costs what one sharp unit
     does. For a network with soft kinks, the bounds are on that cost at unlimited width. They also
