@@ -54,6 +54,8 @@ COMMANDS = {
     "no_header": ("no_header.csv", "--target 3 --log 1"),
     "imputing": ("runs.csv", "--target mass --inputs span,load,weight --log auto --impute --na 3"),
     "numbered_levels": ("runs.csv", "--target drag --inputs span,weight --categorical weight"),
+    "counts": ("runs.csv", "--target weight --inputs span,alloy --loss poisson --rank 1"),
+    "robust": ("runs.csv", "--target mass --inputs span,load --loss huber"),
 }
 
 
@@ -168,6 +170,7 @@ def answers(model, X):
         with suppress(ValueError):  # format 1 has none of these
             found["std"] = model.predict(X, return_std=True)[1]
             found["extrapolates"] = model.extrapolates(X)
+            found["summary"] = model.summary().to_numpy()
     for name in ATTRIBUTES:
         owner, _, field = name.rpartition(".")
         found[name] = getattr(getattr(model, owner) if owner else model, field, None)

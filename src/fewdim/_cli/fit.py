@@ -28,6 +28,12 @@ class Effort(StrEnum):
     thorough = "thorough"
 
 
+class Loss(StrEnum):
+    squared_error = "squared_error"
+    huber = "huber"
+    poisson = "poisson"
+
+
 class Device(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
@@ -66,6 +72,9 @@ def fit(
     classify: Annotated[
         bool, Option("--classify", help="The target holds classes. Implied if it is all text.")
     ] = False,
+    loss: Annotated[
+        Loss, Option(help="huber resists outliers in the target; poisson is for counts.")
+    ] = Loss.squared_error,
     gradients: Annotated[
         Path | None,
         Option(metavar="FILE", help="The target's slope along each input, in the table's rows."),
@@ -149,6 +158,10 @@ def fit(
             device=device.value,
             **training.arguments,
         )
+        if loss != Loss.squared_error:
+            if training.classify:
+                raise ValueError(f"--loss {loss} is for numbers, but the target holds classes.")
+            model.set_params(loss=loss.value)
         with (
             terminal.collected_warnings() as warned,
             terminal.progress_bar("Fitting") as advance,

@@ -5,7 +5,7 @@ from fewdim._diagnostics.evidence import Evidence, few_rows
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
-from fewdim._diagnostics.outliers import outliers
+from fewdim._diagnostics.outliers import outliers, rejected_values
 from fewdim._diagnostics.related_rows import clustered_rows, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
 from fewdim._math.arrays import Array
@@ -26,6 +26,7 @@ def diagnose(
     design = Design(observed, left_out=[row for finding in apart for row in finding.rows])
     relations, dependent = dependences(design)
     findings = (
+        *rejected_values(observed),
         *apart,
         *leaks(observed, importances),
         *([clustered_rows(observed, clusters)] if clusters else ()),

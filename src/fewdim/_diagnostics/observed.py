@@ -43,6 +43,12 @@ class Observed:
     given_y: Array
     #: Whether the fit has already weighed logarithms.
     chose_logarithms: bool = False
+    #: (n, outputs) the values that Huber's loss left out, and None under any other loss.
+    rejected: Array | None = None
+
+    @property
+    def has_counts(self) -> bool:
+        return any(column.counts for column in self.encoder.targets)
 
     @cached_property
     def judged(self) -> Array:

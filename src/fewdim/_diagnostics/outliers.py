@@ -17,7 +17,7 @@ from fewdim._diagnostics.observed import Observed
 from fewdim._encoding.column import Column
 from fewdim._encoding.frames import rows_text
 from fewdim._math.arrays import Array
-from fewdim._text.wording import SHOWN, listed, named, quoted
+from fewdim._text.wording import SHOWN, counted, listed, named, quoted
 
 # The chance under which a gap is no part of the tail. A table has many columns, each with two.
 CHANCE = 1e-4
@@ -64,6 +64,8 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
             "fit. If it is a failed run, a placeholder or a mistake, correct it or leave its row "
             f"out. On the command line, {_remedy(observed, kinds, spoiled, is_target)}."
         )
+        if is_target and observed.rejected is None and not column.counts:
+            message += ' Or fit with a robust loss: --loss huber, which in Python is loss="huber".'
         yield Finding("outliers", message, tuple(rows.tolist()), (column.name,))
     if others := found[SHOWN:]:
         names = tuple(column.name for column, *_ in others)
@@ -72,6 +74,20 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
             f"There are also outliers in {named(names)}, on {rows_text(observed.index, rows)}."
         )
         yield Finding("outliers", message, tuple(rows.tolist()), names)
+
+
+def rejected_values(observed: Observed) -> Iterator[Finding]:
+    """A finding on the values that Huber's loss left out."""
+    if (rejected := observed.rejected) is None or not rejected.any():
+        return
+    rows = np.flatnonzero(rejected.any(axis=1))
+    names = tuple(observed.target_names[at] for at in np.flatnonzero(rejected.any(axis=0)))
+    message = (
+        f"Huber's loss left out {counted(int(rejected.sum()), 'value')} of {named(names)}, on "
+        f"{rows_text(observed.index, rows)}, as too far from what the other rows predict. The "
+        "scores and the intervals speak only of the other values."
+    )
+    yield Finding("outliers", message, tuple(rows.tolist()), names)
 
 
 def lie_apart(values: Array) -> Array:

@@ -26,7 +26,7 @@ NEGLIGIBLE = 1e-6
 def helpful_logarithms(observed: Observed, numeric: NumericModel) -> Iterator[Finding]:
     """A finding on the columns whose logarithms, taken together, cut the proxy's error."""
     own_error = 1 - numeric.loss_gain
-    if own_error < NEGLIGIBLE or observed.values.shape[1] > PROXY_ROWS:
+    if own_error < NEGLIGIBLE or observed.values.shape[1] > PROXY_ROWS or observed.has_counts:
         return
     with one_thread():
         proxy = proxy_for(

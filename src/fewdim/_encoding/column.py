@@ -44,13 +44,20 @@ class Column:
     """How one column is encoded.
 
     A category has one indicator for each of its `levels`, but one in all if it has only two.
-    `unseen` are levels that its dtype declared and no training row had.
+    `unseen` are levels that its dtype declared and no training row had. A target of `counts` is
+    fitted as it is, by a network that gives the logarithm of its mean.
     """
 
     name: str
     log: bool = False
     levels: tuple[Level, ...] = ()
     unseen: tuple[Level, ...] = ()
+    counts: bool = False
+
+    @property
+    def log_link(self) -> bool:
+        """Whether a target's prediction is the exponential of the network's value."""
+        return self.log or self.counts
 
     @property
     def is_boolean(self) -> bool:
@@ -81,6 +88,11 @@ class Column:
         if self.levels and not self.is_boolean:
             return self._encode_levels(cells)
         values = numbers(cells, self.name)
+        if self.counts and len(wrong := np.flatnonzero(values < 0)):
+            raise ValueError(
+                f"The Poisson loss is for counts and rates, but {quoted(self.name)} is "
+                f"{label(values[wrong[0]])} on {_first_of(cells, wrong)}."
+            )
         if not self.log:
             return values[:, None]
         if len(wrong := np.flatnonzero(values <= 0)):

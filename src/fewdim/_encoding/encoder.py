@@ -186,7 +186,7 @@ class Encoder:
 
     def encode_targets(self, y: Array, index: pd.Index | None = None) -> Array:
         """Numeric targets, of shape (n,) or (n, outputs), on the scale that they are fitted on."""
-        if not any(column.log for column in self.targets):
+        if not any(column.log_link for column in self.targets):
             return y
         index = row_index(None, len(y)) if index is None else index
         pairs = zip(self.targets, y.reshape(len(y), -1).T, strict=True)
@@ -195,7 +195,7 @@ class Encoder:
 
     def decode_targets(self, y: Array) -> Array:
         """Predictions or their bounds, of shape (n,) or (n, outputs), in the user's units."""
-        logged = [column.log for column in self.targets]
+        logged = [column.log_link for column in self.targets]
         if not any(logged):
             return y
         with np.errstate(over="ignore"):
@@ -207,7 +207,7 @@ class Encoder:
         X and y are encoded. By the chain rule, a logged target brings a factor of its own value,
         and a logged input one over its value.
         """
-        targets = [column.log for column in self.targets]
+        targets = [column.log_link for column in self.targets]
         if not any(targets) and not self.logged.any():
             return 1.0
         log_y = np.where(targets, y.reshape(len(X), -1), 0)

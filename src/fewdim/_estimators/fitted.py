@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fewdim._diagnostics.finding import Finding
 from fewdim._encoding.encoder import Encoder
+from fewdim._estimators.slopes.table import Slopes
 from fewdim._math.arrays import Array
 from fewdim._selection.model import NumericModel
+from fewdim._selection.posterior.counts import CountPosterior
 from fewdim._selection.posterior.support import Support, coordinates
 from fewdim._selection.posterior.variance import Posterior
 from fewdim._solvers.losses import Deviance, class_of
@@ -42,6 +45,8 @@ class FittedModel:
     row_predictions: Array | None = None
     #: The hash of each of those rows, by which a report finds them in any order.
     row_hashes: Array | None = None
+    #: A regressor's average slopes, unless it comes from a file of format 1.
+    slopes: Slopes | None = None
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""
@@ -59,6 +64,12 @@ class FittedModel:
     ) -> tuple[Array, Array]:
         """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
         middle, decode = self._middle(X), self.encoder.decode_targets
+        if isinstance(self.posterior, CountPosterior):
+            mu = decode(middle).reshape(len(X), -1)
+            lower, upper = self.posterior.count_interval(
+                self.numeric, X, mu, coverage, simultaneous
+            )
+            return lower.reshape(middle.shape), upper.reshape(middle.shape)
         if self.posterior is None and not simultaneous:
             half = self.numeric.error_bound(coverage).reshape(middle.shape[1:])
         else:
@@ -71,6 +82,9 @@ class FittedModel:
     def deviation(self, X: Array) -> Array:
         """The standard deviation of a new observation. A logged target's is a lognormal's."""
         posterior, middle = _required(self.posterior, "standard deviations"), self._middle(X)
+        if isinstance(posterior, CountPosterior):
+            mu = self.encoder.decode_targets(middle).reshape(len(X), -1)
+            return posterior.count_deviation(self.numeric, X, mu).reshape(middle.shape)
         s = posterior.deviation(self.numeric, X).reshape(middle.shape)
         logged = [column.log for column in self.encoder.targets]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -82,6 +96,9 @@ class FittedModel:
         offsets = np.moveaxis(posterior.draws(self.numeric, X, count, seed), 2, 0)
         values = self.encoder.decode_targets(middle + offsets.reshape(count, *middle.shape))
         return np.moveaxis(values, 0, -1)
+
+    def summary(self) -> pd.DataFrame:
+        return _required(self.slopes, "standard errors").table(self.encoder)
 
     def extrapolates(self, X: Array) -> Array:
         """Which encoded rows are unlike the training rows."""

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 
@@ -13,27 +14,33 @@ from fewdim._diagnostics.finding import DataWarning
 from fewdim._encoding.fingerprint import fingerprint, row_hashes
 from fewdim._estimators.arguments import checked_splits, seed_from
 from fewdim._estimators.fitted import FittedModel
-from fewdim._estimators.logarithms import Problem, best_fit
+from fewdim._estimators.logarithms import Problem
+from fewdim._estimators.losses import Outcome, fit_under
 from fewdim._estimators.options import checked_options
-from fewdim._estimators.parameters import Parameters
+from fewdim._estimators.parameters import LossName, Parameters
+from fewdim._estimators.slopes.one_step import average_slopes
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, fit_arrays
 from fewdim._solvers.losses import Loss
 
 
 def learn(
-    model: Parameters, given: Problem, loss: Loss, classes: Array | None = None
+    model: Parameters,
+    given: Problem,
+    loss: Loss,
+    classes: Array | None = None,
+    name: LossName = "squared_error",
 ) -> FittedModel:
     """Fit the encoded rows, and warn of what may mislead.
 
-    A splitter is shown y and `groups` as the user gave them.
+    `loss` is what is minimised unless `name` asks for another. A splitter is shown y and
+    `groups` as the user gave them.
     """
     X, y = given.data.X, given.rows.y
     options = checked_options(model.get_params(), X.shape[1])
     cv = model.cv.split(X, y, given.groups) if hasattr(model.cv, "split") else model.cv
     fit = partial(
         fit_arrays,
-        loss=loss,
         cv=int(cv) if isinstance(cv, Integral) else list(checked_splits(cv, len(y))),
         options=options,
         standardize=model.standardize,
@@ -42,25 +49,37 @@ def learn(
         seed=seed_from(model.random_state),
     )
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
-        chosen, result = best_fit(given, fit)
-        fitted = _assembled(chosen, result, classes, isinstance(cv, Integral))
+        outcome = fit_under(name, given, fit, loss)
+        fitted = _assembled(outcome, classes, isinstance(cv, Integral))
         _progress.report(1.0)
     for finding in fitted.diagnostics:
         warnings.warn(finding.message, DataWarning, stacklevel=3)
-    for message in _warnings(result, len(y), rank_was_free=options.rank is None):
+    for message in _warnings(outcome.result, len(y), rank_was_free=options.rank is None):
         warnings.warn(message, stacklevel=3)
     return fitted
 
 
-def _assembled(
-    chosen: Problem, result: FitResult, classes: Array | None, cv_is_count: bool
-) -> FittedModel:
+def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> FittedModel:
     """The numeric fit, with all that has to be read from the rows while they are at hand."""
-    encoder, rows, data = chosen.encoder, chosen.rows, chosen.data
-    observed = rows.observed(encoder, data, classes is not None)
+    chosen, result, robust, working = (
+        outcome.problem,
+        outcome.result,
+        outcome.robust,
+        outcome.working,
+    )
+    encoder, data = chosen.encoder, chosen.data
+    observed = replace(
+        chosen.rows.observed(encoder, working, classes is not None),
+        weights=working.weights,
+        rejected=None if robust is None else robust.rejected,
+    )
     chose_folds = cv_is_count and data.groups is None
     findings, dependences = diagnose(observed, result.model, result.clusters, chose_folds)
-    hashes = row_hashes(data.X)
+    hashes, slopes = row_hashes(data.X), None
+    if classes is None:
+        slopes = average_slopes(
+            encoder, result, working, None if robust is None else robust.curvature
+        )
     return FittedModel(
         encoder,
         result.model,
@@ -72,6 +91,7 @@ def _assembled(
         posterior=result.posterior,
         row_predictions=result.row_predictions,
         row_hashes=hashes,
+        slopes=slopes,
     )
 
 

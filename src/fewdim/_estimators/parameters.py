@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from fewdim._math.arrays import Array
 
 Auto = Literal["auto"]
+LossName = Literal["squared_error", "huber", "poisson"]
 #: Some of a table's columns: their names, their indices, or a mask.
 Columns = Sequence[str] | Sequence[int] | Array
 

@@ -3,21 +3,29 @@
 from typing import Any, Literal, Self, overload
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
 from fewdim._estimators.learning import learn
-from fewdim._estimators.logarithms import Problem
+from fewdim._estimators.losses import problem_for
 from fewdim._estimators.memory import check_memory, require_memory
-from fewdim._estimators.parameters import Parameters
+from fewdim._estimators.parameters import Auto, Columns, LossName, Parameters
 from fewdim._math.arrays import Array, finite_array
 from fewdim._math.factors import checked_integer
 from fewdim._solvers.losses import Squared
 
 # A drawn function has at most this many random weights, and its values exist in this many copies.
 DRAW_WEIGHTS, COPIES_OF_DRAWS = 1024, 4
+
+LOSS_DOC = """
+    loss : {"squared_error", "huber", "poisson"}, default="squared_error"
+        "huber" limits the pull of large errors in y, and leaves out gross ones, which
+        ``diagnostics_`` then lists. Scores and intervals are those of the other values. "poisson"
+        is for counts and rates: ``network_`` gives the logarithm of their mean.
+    """
 
 
 class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc]
@@ -28,7 +36,50 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
     share one subspace.
     """
 
-    __doc__ = (__doc__ or "") + (Parameters.__doc__ or "").partition("\n")[2]
+    __doc__ = (__doc__ or "") + (Parameters.__doc__ or "").partition("\n")[2].rstrip() + LOSS_DOC
+
+    def __init__(
+        self,
+        *,
+        loss: LossName = "squared_error",
+        rank: int | Auto = "auto",
+        depth: int | Auto = "auto",
+        alpha: float | Auto = "auto",
+        width: int | Auto = "auto",
+        smoothness: float | Auto = "auto",
+        sparse: bool | Auto = "auto",
+        standardize: bool = True,
+        categorical_features: Literal["from_dtype"] | Columns | None = "from_dtype",
+        log_features: Auto | Columns | None = None,
+        log_target: bool | Auto | Columns = False,
+        missing: Literal["error", "impute"] = "error",
+        effort: Literal["quick", "normal", "thorough"] = "normal",
+        cv: Any = 5,
+        device: Literal["cpu", "cuda"] = "cpu",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            rank=rank,
+            depth=depth,
+            alpha=alpha,
+            width=width,
+            smoothness=smoothness,
+            sparse=sparse,
+            standardize=standardize,
+            categorical_features=categorical_features,
+            log_features=log_features,
+            log_target=log_target,
+            missing=missing,
+            effort=effort,
+            cv=cv,
+            device=device,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.loss = loss
 
     def fit(
         self,
@@ -60,8 +111,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
                 X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
-            given = Problem.of(encoder, rows, Y, groups, gradients)
-            with_fitted(self, learn(self, given, Squared()))
+            given = problem_for(self.loss, encoder, rows, Y, groups, gradients)
+            with_fitted(self, learn(self, given, Squared(), name=self.loss))
         return self
 
     def link(self, Z: ArrayLike) -> Array:
@@ -111,6 +162,19 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         size = count * len(fitted.encoder.targets) * (COPIES_OF_DRAWS * len(encoded) + DRAW_WEIGHTS)
         require_memory(8 * size, f"Drawing {count:,} functions at {len(encoded):,} rows")
         return fitted.draws(encoded, count, seed_from(random_state))
+
+    def summary(self) -> pd.DataFrame:
+        """Each input's slope in the user's units, averaged over rows like the training rows.
+
+        The columns are `estimate`, `std_error`, the 90% interval `lower` and `upper`, and the
+        `p_value` of a slope of 0. A category has a row for each level but its first: the mean
+        change on moving to it from the first. Several outputs add a level to the index.
+
+        The estimates are corrected for the fit's shrinkage, so they differ a little from the means
+        of `predict_gradient`. The errors allow for unequal noise and for `groups`. An input whose
+        effect rises and then falls may matter greatly, and yet have an average slope of 0.
+        """
+        return fitted_model(self).summary()
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The R² of the predictions for X, in y's own units, as a mean over the outputs."""

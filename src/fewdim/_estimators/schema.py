@@ -16,11 +16,13 @@ from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.imputer import Imputer
 from fewdim._estimators.fitted import FittedModel
+from fewdim._estimators.slopes.table import Slopes
 from fewdim._io.container import Document
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.model import NumericModel
+from fewdim._selection.posterior.counts import CountPosterior
 from fewdim._selection.posterior.spread import Spread
 from fewdim._selection.posterior.support import Support
 from fewdim._selection.posterior.variance import Posterior
@@ -77,6 +79,12 @@ SPREAD = {
     "spread.limits": "limits",
     "spread.coefficients": "coefficients",
 }
+COUNTS = {"posterior.dispersion": "dispersion"}
+SLOPES = {
+    "slopes.estimates": "estimates",
+    "slopes.standard_errors": "standard_errors",
+    "slopes.degrees_of_freedom": "degrees_of_freedom",
+}
 FINDING = {"code": "code", "message": "message", "rows": "rows", "columns": "columns"}
 COLUMN = {"name": "name", "log": "log", "levels": "levels", "unseen_levels": "unseen"}
 
@@ -105,15 +113,20 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         arrays |= _keys(fitted.support, SUPPORT)
     if fitted.posterior is not None:
         arrays |= _keys(fitted.posterior, POSTERIOR) | _keys(fitted.posterior.spread, SPREAD)
+    if isinstance(fitted.posterior, CountPosterior):
+        arrays |= _keys(fitted.posterior, COUNTS)
+    if fitted.slopes is not None:
+        arrays |= _keys(fitted.slopes, SLOPES)
     return Document(content, {key: np.asarray(values) for key, values in arrays.items()})
 
 
 def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     """The fitted model, and its estimator's arguments."""
     content, arrays = document
+    counts = COUNTS.keys() <= arrays.keys()
     encoder = Encoder(
         inputs=tuple(Column(**_fields(column, COLUMN)) for column in content["inputs"]),
-        targets=tuple(Column(**_fields(column, COLUMN)) for column in content["targets"]),
+        targets=tuple(Column(**_fields(c, COLUMN), counts=counts) for c in content["targets"]),
         imputer=Imputer(**_fields(arrays, IMPUTER)) if IMPUTER.keys() & arrays else None,
         **_fields(content, ENCODER),
     )
@@ -136,8 +149,11 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
     if POSTERIOR.keys() & arrays and fitted.support:
         spread = Spread(**_fields(arrays, SPREAD))
-        posterior = Posterior(fitted.support, spread=spread, **_fields(arrays, POSTERIOR))
+        kind, keys = (CountPosterior, POSTERIOR | COUNTS) if counts else (Posterior, POSTERIOR)
+        posterior = kind(fitted.support, spread=spread, **_fields(arrays, keys))
         fitted = replace(fitted, posterior=posterior)
+    if SLOPES.keys() & arrays:
+        fitted = replace(fitted, slopes=Slopes(**_fields(arrays, SLOPES)))
     return fitted, content["arguments"]
 
 

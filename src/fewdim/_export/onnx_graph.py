@@ -50,7 +50,7 @@ def onnx_model(model: Any) -> ModelProto:
         kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
         outputs = [_declared("prediction", kind=kind), *outputs, _declared("probabilities", len(c))]
     else:
-        _in_units(graph, fitted, np.array([column.log for column in encoder.targets]))
+        _in_units(graph, fitted, np.array([column.log_link for column in encoder.targets]))
         outputs = [_declared("prediction", *c.shape), *outputs]
 
     inputs = [_declared("X", len(encoder.value_names))]

@@ -14,7 +14,7 @@ def linear_predictions(fold: Fold) -> Array:
     """Fit ridge or logistic regression to a fold's training rows, and predict its held-out rows."""
     dataset, loss, train = fold.train.dataset, fold.train.dataset.loss, enough_rows(fold.train)
     if not loss.is_classification:
-        return fit_ridge(train).outputs(fold.test.X)
+        return loss.predict(fit_ridge(train).outputs(fold.test.X))
     # Importing these takes as long as a small fit, and a regression needs neither.
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression

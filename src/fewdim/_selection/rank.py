@@ -35,7 +35,9 @@ def linear_if_as_good(
     if not linear or linear[0].loss > config.clear_ratio * best + NEGLIGIBLE:
         return candidates
     F = sum(weight * c.F for c, weight in select_ensemble(candidates, out_of_fold, config).items())
-    errors, least = (out_of_fold.row_errors(np.asarray(outputs)) for outputs in (linear[0].F, F))
+    errors, least = (
+        out_of_fold.deciding_errors(np.asarray(outputs)) for outputs in (linear[0].F, F)
+    )
     ties = _within_noise(errors, least, out_of_fold, config, full_margin=False)
     return linear if ties else candidates
 
@@ -97,7 +99,7 @@ def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchCo
     """
     path = path if len(path) > out_of_fold.folds[0].train.dataset.n_inputs else path[:-1]
     loss = out_of_fold.loss
-    row_errors = [out_of_fold.row_errors(loss.predict(result.F)) for result in path]
+    row_errors = [out_of_fold.deciding_errors(result.F) for result in path]
     rank = _lowest_within_noise(row_errors, out_of_fold, config, full_margin=loss.is_classification)
     if not loss.is_classification:
         independent = (out_of_fold.clusters.max() + 1) * out_of_fold.Y.shape[1]

@@ -51,10 +51,12 @@ class HyperparameterSearch:
     def widen(self) -> None:
         """Neither of these has a depth, an alpha or a width, so fixing one rules both out."""
         sample, best = self.validator.out_of_fold.folds[0].train, self.best()
-        if not self.dataset.loss.is_least_squares or self.options.fixes_networks:
+        if self.dataset.loss.is_classification or self.options.fixes_networks:
             return
         stage = Stage(Hyperparameters(2, 0.0, 0.0), self.width, 0, kind="linear")
         self.validator.race("linear", stage, None)
+        if not self.dataset.loss.is_least_squares:
+            return
         # On a larger table the last fit sees many more rows than a wide layer could use.
         small = self.n_rows < self.config.max_train_rows and sample.gated is None
         exact = self.best().loss < self.config.exact_loss

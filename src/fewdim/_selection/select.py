@@ -58,7 +58,7 @@ def select(
     final = refit(ensemble, compression.all_rows, len(folds[0].train), options, workers, seed)
     ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
     stage = next(c.stage for c in ordered if c.stage.kind in ("trained", "restarts"))
-    linear = [c.F for c in candidates if c.stage.kind == "linear"]
+    linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final.network)
     if ordered[0].hyper.gates or ordered[0].stage.kind == "wide":

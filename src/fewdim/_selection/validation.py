@@ -96,6 +96,12 @@ class OutOfFold:
         squares = np.square(predictions - self.Y)[:, self.varies]
         return np.asarray((squares / self.variance[self.varies]).mean(axis=1))
 
+    def deciding_errors(self, F: Array) -> Array:
+        """The errors that choose the rank: those of the score, but a deviance for counts."""
+        if self.loss.is_least_squares or self.loss.is_classification:
+            return self.row_errors(self.loss.predict(F))
+        return self.losses(F)
+
     def score(self, predictions: Array) -> float:
         return float(self.normalized_weights @ (1 - self.row_errors(predictions)))
 

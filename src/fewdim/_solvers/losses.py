@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import kl_div
 
 from fewdim._math.arrays import Array
 
@@ -12,6 +13,8 @@ from fewdim._math.arrays import Array
 MIN_CURVATURE = 1e-3
 # Stands in for the frequency of a class that a fold lacks, whose logit would be infinite.
 MIN_FREQUENCY = 1e-6
+# The logarithm of a mean count stays this near that of the whole table, so that nothing overflows.
+LOG_REACH = 30.0
 
 
 class Loss(Protocol):
@@ -71,6 +74,42 @@ class Squared:
 
     def predict(self, F: Array) -> Array:
         return F
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """The deviance ``2 (y log(y / mu) - y + mu)`` of counts, on the scale of the squared error.
+
+    With each output's coefficient of variation s, a standardised count Y stands for
+    ``y = mean (1 + s Y)``, and an output F for ``mu = mean exp(s F)``. The deviance is divided by
+    ``mean s^2``, which makes it ``(F - Y)^2`` as s goes to 0. So the search's penalties and
+    tolerances mean the same for counts of any size.
+    """
+
+    variation: tuple[float, ...] = (1.0,)
+
+    is_least_squares = False
+    standardizes_targets = True
+    is_classification = False
+
+    def value(self, F: Array, Y: Array) -> Array:
+        s = np.array(self.variation)
+        halves = kl_div(np.maximum(1 + s * Y, 0), self.curvature(F, Y))
+        return np.asarray(np.maximum(halves, 0) @ (2 / s**2))
+
+    def residual(self, F: Any, Y: Any, xp: ModuleType = np) -> Any:
+        return Y - self.predict(F, xp)
+
+    def curvature(self, F: Array, Y: Array) -> Array:
+        return np.asarray(np.exp((F * self.variation).clip(-LOG_REACH, LOG_REACH)))
+
+    def best_constant(self, Y: Array, weights: Array) -> Array:
+        s = np.array(self.variation)
+        return np.asarray(np.log(np.maximum(1 + s * (weights @ Y), MIN_FREQUENCY)) / s)
+
+    def predict(self, F: Any, xp: ModuleType = np) -> Any:
+        s = xp.asarray(self.variation, dtype=F.dtype, device=F.device)
+        return xp.expm1((s * F).clip(-LOG_REACH, LOG_REACH)) / s
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Output:
         at = 0 if output is None else output_position(model, output)
         a, c = link.a.reshape(len(link.a), link.c.size)[:, at], link.c.reshape(-1)[at]
         self._link = Network(link.W, link.b, a, c, softness=link.softness)
-        self._log, self.name = targets[at].log, quoted(targets[at].name)
+        self._log, self.name = targets[at].log_link, quoted(targets[at].name)
 
     def __call__(self, Z: Array) -> Array:
         return self._link.predict(Z)

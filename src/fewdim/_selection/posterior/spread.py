@@ -22,6 +22,8 @@ FLATTEST = 0.1
 EVIDENCE, LARGEST_ERROR = 2.0, 4.0
 # Newton's method converges in fewer, as the loss is convex.
 STEPS = 12
+# The limit of the level in a spread of counts, which so stays within a factor of 2 of the typical.
+COUNT_LEVELS = 1.4
 TINY = 1e-30
 
 
@@ -56,6 +58,19 @@ class Spread:
         limits = np.array([features.min(axis=0), features.max(axis=0)])
         spread = cls(references, direction, limits, coefficients)
         return spread, spread._at(features)
+
+    @classmethod
+    def of_counts(cls, like: "Spread", level: Array, typical: Array, unit: Array) -> Self:
+        """The spread of a count's logarithm: `typical` at `level`, and less where F is higher.
+
+        It starts as ``exp(-(F - level) / 2)``, as Poisson's does, and then flattens, since a rare
+        count's mean is mostly known from other rows. F and the result are over `unit`.
+        """
+        references = np.array([level / unit, 1 / unit, like.references[2]])
+        limits, coefficients = np.zeros_like(like.limits), np.zeros_like(like.coefficients)
+        limits[:, :, 0] = [[-COUNT_LEVELS], [COUNT_LEVELS]]
+        coefficients[:, 0], coefficients[:, 1] = np.log(typical / unit), -0.5
+        return cls(references, np.zeros_like(like.direction), limits, coefficients)
 
     def __call__(self, F: Array, S: Array, C: Array) -> Array:
         """The typical error: shape (n, m)."""

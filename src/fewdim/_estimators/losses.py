@@ -1,0 +1,93 @@
+"""The regressor's `loss`: what each asks of the targets, and how it is fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+
+from fewdim import _progress
+from fewdim._encoding.encoder import Encoder
+from fewdim._estimators.inputs import CheckedRows
+from fewdim._estimators.logarithms import Problem, best_fit
+from fewdim._estimators.parameters import LossName
+from fewdim._math.arrays import Array
+from fewdim._selection.fit import FitResult, TrainingSet
+from fewdim._selection.huber import RobustFit, fit_huber
+from fewdim._selection.poisson import fit_poisson
+from fewdim._solvers.losses import Loss
+from fewdim._text.wording import named
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fit, and the rows that it is of, under the logarithms that it chose."""
+
+    problem: Problem
+    result: FitResult
+    #: What Huber's loss did to the rows, and None for any other loss.
+    robust: RobustFit | None = None
+
+    @property
+    def working(self) -> TrainingSet:
+        """What the networks were trained on."""
+        return self.problem.data if self.robust is None else self.robust.working
+
+
+def problem_for(
+    loss: Any, encoder: Encoder, rows: CheckedRows, Y: Array, groups: Any, gradients: Any
+) -> Problem:
+    """A regressor's rows, or a ValueError if `loss` cannot fit them."""
+    if not isinstance(loss, str) or loss not in get_args(LossName):
+        raise ValueError(f'loss must be "squared_error", "huber" or "poisson", but is {loss!r}.')
+    if loss != "poisson":
+        return Problem.of(encoder, rows, Y, groups, gradients)
+    if any(column.log for column in encoder.targets):
+        raise ValueError(
+            "The Poisson loss already fits the logarithm of the mean, so do not ask for the "
+            "target's logarithm too."
+        )
+    if gradients is not None:
+        raise ValueError("The Poisson loss takes no gradients, since counts have none.")
+    names = rows.target_names or [column.name for column in encoder.targets]
+    if (empty := ~Y.reshape(len(Y), -1)[rows.weights > 0].any(axis=0)).any():
+        raise ValueError(
+            "The Poisson loss needs at least one count above 0, but there is none in "
+            f"{named(names[at] for at in np.flatnonzero(empty))}."
+        )
+    encoder = replace(encoder, targets=tuple(replace(c, counts=True) for c in encoder.targets))
+    return Problem.of(encoder, replace(rows, auto_targets=False), Y, groups, None)
+
+
+def fit_under(
+    name: LossName, given: Problem, fit: Callable[[TrainingSet, Loss], FitResult], plain: Loss
+) -> Outcome:
+    """Fit by the loss of this name. `plain` is the squared error, or a classifier's deviance."""
+
+    def fit_plainly(data: TrainingSet) -> FitResult:
+        return fit(data, plain)
+
+    if name == "huber":
+        return _robust(given, fit_plainly)
+    if name == "poisson":
+        return Outcome(*best_fit(given, partial(fit_poisson, fit=fit)))
+    return Outcome(*best_fit(given, fit_plainly))
+
+
+def _robust(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> Outcome:
+    """Logarithms are chosen by least squares, on the rows that a first robust fit keeps."""
+    rows, chooses = given.rows, given.rows.auto_inputs or given.rows.auto_targets
+    with _progress.part(0, 3 if chooses else 1):
+        robust = fit_huber(given.data, fit)
+    if chooses:
+        kept = replace(rows, weights=robust.working.weights)
+        with _progress.part(1, 3):
+            problem = Problem.of(given.encoder, kept, given.Y, given.groups, given.gradients)
+            chosen = best_fit(problem, fit)[0]
+        if chosen is not problem:
+            rows = replace(chosen.rows, weights=rows.weights)
+            given = Problem.of(chosen.encoder, rows, given.Y, given.groups, given.gradients)
+            with _progress.part(2, 3):
+                robust = fit_huber(given.data, fit)
+    return Outcome(given, robust.result, robust)

@@ -1,0 +1,1 @@
+"""Each input's average slope, with a standard error: what `summary` shows."""
