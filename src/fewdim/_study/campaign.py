@@ -13,6 +13,7 @@ from fewdim._math.arrays import Array
 from fewdim._selection.process_state import one_thread
 from fewdim._spaces.domain import Domain
 from fewdim._spaces.inputs import Input
+from fewdim._study import learning
 from fewdim._study.objective import Objective
 from fewdim._study.runs import Runs
 
@@ -115,7 +116,9 @@ class Campaign:
         in_budget = self.budget is not None and len(kept) < self.budget
         left = max((self.budget or 0) - len(kept), count)
         budget = len(Y) + left if in_budget else None
-        del budget
+        if objective.sense == "learn":
+            limit = objective.limits.get(objective.goal)
+            return learning.propose(self.domain, runs, count, budget, self.seed, limit)
         return self.domain.sample(count, np.random.default_rng([self.seed, len(runs.U)]))
 
     def _farthest(self, seen: Array, count: int) -> Array:

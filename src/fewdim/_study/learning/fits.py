@@ -1,0 +1,90 @@
+"""The model of one output, as a function on the unit cube."""
+
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.fitted import FittedModel
+from fewdim._estimators.regressor import MultiIndexRegressor
+from fewdim._math.arrays import Array
+from fewdim._selection.model import NumericModel
+from fewdim._selection.process_state import restored_filters
+from fewdim._spaces.domain import Domain
+
+# A quick fit that leaves more than this share of the variance may have missed the directions.
+QUICK_ERROR = 0.05
+# Runs asked for one at a time share a fit, which is made again this often as their number doubles.
+FITS_PER_DOUBLING = 8
+# A logged input is held above this share of its least value so far, as its tail may reach zero.
+LEAST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model on coordinates X: the inputs or their logarithms, and an indicator for each choice.
+
+    The ordered inputs come first. Its values are the output or its logarithm.
+    """
+
+    domain: Domain
+    numeric: NumericModel
+    logged: Array
+    log_target: bool
+
+    @classmethod
+    def of(cls, domain: Domain, U: Array, y: Array, count: int) -> Self:
+        """From finished runs, for a batch of `count`. A small batch may leave out the latest."""
+        stride = max(2 ** (len(U).bit_length() - 1) // FITS_PER_DOUBLING, 1)
+        n = len(U) if count >= stride else len(U) - len(U) % stride
+        fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes())
+        return cls(domain, fitted.numeric, fitted.encoder.logged, fitted.encoder.targets[0].log)
+
+    @property
+    def rank(self) -> int:
+        return len(self.numeric.loadings)
+
+    @property
+    def error(self) -> float:
+        """The held-out squared error, over the variance."""
+        return 1 - self.numeric.loss_gain
+
+    def coordinates(self, U: Array) -> Array:
+        X = _columns(self.domain, U)
+        least = LEAST_SHARE * np.exp(self.numeric.input_range[0, self.logged])
+        X[:, self.logged] = np.log(np.maximum(X[:, self.logged], least))
+        return X
+
+    def warped(self, y: Array) -> Array:
+        """Outputs on the model's scale. With a logarithm, one that is not positive is -inf."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0)) if self.log_target else y
+
+
+def _columns(domain: Domain, U: Array) -> Array:
+    values, unordered = domain.values(U), domain.unordered
+    choices = zip(values[:, unordered].T, domain.levels[unordered], strict=True)
+    return np.hstack([values[:, ~unordered], *(c[:, None] == np.arange(m) for c, m in choices)])
+
+
+@lru_cache(maxsize=16)
+def _fitted(columns: bytes, outputs: bytes) -> FittedModel:
+    """A quick fit, or a full one if that is needed and better. The arguments are arrays' bytes."""
+    y = np.frombuffer(outputs).copy()
+    X = np.frombuffer(columns).reshape(len(y), -1).copy()
+    model = MultiIndexRegressor(log_features="auto", log_target="auto", random_state=0)
+    with restored_filters:
+        warnings.simplefilter("ignore")  # they would speak of a table that the user never gave
+        quick = fitted_model(model.set_params(effort="quick", sparse=False).fit(X, y))
+        if 1 - quick.numeric.loss_gain <= QUICK_ERROR:
+            return quick
+        model.set_params(
+            effort="normal",
+            sparse="auto",
+            log_features=quick.encoder.logged,
+            log_target=quick.encoder.targets[0].log,
+        )
+        return max(quick, fitted_model(model.fit(X, y)), key=lambda f: f.numeric.loss_gain)

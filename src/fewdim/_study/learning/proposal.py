@@ -1,0 +1,138 @@
+"""The next runs of a study that learns: first to fill the space, and then by the model."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from fewdim._math.arrays import Array
+from fewdim._selection.process_state import one_thread
+from fewdim._spaces.designs import DECIMALS, distinct
+from fewdim._spaces.domain import Domain
+from fewdim._study.learning.candidates import pushed, widened
+from fewdim._study.learning.criteria import filling, informative
+from fewdim._study.learning.fits import Fit
+from fewdim._study.learning.limit_state import near_limit
+from fewdim._study.learning.surrogate import Surrogate
+from fewdim._study.runs import Runs
+
+# The model chooses once this many runs have finished, and two more for each input. With a small
+# budget, it does so after a share of it, but never on fewer than this.
+FEWEST_RUNS, RUNS_PER_INPUT, FIRST_SHARE = 12, 2, 0.25
+# A model whose held-out error is over this share of the variance is no guide, so filling goes on.
+LOST = 0.7
+# The points at which the error is judged, and the candidates for each of them.
+TARGETS, CANDIDATES_PER_TARGET = 512, 3
+# The factors of the candidates' normal scores. With a limit, the first runs take the last, since
+# they must show the tails.
+WIDTHS = (1, 1.3, 1.7)
+# A candidate counts by its chance of being of use to this power. The model is least sure where runs
+# fail, so the chance alone would not keep it away.
+WARINESS = 3
+LEAST_CHANCE = 1e-6
+
+
+def propose(
+    domain: Domain,
+    runs: Runs,
+    count: int,
+    budget: int | None,
+    seed: int,
+    goal_limit: tuple[float, float] | None = None,
+) -> Array:
+    """(count, d) new allowed runs, or fewer if the space has no more.
+
+    They most lower the model's squared error over the inputs' distributions. Given `goal_limit`, a
+    lower and an upper limit of which one may be infinite, they do so along that limit instead.
+    """
+    rng = np.random.default_rng([seed, len(runs.U)])
+    limits = np.array([end for end in goal_limit or () if end is not None and np.isfinite(end)])
+    width = WIDTHS[-1] if len(limits) else 1
+    first = FEWEST_RUNS + RUNS_PER_INPUT * domain.dimension
+    first = min(first, max(int(FIRST_SHARE * (budget or 2**31)), FEWEST_RUNS))
+    with one_thread():
+        if not len(runs.U):
+            plan = domain.sample(count, rng)
+            U = distinct(domain.repair(widened(domain, plan, width))) if len(limits) else plan
+        elif (goal := _surrogate(domain, runs, runs.goal, count, first)) is None:
+            U = _fill(domain, runs, runs.U, count, width, rng)
+        else:
+            U = _by_model(goal, runs, count, limits, rng)
+        if len(U) < count:
+            more = _fill(domain, runs, np.vstack([runs.U, U]), count - len(U), 1, rng)
+            U = np.vstack([U, more])
+    return U
+
+
+def _surrogate(domain: Domain, runs: Runs, y: Array, count: int, fewest: int) -> Surrogate | None:
+    """That of output y, or None if the runs are too few or show no direction."""
+    inside = (abs(runs.U - 0.5) <= 0.5 + 10.0**-DECIMALS).all(axis=1)
+    U, y = runs.U[inside], y[inside]
+    if (known := np.isfinite(y)).sum() < fewest or not np.ptp(y[known]):
+        return None
+    fit = Fit.of(domain, U[known], y[known], count)
+    return Surrogate(fit, U, y) if fit.rank and fit.error < LOST else None
+
+
+def _fill(
+    domain: Domain, runs: Runs, taken: Array, count: int, width: float, rng: np.random.Generator
+) -> Array:
+    """Runs that bring those taken nearest to the inputs' distributions, widened by `width`."""
+    size = TARGETS + 2 * count
+    if domain.size <= size + len(taken) or (width == 1 and domain.size < np.inf):
+        pool = _new(domain.sample(size + len(taken), rng), taken)
+    else:
+        pool = _new(domain.repair(widened(domain, domain.draw(size, rng), width)), taken)
+    if not len(pool):
+        return pool
+    chances = _chances(domain, runs, pool, count)
+    luck = chances / rng.random(len(pool))
+    pool = pool[np.argsort(-luck)[: max(count, np.sum(luck > 1))]]
+    return pool[filling(domain.embedded(pool), domain.embedded(taken), count)]
+
+
+def _by_model(
+    goal: Surrogate, runs: Runs, count: int, limits: Array, rng: np.random.Generator
+) -> Array:
+    domain, size = goal.fit.domain, max(CANDIDATES_PER_TARGET * TARGETS, 2 * count)
+    ordinary = domain.draw(TARGETS + size, rng)
+    targets, pool = ordinary[:TARGETS], ordinary[TARGETS:]
+    pool = widened(domain, pool, rng.choice(WIDTHS, (size, 1)))
+    ends = [end for end in goal.standardised(limits) if np.isfinite(end)]
+    if ends:
+        parts = np.array_split(targets, len(ends))
+        targets = np.vstack(
+            [near_limit(goal, part, end, rng) for part, end in zip(parts, ends, strict=True)]
+        )
+        pool = np.vstack([targets, pushed(goal.fit, np.vstack([targets, pool[TARGETS:]]), rng)])
+    else:
+        pool = pushed(goal.fit, pool, rng)
+    if not len(pool := _new(domain.repair(pool), runs.U)):
+        return pool
+    chances = _chances(domain, runs, np.vstack([targets, pool]), count)
+    at_targets = goal.at(targets)
+    if ends:  # these are already the more numerous, the less sure the model is
+        weights = 1 / (at_targets.variance + np.median(at_targets.variance))
+    else:
+        weights = goal.stretch(at_targets.mean) ** 2
+    weights = weights * chances[:TARGETS]
+    return pool[informative(goal, goal.at(pool), chances[TARGETS:], at_targets, weights, count)]
+
+
+def _chances(domain: Domain, runs: Runs, U: Array, count: int) -> Array:
+    """How likely a run at each row is to succeed and keep to the other outputs' limits.
+
+    It is relative to the likeliest row, and to the power `WARINESS`.
+    """
+    chances = np.ones(len(U))
+    for y, lower, upper in zip(runs.limited.T, runs.lower, runs.upper, strict=True):
+        if np.array_equal(y, runs.goal, equal_nan=True) or not ((y < lower) | (y > upper)).any():
+            continue
+        if (output := _surrogate(domain, runs, y, count, FEWEST_RUNS)) is not None:
+            belief, ends = output.at(U), output.standardised(np.array([[lower], [upper]]))
+            below = ndtr((ends - belief.mean) / np.sqrt(belief.variance + output.kernel.noise))
+            chances *= below[1] - below[0] + LEAST_CHANCE
+    return np.asarray((chances / chances.max()) ** WARINESS)
+
+
+def _new(U: Array, taken: Array) -> Array:
+    """The distinct rows of U that are not taken."""
+    return distinct(np.vstack([taken, U]))[len(distinct(taken)) :]
