@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,9 +49,12 @@ def test_copies_of_a_row_do_not_make_noise_look_like_structure():
     assert result.loadings[0].shape == (0, 5)
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-def test_refits_start_from_scratch_and_gate_inputs_as_the_model_does(sparse, monkeypatch):
-    model = MultiIndexRegressor(effort="quick", sparse=sparse, random_state=0).fit(X, y)
+@pytest.mark.parametrize(("n_inputs", "gated"), [(5, False), (30, True)])
+def test_refits_start_from_scratch_and_gate_inputs_only_if_rows_are_few(
+    n_inputs, gated, monkeypatch
+):
+    wide = np.c_[X, np.random.default_rng(0).uniform(-1, 1, (len(X), n_inputs - 5))]
+    model = MultiIndexRegressor(rank=1, effort="quick", sparse=True, random_state=0).fit(wide, y)
     starts, train = [], workers.train
 
     def watched(job):
@@ -58,8 +63,52 @@ def test_refits_start_from_scratch_and_gate_inputs_as_the_model_does(sparse, mon
         return train(job)
 
     monkeypatch.setattr(workers, "train", watched)
-    bootstrap(model.set_params(sparse="auto"), X, y, n_resamples=2, random_state=0)
-    assert starts == [sparse] * 2 * model.cv
+    bootstrap(model, wide, y, n_resamples=2, random_state=0)
+    assert set(starts) == {gated}
+    assert len(starts) >= 2 * model.cv
+
+
+def test_a_sparse_model_gives_a_clear_effect_a_range_without_zero():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(150, 6))
+    values = rows[:, 0] + 0.2 * rows[:, 1] + rng.normal(0, 0.4, 150)  # z is about 6
+    model = MultiIndexRegressor(effort="quick", sparse=True, random_state=0).fit(rows, values)
+    ranges = bootstrap(model, rows, values, n_resamples=20, random_state=0).to_frame().loc[1]
+    assert 0.05 < ranges.lower.iloc[1] < 0.2 < ranges.upper.iloc[1] < 0.35
+
+
+def test_with_a_direction_for_every_input_the_ranges_do_not_collapse():
+    frame = pd.DataFrame(X[:, :2], columns=["span", "load"])
+    values = 2 * frame.span + frame.load**2 + np.random.default_rng(0).normal(0, 0.3, len(X))
+    model = MultiIndexRegressor(rank=2, effort="quick", random_state=0).fit(frame, values)
+    result = bootstrap(model, frame, values, n_resamples=10, random_state=0)
+    table, replicates = result.to_frame(), result.replicates
+    assert result.angle == np.sort(replicates.angles[:, 0])[8] > 0.01
+    assert table.estimate[2, "span"] == model.loadings_[1, 0]
+    assert table.upper[1, "load"] - table.lower[1, "load"] > 0.02
+    assert ((table.lower <= table.estimate) & (table.estimate <= table.upper)).all()
+    lower, upper = (end + side * 1e-12 for end, side in zip(result.loadings, (-1, 1), strict=True))
+    assert (((lower <= replicates.loadings) & (replicates.loadings <= upper)).sum(0) >= 9).all()
+    np.testing.assert_allclose(np.linalg.norm(replicates.loadings, axis=2), 1)
+
+
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
+def test_the_clusters_that_a_fit_found_are_drawn_whole():
+    rng, designs = np.random.default_rng(0), np.arange(30).repeat(4)
+    rows = X[designs] + rng.normal(0, 1e-3, (120, 5))
+    values = y[designs] + rng.normal(0, 0.01, 120)
+    model = MultiIndexRegressor(effort="quick", random_state=0).fit(rows, values)
+    assert "clustered_rows" in [finding.code for finding in model.diagnostics_]
+    drawn, fit = [], MultiIndexRegressor.fit
+
+    def watched(self, X, *arguments, **keywords):
+        drawn.append((X[:, None, 0] == rows[:, 0]).sum(axis=0).reshape(30, 4))
+        return fit(self, X, *arguments, **keywords)
+
+    with patch.object(MultiIndexRegressor, "fit", watched):
+        bootstrap(model, rows, values, n_resamples=2, random_state=0)
+    assert len(drawn) == 2
+    assert all((counts == counts[:, :1]).all() and counts.min() == 0 for counts in drawn)
 
 
 def test_the_result_does_not_depend_on_the_workers(model):

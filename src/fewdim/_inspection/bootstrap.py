@@ -1,9 +1,8 @@
-"""How far the directions move when the rows are resampled."""
+"""Refitting a model on resampled rows."""
 
-import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -11,22 +10,25 @@ from typing import Any
 import numpy as np
 from joblib import delayed, effective_n_jobs, parallel_config
 from numpy.typing import ArrayLike
-from scipy.linalg import orthogonal_procrustes
 from sklearn.base import clone, is_classifier
 
 from fewdim import _progress
 from fewdim._encoding.frames import row_index
 from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model
+from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.inputs import CheckedRows, input_values
 from fewdim._estimators.memory import require_memory
 from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._inspection import MAX_RESAMPLES
-from fewdim._math.angles import principal_angles
+from fewdim._inspection.replicates import Bootstrap, Refit, ranges_of
 from fewdim._math.arrays import Array
-from fewdim._math.subspace import ActiveSubspace
+from fewdim._selection.clusters import find_clusters
+from fewdim._selection.columns import canonical_order
 from fewdim._selection.fit import TrainingSet
+from fewdim._selection.model import NumericModel
 from fewdim._selection.process_state import SharedContext, one_thread, restored_filters
+from fewdim._selection.rows import distinct_rows
 from fewdim._selection.workers import parallel_pool, received, sent_once
 from fewdim._solvers.devices import TorchDevice
 from fewdim._text.wording import listed
@@ -37,6 +39,8 @@ REFITS_A_WORKER = 5
 REDRAWS = 100
 # Arrays of the size of its subspace that are kept for each refit.
 SUMMARY_COPIES = 2
+# With fewer rows than this for each coordinate of the subspace, only gates can find it.
+ROWS_PER_COORDINATE = 3
 # Refits take the rows as the model encoded them, so that all speak of the same columns.
 ENCODED = {
     "categorical_features": "from_dtype",
@@ -48,29 +52,6 @@ ENCODED = {
 _no_warnings = SharedContext(
     partial(warnings.catch_warnings, action="ignore", category=UserWarning)
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Bootstrap:
-    """What `bootstrap` found. All of it is on the model's standardised inputs.
-
-    Attributes
-    ----------
-    angle : float
-        A bound, in radians, on the largest angle between the model's subspace and the true one.
-    singular_values : (lower, upper)
-        Each shaped like ``subspace_.singular_values``.
-    loadings : (lower, upper)
-        Each shaped like ``loadings_``. Every refit's directions are first turned within their own
-        subspace to match the model's, so these show how the subspace moves, not a turn inside it.
-    rank_counts : array
-        Indexed by rank from 0: how many refits chose it.
-    """
-
-    angle: float
-    singular_values: tuple[Array, Array]
-    loadings: tuple[Array, Array]
-    rank_counts: Array
 
 
 def bootstrap(
@@ -88,9 +69,13 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit on rows drawn with replacement, and give ranges for what the model found.
 
-    Every refit starts from scratch, with the model's arguments, its choice of `sparse`, and
-    ``effort="quick"``. Copies of a row share a fold. Groups are drawn whole, and otherwise a
-    classifier's rows class by class. A resample that cannot be split into folds is drawn again.
+    Every refit starts from scratch, with the model's arguments and ``effort="quick"``. Groups are
+    drawn whole, as are the clusters of a ``clustered_rows`` finding. Otherwise a classifier's rows
+    are drawn class by class. A resample that cannot be split into folds is drawn again.
+
+    A refit switches no input off, since that would put zeros in the range of a real effect. The
+    exception is a sparse model with under three rows for each input and direction, which could
+    not be found otherwise. A weak input's range may then reach 0.
 
     Parameters
     ----------
@@ -122,9 +107,10 @@ def bootstrap(
             "ranges may mislead.",
             stacklevel=2,
         )
+    if groups is None and any(found.code == "clustered_rows" for found in fitted.diagnostics):
+        data = replace(data, groups=_clusters(fitted, data))
     folds = model.cv if isinstance(model.cv, Integral) else 5
-    # A quick search has one path, and left to itself gates it, which suits a dense model badly.
-    search = {"effort": "quick", "sparse": model.best_params_["sparse"], "cv": folds}
+    search = {"effort": "quick", "sparse": _needs_gates(fitted.numeric), "cv": folds}
     running = {"n_jobs": 1, "verbose": 0, "device": _usable(model.device)}
     blank = type(model)(**model.get_params() | ENCODED | search | running)
 
@@ -135,7 +121,27 @@ def bootstrap(
             numbers = range(start, min(start + batch, n_resamples))
             refits += parallel(delayed(_refit)(blank, shared, (seed, k)) for k in numbers)
             _progress.report(len(refits) / n_resamples)
-    return _summary(model, refits, coverage)
+    return ranges_of(fitted, refits, coverage)
+
+
+def _needs_gates(numeric: NumericModel) -> bool:
+    rank, d = numeric.loadings.shape
+    rank = max(rank, 1)
+    few = numeric.n_distinct_rows < ROWS_PER_COORDINATE * rank * (d - rank)
+    return few and bool(numeric.best_params["sparse"])
+
+
+def _clusters(fitted: FittedModel, data: TrainingSet) -> Array | None:
+    """Each row's cluster. A fit that chose its own logarithms found them before it took any."""
+    labels = None if fitted.classes is None else np.unique(data.Y, return_inverse=True)[1]
+    Y = data.Y.reshape(len(data.X), -1) if labels is None else np.eye(labels.max() + 1)[labels]
+    for X in data.X, np.exp(data.X, out=data.X.copy(), where=fitted.encoder.logged):
+        order = canonical_order(X, Y, data.weights, data.n_flags)
+        distinct = distinct_rows(X if order is None else X[:, order], [Y], data.weights)
+        classes = None if labels is None else labels[distinct.rows]
+        if clusters := find_clusters(X, Y, order, distinct, classes):
+            return clusters.labels
+    return None
 
 
 def _usable(device: str) -> str:
@@ -159,8 +165,7 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     return rows.encoded(encoder, y, groups, gradients)
 
 
-def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveSubspace, Array]:
-    """One resample's rank, its subspace, and the scales that the subspace is on."""
+def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> Refit:
     data, rng = received(shared), np.random.default_rng(seed)
     for _ in range(REDRAWS):
         with suppress(ValueError):
@@ -168,9 +173,7 @@ def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> tuple[int, ActiveS
     return _fit_resample(blank, data, rng)
 
 
-def _fit_resample(
-    blank: Any, data: TrainingSet, rng: np.random.Generator
-) -> tuple[int, ActiveSubspace, Array]:
+def _fit_resample(blank: Any, data: TrainingSet, rng: np.random.Generator) -> Refit:
     rows = _resampled(data, is_classifier(blank), rng)
     model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
     groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))
@@ -184,7 +187,7 @@ def _fit_resample(
         model.fit(
             data.X[rows], data.Y[rows], data.weights[rows], groups=groups, gradients=gradients
         )
-    return model.rank_, model.subspace_, model.scale_
+    return Refit(model.rank_, model.subspace_, model.scale_)
 
 
 def _resampled(data: TrainingSet, by_class: bool, rng: np.random.Generator) -> Array:
@@ -195,31 +198,3 @@ def _resampled(data: TrainingSet, by_class: bool, rng: np.random.Generator) -> A
     groups = np.unique(data.groups[used], return_inverse=True)[1]
     count = int(groups.max()) + 1
     return used.repeat(np.bincount(rng.integers(count, size=count), minlength=count)[groups])
-
-
-def _summary(
-    model: MultiIndexModel, refits: list[tuple[int, ActiveSubspace, Array]], coverage: float
-) -> Bootstrap:
-    rank, own = model.rank_, model.loadings_.T
-    sigmas = np.zeros((len(refits), len(model.subspace_.singular_values)))
-    loadings, angles = np.zeros((len(refits), *own.T.shape)), np.zeros(len(refits))
-    for k, (_, subspace, scale) in enumerate(refits):
-        basis = subspace.basis * (model.scale_ / scale)[:, None]
-        values = np.linalg.svd(basis * subspace.singular_values, compute_uv=False)
-        sigmas[k, : len(values)] = values[: sigmas.shape[1]]
-        if rank:
-            # A refit of a lower rank lends the next directions of its spectrum.
-            found = np.linalg.qr(basis[:, :rank])[0]
-            angles[k] = principal_angles(own, found)[-1]
-            loadings[k] = (found @ orthogonal_procrustes(found, own)[0]).T
-
-    def ends(values: Array) -> tuple[Array, Array]:
-        lower, upper = (np.quantile(values, (1 + side * coverage) / 2, axis=0) for side in (-1, 1))
-        return lower, upper
-
-    return Bootstrap(
-        angle=float(np.sort(angles)[math.ceil(coverage * len(angles)) - 1]),
-        singular_values=ends(sigmas),
-        loadings=ends(loadings),
-        rank_counts=np.bincount([refit[0] for refit in refits], minlength=rank + 1),
-    )

@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array
 from fewdim.plot._drawing import ACCENT, MAIN, MUTED, Display, label_axes, legend
 
 if TYPE_CHECKING:
-    from fewdim._inspection.bootstrap import Bootstrap
+    from fewdim._inspection.replicates import Bootstrap
 
 # Directions shown beyond those kept: enough to see a gap, however many inputs there are.
 LEFT_OUT_SHOWN = 12
@@ -71,6 +71,7 @@ class SingularValuesDisplay(Display):
         values, numbers = np.maximum(values, floor), np.arange(1, len(values) + 1)
         if self.ranges is not None:
             lower, upper = (np.maximum(end[: len(values)], floor) for end in self.ranges)
+            lower = np.maximum(lower, values.min() / 2)  # a range from 0 would stretch the axis
             ax.vlines(numbers, lower, upper, color=MUTED, linewidth=3, alpha=0.5)
         (self.kept_,) = ax.plot(numbers[:rank], values[:rank], "o", color=MAIN)
         (self.left_out_,) = ax.plot(numbers[rank:], values[rank:], "o", color=MUTED, mfc="white")
