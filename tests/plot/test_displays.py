@@ -85,8 +85,23 @@ def test_the_summary_draws_the_rows_and_the_link(model, ax):
     np.testing.assert_allclose(
         display.scatter_.get_offsets(), np.c_[model.transform(X)[:, 0], Y[:, 1]]
     )
-    z, line = display.link_.get_data()
-    np.testing.assert_allclose(line, model.link(np.c_[z, 0 * z])[:, 1])
+
+
+def test_on_its_only_index_the_line_is_the_link(ax):
+    single = MultiIndexRegressor(rank=1, effort="quick", random_state=0).fit(X, Y[:, 0])
+    z, line = plot.SummaryDisplay.from_estimator(single, X, Y[:, 0], ax=ax).link_.get_data()
+    np.testing.assert_allclose(line, single.link(z[:, None]))
+
+
+def test_the_line_stays_with_the_rows_when_the_indices_depend_on_each_other(ax):
+    a, noise = np.random.default_rng(0).uniform(-1, 1, (2, 150))
+    rows = np.c_[a, a**2 + 0.2 * noise]
+    y = 3 * a + (a > 0) * rows[:, 1] - (a < 0) * rows[:, 1]
+    bent = MultiIndexRegressor(rank=2, effort="quick", random_state=0).fit(rows, y)
+    z, line = plot.SummaryDisplay.from_estimator(bent, rows, y, ax=ax).link_.get_data()
+    first = bent.transform(rows)[:, 0]
+    drawn, sliced = np.interp(first, z, line), bent.link(np.c_[first, 0 * first])
+    assert np.std(y - drawn) < 0.6 * np.std(y - sliced)
 
 
 def test_on_two_indices_the_contours_follow_the_link(model, ax):

@@ -10,6 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import class_names, class_numbers
 from fewdim._math.arrays import Array
 from fewdim._text.wording import counted
@@ -25,11 +26,12 @@ from fewdim.plot._drawing import (
     short,
 )
 from fewdim.plot._rows import SUBSAMPLE, observed, sampled
+from fewdim.plot._smoothing import smoother
 
 # Points along each index at which the link is drawn: smooth to the eye.
-GRID_POINTS = 120
+GRID_POINTS = 100
 
-# How far the link is drawn past the points, as a share of their range.
+# How far a surface is drawn past the points, as a share of their range. A line ends with them.
 MARGIN = 0.04
 
 CONTOURS = 8
@@ -50,8 +52,8 @@ class SummaryDisplay(Display):
     """The output against one or two indices, with the fitted link.
 
     If the points lie on one curve or surface, those indices are enough. On one index the link is a
-    line, and on two it is contours, or for classes the region of each. It is drawn with the
-    model's other indices at 0, their mean.
+    line, and on two it is contours, or for classes the region of each. If the model has more
+    indices, the link is its mean prediction among the rows near each place.
 
     Parameters
     ----------
@@ -123,21 +125,28 @@ class SummaryDisplay(Display):
         Z = np.asarray(estimator.transform(X))
         rows = sampled(len(Z), subsample)
 
-        def predicted(first: Array) -> Array:
-            return np.asarray(estimator.link(np.pad(first, [(0, 0), (0, rank - shown)])))
-
+        first, fitted = Z[rows, :shown], fitted_model(estimator)
+        # Holding the other indices at 0 would leave the rows, since indices depend on each other.
         if is_classifier:
+            exact = fitted.probabilities
+            chances = exact if shown == rank else smoother(first, exact(Z[rows]))
             return cls(
-                indices=Z[rows, :shown],
+                indices=first,
                 y=class_numbers(estimator, y, len(Z))[rows],
-                link=lambda first: class_numbers(estimator, predicted(first), len(first)),
+                link=lambda points: chances(points).argmax(axis=1),
                 classes=class_names(estimator),
             ).plot(ax)
         values, at, column = observed(estimator, y, len(Z), output)
+
+        def predicted(points: Array) -> Array:
+            return fitted.link(points).reshape(len(points), -1)[:, [at]]
+
+        there, back = (np.log, np.exp) if column.log else (np.positive, np.positive)
+        mean = None if shown == rank else smoother(first, there(predicted(Z[rows])))
         return cls(
-            indices=Z[rows, :shown],
+            indices=first,
             y=values[rows],
-            link=lambda first: predicted(first).reshape(len(first), -1)[:, at],
+            link=lambda points: (back(mean(points)) if mean else predicted(points))[:, 0],
             name=column.name,
             log=column.log,
         ).plot(ax)
@@ -145,7 +154,7 @@ class SummaryDisplay(Display):
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""
         ax, Z = self._axes(ax), np.asarray(self.indices)
-        margins = MARGIN * np.where(np.ptp(Z, axis=0) > 0, np.ptp(Z, axis=0), 1)
+        margins = MARGIN * np.where(np.ptp(Z, axis=0) > 0, np.ptp(Z, axis=0) * (Z.shape[1] > 1), 1)
         ticks = np.linspace(Z.min(axis=0) - margins, Z.max(axis=0) + margins, GRID_POINTS).T
         grid = np.stack(np.meshgrid(*ticks), axis=-1)
         fitted = self.link(grid.reshape(-1, len(ticks))).reshape(grid.shape[:-1])
