@@ -10,13 +10,13 @@ from sklearn.metrics import r2_score
 
 from fewdim import MultiIndexRegressor, load
 from fewdim._inspection import bootstrap
-from fewdim._report import pictures
+from fewdim._report import drawing
 
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
     """Drawing is most of a report's time, and has tests of its own."""
-    monkeypatch.setattr(pictures, "_picture", lambda draw, *texts: pictures.Picture("", *texts))
+    monkeypatch.setattr(drawing, "_address", lambda draw: "")
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def page(two_outputs):
 
 
 def test_the_page_needs_nothing_from_outside(page):
-    assert len(page.addresses) == 11
+    assert len(page.addresses) == 15
     assert all(address.startswith("data:image/svg+xml;base64,") for address in page.addresses)
     assert not page.tags & {"script", "link", "iframe"}
     assert "url(" not in page.text
@@ -72,7 +72,7 @@ def test_names_are_text_on_the_page_and_in_its_pictures(page):
 
 
 def test_each_output_has_its_score_and_its_error_in_its_own_units(page, two_outputs):
-    (_, score, leading), _ = tables.outputs(two_outputs.model)
+    (_, score, leading), _ = tables.outputs(two_outputs)
     assert float(score) == pytest.approx(two_outputs.model.output_scores_[0], abs=1e-3)
     assert leading.startswith(f"{NAMES[0]} (100%)")
     assert leading in page.texts
@@ -81,7 +81,7 @@ def test_each_output_has_its_score_and_its_error_in_its_own_units(page, two_outp
 
 def test_the_table_of_directions_gives_the_indices(two_outputs):
     model = two_outputs.model
-    table, whole = tables.directions(model, None)
+    table, whole = tables.directions(two_outputs, None)
     cells = {row[0]: row for row in table.rows}
     *per_unit, mean = np.array([[cells[n][j] for n in NAMES] for j in (2, 4, 5)], dtype=float)
     assert whole is None
@@ -90,7 +90,7 @@ def test_the_table_of_directions_gives_the_indices(two_outputs):
 
 def test_a_long_table_is_cut_and_kept_whole_behind_it(two_outputs, monkeypatch):
     monkeypatch.setattr(tables, "FIRST_INPUTS", 2)
-    first, whole = tables.directions(two_outputs.model, None)
+    first, whole = tables.directions(two_outputs, None)
     assert {row[0] for row in first.rows} == set(NAMES[:2])
     assert len(whole.rows) == 3
 
@@ -98,8 +98,8 @@ def test_a_long_table_is_cut_and_kept_whole_behind_it(two_outputs, monkeypatch):
 def test_many_rows_are_sampled_and_the_picture_stays_small(two_outputs):
     many = np.random.default_rng(1).uniform(-1, 1, (100_000, 3))
     rows = replace(two_outputs, X=pd.DataFrame(many, columns=NAMES), y=np.exp(many[:, :2]))
-    picture = next(pictures.of_shape(rows, "new rows"))
-    assert picture.caption.startswith("A random 2,000 of the 100,000 new rows")
+    picture = next(pictures.of_shape(rows))
+    assert picture.caption.startswith("2,000 of the 100,000 new rows")
     assert len(picture.address) < 250_000
 
 

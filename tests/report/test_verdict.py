@@ -18,13 +18,11 @@ from fewdim._report.words import figure
 def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, classes_=None):
     """The opening for a model with these held-out scores, from rank 0 to the one that it kept."""
     rank = len(scores) - 1 if rank is None else rank
-    shares = 0.5 ** np.arange(d)
     numeric = SimpleNamespace(
         loadings=np.empty((rank, d)),
         rank_scores=np.array(scores),
         rank_scores_se=np.full(len(scores), error),
         output_scores=scores[rank : rank + 1],
-        importances=shares / shares.sum(),
         linear_score=linear,
         n_distinct_rows=n,
         loss_gain=0,
@@ -44,7 +42,6 @@ def test_a_high_rank_on_exact_data_leads_with_what_one_direction_does():
     assert "a held-out R² of 0.990, and two reach 0.9950" in text
     assert "keeps 7 directions in 10 inputs" in text
     assert "error is 20 times this model's" in text
-    assert "x0 (50%), x1 (25%), x2 (13%) and x3 (6%). Under 1% each: x6, x7, x8 and x9." in text
     assert "structure" not in text
 
 

@@ -103,6 +103,7 @@ def fit(
         Path | None, Option(metavar="FILE.html", help="Write the findings, with pictures, here.")
     ] = None,
     bootstrap: options.Resamples = None,
+    title: options.Title = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     sep: options.Sep = None,
     decimal: options.Decimal = None,
@@ -121,6 +122,8 @@ def fit(
         raise ValueError("--jobs must not be 0. Leave it out to use all cores.")
     if bootstrap is not None and report is None:
         raise ValueError("--bootstrap shows its ranges in the report, so add --report FILE.html.")
+    if title is not None and report is None:
+        raise ValueError("--title heads the report, so add --report FILE.html.")
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise ValueError(f"-o and --report both name {report}. Give each its own file.")
     outputs.check_standard_output([table, gradients])
@@ -173,6 +176,7 @@ def fit(
     warned = [text for text in warned if text.split() not in map(str.split, findings)]
     terminal.note(*notes, *warned)
 
+    from fewdim._cli.report_rows import training_rows
     from fewdim._cli.summary import as_lines, as_object
     from fewdim._estimators.base import of_table
 
@@ -180,17 +184,15 @@ def fit(
     model = of_table(model, training.targets, notes, training.numbered)
     if output is not None:
         model.save(output)
+    rows = training_rows(model, training, slopes, str(table), title)
     if as_json:
         terminal.note(training.description)
         terminal.show(json.dumps(as_object(model, len(training.X)), allow_nan=False))
     else:
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
-        terminal.show(training.description, *as_lines(model, len(training.X)), "", saved)
+        terminal.show(training.description, *as_lines(rows, len(training.X)), "", saved)
     terminal.note(*findings)  # after the result, which they qualify
     if report is not None:  # last, so that Ctrl-C in a long bootstrap does not cost the model
-        from fewdim._cli.report_rows import training_rows
-
-        rows = training_rows(model, training, slopes, str(table))
         with running_on(scheduler if bootstrap else None):
             write_report(report, rows, resampled(rows, bootstrap))
         terminal.note(f"Wrote the report to {report}.")

@@ -28,6 +28,7 @@ Resamples = Annotated[
         help="Show ranges in the report, from N refits.",
     ),
 ]
+Title = Annotated[str | None, Option("--title", metavar="T", help="A heading for the report.")]
 
 Sep = Annotated[
     str | None,

@@ -1,5 +1,6 @@
 """`fewdim report`: a model and a table as one HTML page."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ from fewdim._cli import options, outputs, terminal
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._inspection.bootstrap import Bootstrap
+    from fewdim._inspection.replicates import Bootstrap
     from fewdim._report.rows import ReportRows
 
 
@@ -20,6 +21,7 @@ def report(
         Path, Option("-o", metavar="FILE.html", help="The file to write.", show_default=False)
     ],
     bootstrap: options.Resamples = None,
+    title: options.Title = None,
     sep: options.Sep = None,
     decimal: options.Decimal = None,
     encoding: options.TextEncoding = None,
@@ -41,7 +43,7 @@ def report(
 
     fitted = load(model)
     with open_table(table, reading) as cells:
-        rows = read_rows(cells, fitted)
+        rows = replace(read_rows(cells, fitted), title=title)
     terminal.note(*cells.notes)
     write_report(output, rows, resampled(rows, bootstrap))
     terminal.note(f"Wrote the report to {output}.")
@@ -53,7 +55,7 @@ def resampled(rows: "ReportRows", count: int | None) -> "Bootstrap | None":
         return None
     from fewdim._inspection.bootstrap import bootstrap
     from fewdim._progress import reporting
-    from fewdim._report.trust import COVERAGE
+    from fewdim._report.rows import COVERAGE
 
     model = rows.model
     with (

@@ -19,12 +19,14 @@ from fewdim._text.wording import named
 
 
 def training_rows(
-    model: Any, training: Training, gradients: Array | None, source: str
+    model: Any, training: Training, gradients: Array | None, source: str, title: str | None
 ) -> ReportRows:
     """The rows that a fit used: those of positive weight."""
     used = slice(None) if training.weights is None else training.weights > 0
-    extras = (a if a is None else a[used] for a in (training.weights, training.groups, gradients))
-    return ReportRows(model, training.X.iloc[used], training.y[used], source, (), *extras)
+    extras = training.weights, training.groups, gradients
+    weights, groups, slopes = (a if a is None else a[used] for a in extras)
+    X, y = training.X.iloc[used], training.y[used]
+    return ReportRows(model, X, y, source, (), weights, groups, slopes, title)
 
 
 def read_rows(table: Table, model: Any) -> ReportRows:

@@ -6,17 +6,21 @@ import numpy as np
 
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._report.curves import outputs_title, separate_outputs
 from fewdim._report.products import chosen_logarithms, products
-from fewdim._report.words import score_decimals, score_text, target_title
-from fewdim._text.wording import counted, listed
+from fewdim._report.rows import ReportRows
+from fewdim._report.shares import Shares
+from fewdim._report.words import score_decimals, score_range, score_text, target_title
+from fewdim._text.wording import counted
 
-# Inputs listed for a direction, and in the ranking. The rest are in --json.
+# Inputs listed for a direction and in the ranking, and outputs listed with their scores.
 INPUTS_PER_DIRECTION = 5
 RANKED_INPUTS = 10
+SCORED_OUTPUTS = 8
 
-# A loading or an importance under this rounds to nothing as it is printed.
+# A loading or a share under this rounds to nothing as it is printed.
 LEAST_LOADING = 0.005
-LEAST_IMPORTANCE = 0.0005
+LEAST_SHARE = 0.0005
 
 
 def as_object(model: Any, n_rows: int) -> dict[str, Any]:
@@ -42,17 +46,20 @@ def _plain(values: Array | float) -> Any:
     return np.ma.masked_invalid(values).tolist()
 
 
-def as_lines(model: Any, n_rows: int) -> list[str]:
+def as_lines(rows: ReportRows, n_rows: int) -> list[str]:
+    model = rows.model
     encoder = fitted_model(model).encoder
     classes = hasattr(model, "classes_")
-    targets = [target_title(column) for column in encoder.targets]
+    targets = outputs_title(encoder.targets, rows.curves)
+    subjects = len(rows.curves) + len(separate_outputs(len(encoder.targets), rows.curves))
     measure = "accuracy" if classes else "R²"
     inputs = counted(len(encoder.inputs), "input")
     if model.rank_:
-        verb = "depends" if len(targets) == 1 else "depend"
-        finding = f"{listed(targets)} {verb} on {counted(model.rank_, 'direction')} in {inputs}."
+        verb = "depends" if subjects == 1 else "depend"
+        targets = targets.replace("the", "The", bool(rows.curves))
+        finding = f"{targets} {verb} on {counted(model.rank_, 'direction')} in {inputs}."
     else:
-        finding = f"No direction in {inputs} was kept for {listed(targets)}."
+        finding = f"No direction in {inputs} was kept for {targets}."
     lines = [
         *chosen_logarithms(model),
         "",
@@ -60,19 +67,30 @@ def as_lines(model: Any, n_rows: int) -> list[str]:
         f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "
         f"against {score_text(fitted_model(model).numeric.linear_score)} for a linear fit.",
     ]
-    if len(targets) > 1:
-        scores = zip(targets, model.output_scores_, strict=True)
-        lines += [f"  {score_text(score)}  {name}" for name, score in scores]
+    if len(encoder.targets) > 1:
+        lines += _output_scores(rows)
     if model.rank_ > 1:
         lines.append(f"One direction alone reaches {score_text(model.rank_scores_[1])}.")
+    if model.rank_:
+        lines += ["", *_ranking(rows.shares)]
     lines += ["", *_rank_table(model, measure)]
     if model.rank_:
         lines += ["", *_directions(model.loadings_, encoder.encoded_names)]
         if found := products(model):
             lines += ["", "The same directions as products:"]
             lines += [f"{number:>4}:  {text}" for number, text in found]
-        lines += ["", *_ranking(encoder.by_input(model.feature_importances_))]
     return lines
+
+
+def _output_scores(rows: ReportRows) -> list[str]:
+    targets, scores = fitted_model(rows.model).encoder.targets, rows.model.output_scores_
+    separate = separate_outputs(len(targets), rows.curves)
+    if len(separate) + len(rows.curves) > SCORED_OUTPUTS:
+        return [f"  {score_range(scores)}, for {target_title(targets[scores.argmin()])}"]
+    lines = [
+        f"  {score_range(scores[curve.outputs])}  along {curve.title}" for curve in rows.curves
+    ]
+    return lines + [f"  {score_text(scores[at])}  {target_title(targets[at])}" for at in separate]
 
 
 def _rank_table(model: Any, measure: str) -> list[str]:
@@ -98,12 +116,12 @@ def _directions(loadings: Array, names: list[str]) -> list[str]:
     return lines
 
 
-def _ranking(importances: dict[str, float]) -> list[str]:
-    ranked = sorted(importances.items(), key=lambda item: -item[1])[:RANKED_INPUTS]
-    shown = [(name, share) for name, share in ranked if share >= LEAST_IMPORTANCE]
-    lines = ["How much each input matters:"]
-    lines += [f"{share:>8.1%}  {name}" for name, share in shown]
-    if others := len(importances) - len(shown):
-        rest = sum(importances.values()) - sum(share for _, share in shown)
-        lines.append(f"{rest:>z8.1%}  ({counted(others, 'other')})")
-    return lines
+def _ranking(shares: Shares) -> list[str]:
+    values = shares.overall
+    order = np.argsort(-values, kind="stable")[:RANKED_INPUTS]
+    shown = order[values[order] >= LEAST_SHARE]
+    lines = ["How much each input matters, as its share of the variance:"]
+    lines += [f"{values[at]:>8.1%}  {shares.names[at]}" for at in shown]
+    if others := len(values) - len(shown):
+        lines.append(f"{np.delete(values, shown).sum():>8.1%}  ({counted(others, 'other')})")
+    return [*lines, *shares.on_ties()]

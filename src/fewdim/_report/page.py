@@ -8,11 +8,12 @@ from pathlib import Path, PurePath
 import jinja2
 
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.bootstrap import Bootstrap
+from fewdim._inspection.replicates import Bootstrap
 from fewdim._io.atomic import replacing
 from fewdim._report import tables, trust
 from fewdim._report.backend import load_matplotlib
 from fewdim._report.products import is_power_law, products
+from fewdim._report.residuals import residuals
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure, score_text
@@ -31,11 +32,24 @@ def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) ->
 def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     """The report on `rows.model`, as one HTML document."""
     load_matplotlib()
-    from fewdim._report import pictures
+    from fewdim._report import curve_pictures, effect_pictures, error_pictures, pictures
+    from fewdim._report.drawing import Picture
 
-    model, verdict, encoder = rows.model, Verdict(rows.model), fitted_model(rows.model).encoder
-    kind = {1.0: "training rows", 0.0: "new rows"}.get(rows.seen, "rows of this table")
-    first, whole = tables.directions(model, ranges)
+    model, encoder = rows.model, fitted_model(rows.model).encoder
+    verdict, errors = Verdict(model, rows.curves), residuals(rows)
+    first, whole = tables.directions(rows, ranges)
+    inputs, shape = [], []
+    predictions: list[Picture] = []
+    if model.rank_:
+        inputs = [pictures.of_shares(rows)]
+        for curve in rows.curves[: pictures.PICTURED_CURVES]:
+            inputs += curve_pictures.of_inputs(curve, rows)
+            predictions += curve_pictures.of_predictions(curve, errors)
+        inputs += effect_pictures.of_effects(rows)
+        predictions += error_pictures.of_predictions(errors)
+        shape = [*pictures.of_shape(rows), *pictures.of_directions(model, ranges)]
+    pictured = len(pictures.pictured_outputs(rows))
+    pictured += sum(len(curve.outputs) for curve in rows.curves[: pictures.PICTURED_CURVES])
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("fewdim._report", ""),
         autoescape=True,
@@ -50,16 +64,19 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         source=PurePath(rows.source).name,
         size=f"{counted(len(rows.X), 'row')}, {counted(len(encoder.inputs), 'input')}",
         tiles=list(_tiles(verdict)),
-        shape=list(pictures.of_shape(rows, kind)),
-        inputs=list(pictures.of_inputs(model, ranges)),
+        title=rows.title,
+        leading=" ".join(rows.shares.sentences()) if verdict.found or verdict.odds_only else "",
+        inputs=inputs,
+        shape=shape,
         rank=list(pictures.of_rank(model, ranges)),
-        predictions=list(pictures.of_predictions(rows, kind)) if model.rank_ else [],
-        unpictured=max(len(encoder.targets) - pictures.PICTURED_OUTPUTS, 0),
+        predictions=predictions,
+        errors=errors if model.rank_ and not verdict.classes else None,
+        unpictured=len(encoder.targets) - pictured if model.rank_ else 0,
         failure=trust.failure(rows, verdict.measure),
-        accuracy=[trust.on_this_table(rows, verdict.measure), *trust.intervals(model)],
+        accuracy=[trust.on_this_table(rows, verdict.measure), *trust.intervals(rows)],
         stability=[] if ranges is None else list(trust.stability(rows, ranges)),
         ranges=ranges,
-        outputs=tables.outputs(model),
+        outputs=tables.outputs(rows) if len(encoder.targets) > 1 else [],
         first=first,
         whole=whole,
         products=products(model),

@@ -14,7 +14,14 @@ from fewdim._report.page import write_page
 from fewdim._report.rows import ReportRows
 
 
-def report(model: MultiIndexModel, X: Any, y: ArrayLike, path: str | PathLike[str]) -> None:
+def report(
+    model: MultiIndexModel,
+    X: Any,
+    y: ArrayLike,
+    path: str | PathLike[str],
+    *,
+    title: str | None = None,
+) -> None:
     """Write what a model found as one HTML page, which needs no network.
 
     Parameters
@@ -25,6 +32,8 @@ def report(model: MultiIndexModel, X: Any, y: ArrayLike, path: str | PathLike[st
         which they are. A series or a frame lends its names to the targets.
     path : str or path
         An earlier file there is replaced only once the page is complete.
+    title : str, optional
+        A heading for the page, above its verdict.
     """
     fitted = fitted_model(model)
     encoder = fitted.encoder
@@ -38,4 +47,5 @@ def report(model: MultiIndexModel, X: Any, y: ArrayLike, path: str | PathLike[st
             new if new and isinstance(new, str) else old
             for new, old in zip(given, names, strict=True)
         ]
-    write_page(Path(path), ReportRows(of_table(model, names), encoder.select(X), values, source=""))
+    rows = ReportRows(of_table(model, names), encoder.select(X), values, source="", title=title)
+    write_page(Path(path), rows)

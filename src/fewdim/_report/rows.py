@@ -10,6 +10,12 @@ import pandas as pd
 from fewdim._encoding.fingerprint import share_seen
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._report.curves import Curve, find_curves
+from fewdim._report.sample import SAMPLE_ROWS, Sample, scored
+from fewdim._report.shares import Shares, measure
+
+# The share that every range and interval in the report holds.
+COVERAGE = 0.9
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,7 @@ class ReportRows:
     """A model, and rows of its inputs and targets in the user's own units.
 
     `notes` are on reading them, where that was not part of the fit. Only a fit's own rows have
-    weights, groups and gradients.
+    weights, groups and gradients. `title` is the user's own for the page.
     """
 
     model: Any
@@ -28,6 +34,7 @@ class ReportRows:
     weights: Array | None = None
     groups: Array | None = None
     gradients: Array | None = None
+    title: str | None = None
 
     @property
     def lacking(self) -> list[str]:
@@ -45,35 +52,58 @@ class ReportRows:
         """About what share of the rows the model was fitted on; NaN if that cannot be told."""
         return share_seen(fitted_model(self.model).fingerprint, self.encoded)
 
-    @cached_property
-    def predicted(self) -> Array:
-        """The labels, or the values on the scale that they were fitted on."""
-        fitted = fitted_model(self.model)
-        Z = fitted.numeric.indices(self.encoded)
-        return fitted.numeric.link.predict(Z) if fitted.classes is None else fitted.link(Z)
+    @property
+    def kind(self) -> str:
+        """What the rows are to the model."""
+        return {1.0: "training rows", 0.0: "new rows"}.get(self.seen, "rows of this table")
 
     @cached_property
-    def observed(self) -> Array:
-        """The true values, on the scale of `predicted`."""
-        return fitted_model(self.model).encoder.encode_targets(self.y, self.X.index)
+    def predicted(self) -> Array:
+        fitted = fitted_model(self.model)
+        return fitted.link(fitted.numeric.indices(self.encoded))
+
+    @cached_property
+    def interval(self) -> tuple[Array, Array]:
+        return fitted_model(self.model).interval(self.encoded, COVERAGE)
+
+    @cached_property
+    def sample(self) -> Sample:
+        fitted, n = fitted_model(self.model), len(self.X)
+        taken = np.sort(np.random.default_rng(0).choice(n, min(n, SAMPLE_ROWS), replace=False))
+        X = fitted.encoder.encode(self.X.iloc[taken])
+        weights = np.ones(len(X)) if self.weights is None else self.weights[taken]
+        return Sample(X, self.y[taken], weights, fitted.numeric.indices(X)[:, :1].sum(axis=1))
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        fitted = fitted_model(self.model)
+        if len(targets := fitted.encoder.targets) == 1:
+            return []
+        return find_curves(targets, scored(fitted, self.sample.y))
+
+    @cached_property
+    def shares(self) -> Shares:
+        """For a model with at least one direction."""
+        return measure(fitted_model(self.model), self.sample, self.curves)
 
     def score(self) -> float:
         """R² or accuracy, as the model's own held-out score is defined. NaN if y is constant."""
         mean = partial(np.average, axis=0, weights=self.weights)
         if hasattr(self.model, "classes_"):
             return float(mean(self.predicted == self.y))
-        Y = self.observed.reshape(len(self.X), -1)
+        fitted = fitted_model(self.model)
+        Y = fitted.encoder.encode_targets(self.y, self.X.index).reshape(len(self.X), -1)
         errors, variances = (
-            mean(np.square(Y - F)) for F in (self.predicted.reshape(Y.shape), mean(Y))
+            mean(np.square(Y - F)) for F in (scored(fitted, self.predicted), mean(Y))
         )
         varies = np.ptp(Y, axis=0) > 0
         return float(1 - np.mean(errors[varies] / variances[varies])) if varies.any() else np.nan
 
-    def missed(self, coverage: float) -> float:
+    def missed(self) -> float:
         """The share of wrong classes, or else of true values outside their interval."""
         if hasattr(self.model, "classes_"):
             return 1 - self.score()
-        lower, upper = fitted_model(self.model).interval(self.encoded, coverage)
+        lower, upper = self.interval
         y = self.y.reshape(lower.shape)
         outside = ((y < lower) | (y > upper)).reshape(len(y), -1)
         return float(np.average(outside.mean(axis=1), weights=self.weights))

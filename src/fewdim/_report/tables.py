@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.bootstrap import Bootstrap
+from fewdim._inspection.replicates import Bootstrap
 from fewdim._math.arrays import Array
-from fewdim._report.verdict import IDLE
-from fewdim._report.words import figure, score_text, target_title
-from fewdim._text.wording import listed
+from fewdim._report.curves import separate_outputs
+from fewdim._report.rows import ReportRows
+from fewdim._report.shares import IDLE, LISTED_OUTPUTS
+from fewdim._report.words import figure, score_range, target_title
+from fewdim._text.wording import counted, listed
 
 # The table of directions shows this much at first, and the rest on request.
 FIRST_INPUTS = 15
@@ -34,10 +36,12 @@ class Directions:
     rows: list[list[str]]
 
 
-def directions(model: Any, ranges: Bootstrap | None) -> tuple[Directions, Directions | None]:
+def directions(rows: ReportRows, ranges: Bootstrap | None) -> tuple[Directions, Directions | None]:
     """The leading part of the table, and the whole if that is more."""
+    model = rows.model
     d, rank = model.n_features_in_, model.rank_
-    order = np.argsort(-model.feature_importances_, kind="stable")
+    shares = rows.shares.overall[fitted_model(model).encoder.owners] if rank else np.zeros(d)
+    order = np.lexsort((-model.feature_importances_, -shares))
     first = _directions(model, ranges, order[:FIRST_INPUTS], min(rank, FIRST_DIRECTIONS))
     if d <= FIRST_INPUTS and rank <= FIRST_DIRECTIONS:
         return first, None
@@ -67,18 +71,22 @@ def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int)
     return Directions(count, rows)
 
 
-def outputs(model: Any) -> list[tuple[str, str, str]]:
-    """For each of several outputs: its name, its held-out R², and its leading inputs."""
-    encoder = fitted_model(model).encoder
-    if len(encoder.targets) == 1:
-        return []
-    rows = []
-    for target, score, importances in zip(
-        encoder.targets, model.output_scores_, model.output_importances_, strict=True
-    ):
-        ranked = sorted(encoder.by_input(importances).items(), key=lambda item: -item[1])
-        top = ranked[:INPUTS_PER_OUTPUT]
-        leading = listed([f"{name} ({share:.0%})" for name, share in top if share >= IDLE])
-        inputs = leading if score >= UNEXPLAINED else "None found"
-        rows.append((target_title(target), score_text(score), inputs))
-    return rows
+def outputs(rows: ReportRows) -> list[tuple[str, str, str]]:
+    """For each curve and the first other outputs: its name, held-out R² and leading inputs."""
+    targets, scores = fitted_model(rows.model).encoder.targets, rows.model.output_scores_
+    named = [(curve.title, curve.outputs) for curve in rows.curves] + [
+        (target_title(targets[at]), np.array([at]))
+        for at in separate_outputs(len(targets), rows.curves)
+    ]
+    table = []
+    for title, at in named[:LISTED_OUTPUTS]:
+        inputs = "None found"
+        if rows.model.rank_ and scores[at].max() >= UNEXPLAINED:
+            shares = rows.shares.of(at)
+            top = [j for j in np.argsort(-shares)[:INPUTS_PER_OUTPUT] if shares[j] >= IDLE]
+            inputs = listed([f"{rows.shares.names[j]} ({shares[j]:.0%})" for j in top])
+        table.append((title, score_range(scores[at]), inputs))
+    if others := named[LISTED_OUTPUTS:]:
+        rest = np.concatenate([at for _, at in others])
+        table.append((f"({counted(len(others), 'other')})", score_range(scores[rest]), ""))
+    return table

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc
 
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.bootstrap import Bootstrap
-from fewdim._report.rows import ReportRows
+from fewdim._inspection.replicates import Bootstrap
+from fewdim._math.arrays import Array
+from fewdim._report.curves import separate_outputs
+from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.words import figure, score_text, too_few
 from fewdim._text.wording import counted, listed
 
-# The share that every range and interval in the report holds.
-COVERAGE = 0.9
-
 # Past this angle in degrees, a subspace is too loose to be read input by input.
 LOOSE_ANGLE = 30
+
+# With fewer resamples, one or two of them set a range.
+ENOUGH_RESAMPLES = 30
 
 # A model fails on a table if it misses this many times as often as it should, more than chance
 # gives this share of the time, and its score falls by this much, which is more than round-off.
@@ -26,7 +27,7 @@ TOO_OFTEN, CHANCE, NOTABLE_FALL = 2, 0.01, 0.01
 
 def failure(rows: ReportRows, measure: str) -> str | None:
     """A caution, if the model does much worse on these rows than its held-out score promises."""
-    model, n, score, missed = rows.model, len(rows.X), rows.score(), rows.missed(COVERAGE)
+    model, n, score, missed = rows.model, len(rows.X), rows.score(), rows.missed()
     classes, rate = hasattr(model, "classes_"), 1 - COVERAGE
     if classes:  # a perfect held-out accuracy still allows a miss in every n or so rows
         rate = min(1 - model.cv_score_ + 1 / fitted_model(model).numeric.n_distinct_rows, 1)
@@ -69,53 +70,48 @@ def on_this_table(rows: ReportRows, measure: str) -> str:
     )
 
 
-def intervals(model: Any) -> Iterator[str]:
+def intervals(rows: ReportRows) -> Iterator[str]:
+    model = rows.model
     if hasattr(model, "classes_"):
         return
     halves = fitted_model(model).numeric.error_bound(COVERAGE)
     if not np.isfinite(halves).all():
         yield f"The model had {too_few(model)} to bound {COVERAGE:.0%} of the errors."
         return
-    targets = fitted_model(model).encoder.targets
-    widths = [
-        f"a factor of {figure(math.exp(half), math.expm1(half))}"
-        if column.log
-        else f"±{figure(float(f'{half:.2g}'))}"
-        for column, half in zip(targets, halves, strict=True)
-    ]
-    if len(targets) > 1:
-        widths = [f"{width} for {c.name}" for width, c in zip(widths, targets, strict=True)]
+    targets, widths = fitted_model(model).encoder.targets, []
+    for curve in rows.curves:
+        width = _width(halves[curve.outputs].max(), curve.log)
+        widths.append(f"{width} at the hardest point of {curve.title}")
+    for at in separate_outputs(len(targets), rows.curves):
+        whose = f" for {targets[at].name}" * (len(targets) > 1)
+        widths.append(_width(halves[at], targets[at].log) + whose)
     yield (
         f"Going by the held-out errors, {COVERAGE:.0%} of predictions for rows like the training "
         f"rows are right to within {listed(widths)}."
     )
 
 
+def _width(half: float, log: bool) -> str:
+    if log:
+        return f"a factor of {figure(math.exp(half), math.expm1(half), digits=2)}"
+    return f"±{figure(float(f'{half:.2g}'))}"
+
+
 def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
     model, counts, total = rows.model, ranges.rank_counts, int(ranges.rank_counts.sum())
     order = np.argsort(-counts, kind="stable")
     chosen = [f"{counts[k]} chose {counted(int(k), 'direction')}" for k in order if counts[k]]
-    refits = f"The model was fitted again on {total:,} resamples of the rows."
+    clustered = any(finding.code == "clustered_rows" for finding in model.diagnostics_)
+    units = "groups" if rows.groups is not None else "clusters of rows" if clustered else "rows"
+    refits = f"The model was fitted again on {total:,} resamples of the {units}."
     if model.rank == "auto":
         refits += f" Of these, {'; '.join(chosen)}."
+    if total < ENOUGH_RESAMPLES:
+        refits += f" Ranges from under {ENOUGH_RESAMPLES} resamples are rough."
     yield refits
-    if model.rank_:
-        degrees = math.degrees(ranges.angle)
-        what = "direction" if model.rank_ == 1 else f"span of the first {model.rank_} directions"
-        advice = ""
-        if degrees > LOOSE_ANGLE:
-            advice = (
-                " That is loose. The angle is set by the weakest direction, so see each one's own "
-                "ranges before relying on it."
-                if model.rank_ > 1
-                else " That is loose: more rows are needed to pin it down."
-            )
-        yield (
-            f"In {COVERAGE:.0%} of them, the {what} was within {degrees:.2g}° of the model's."
-            f"{advice} The ranges in the pictures and the table also hold {COVERAGE:.0%}."
-        )
-    if model.rank_ > 1:
-        yield "A loading's range shows how that span moves, but not how directions turn inside it."
+    # A span of all the inputs cannot move.
+    if len(degrees := np.degrees(ranges.angles[: model.n_features_in_ - 1])):
+        yield " ".join(_angles(degrees, model.rank_))
     if rows.lacking:
         yield (
             f"The fit had {listed(rows.lacking)}, but the resamples had none, so these figures may "
@@ -126,3 +122,19 @@ def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
             "This table is not the one that the model was fitted on, so these figures show how far "
             "fits to this table are from the model."
         )
+
+
+def _angles(degrees: Array, rank: int) -> Iterator[str]:
+    """From the bounds for the first direction, the span of the first two, and so on."""
+    first = "first direction" if rank > 1 else "direction"
+    moves = [f"the {first} was within {degrees[0]:.2g}° of the model's"]
+    moves += [
+        f"the span of the first {k} within {degrees[k - 1]:.2g}°"
+        for k in sorted({2, rank})
+        if 1 < k <= len(degrees)
+    ]
+    yield f"In {COVERAGE:.0%} of them, {listed(moves)}."
+    if len(loose := np.flatnonzero(degrees > LOOSE_ANGLE)):
+        which = f"Direction {loose[0] + 1} is the first that" if rank > 1 else "It"
+        yield f"{which} moves by over {LOOSE_ANGLE}°, too far to be read input by input."
+    yield f"The ranges in the pictures and the table also hold {COVERAGE:.0%}."

@@ -1,18 +1,18 @@
 """What a fit comes to, in a headline and a few plain sentences. All scores here are held out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fewdim._diagnostics.evidence import FEWEST_ROWS, WEAK, Evidence
 from fewdim._estimators.base import fitted_model
+from fewdim._report.curves import Curve, outputs_title, separate_outputs
 from fewdim._report.words import percent, score_text, target_title
-from fewdim._text.wording import SHOWN, counted, listed
+from fewdim._text.wording import counted, listed
 
-# The leading directions are the fewest with this share of the model's gain over a constant, and
-# the leading inputs the fewest with this share of the activity.
+# The leading directions are the fewest with this share of the model's gain over a constant.
 LEADING = 0.9
 
 # A linear fit is as good if its error is within this factor of the model's, or is under the least
@@ -20,16 +20,13 @@ LEADING = 0.9
 AS_GOOD = 1.1
 LEAST_ERROR = 1e-6
 
-# An input with less of the activity than the first hardly matters; one with the second is named.
-IDLE, NOTABLE = 0.01, 0.05
-
 _NUMBERS = {1: "One direction", 2: "Two directions"}
 
 
 class Verdict(Evidence):
     """The verdict on a fitted model."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, curves: Sequence[Curve] = ()) -> None:
         fitted = fitted_model(model)
         self.model, self.encoder, self.classes = model, fitted.encoder, fitted.classes is not None
         super().__init__(fitted.numeric, self.classes)
@@ -37,7 +34,7 @@ class Verdict(Evidence):
         self.scores, self.linear = model.rank_scores_, float(self.numeric.linear_score)
         self.d = len(self.encoder.inputs)
         self.measure = "accuracy" if self.classes else "R²"
-        self.target = listed([target_title(column) for column in self.encoder.targets])
+        self.curves, self.target = curves, outputs_title(self.encoder.targets, curves)
         self.codes = {finding.code for finding in self.diagnostics}
         self.too_few = "few_rows" in self.codes
         self.leading = 0
@@ -82,9 +79,9 @@ class Verdict(Evidence):
 
     def sentences(self) -> list[str]:
         if self.found:
-            parts = [self._directions(), self._against_linear(), self._inputs()]
+            parts = [self._directions(), self._against_linear()]
         else:
-            parts = [self._odds(), self._inputs()] if self.odds_only else [self._nothing()]
+            parts = [self._odds() if self.odds_only else self._nothing()]
         return [" ".join(part) for part in parts]
 
     def cautions(self) -> Iterator[str]:
@@ -108,10 +105,17 @@ class Verdict(Evidence):
                 "The fit is weak: it removes less than half of a constant's error. The rest is "
                 "noise, or is due to something that the model has not found."
             )
-        elif self.found and len(self.encoder.targets) > 1:
-            scores = zip(self.encoder.targets, self.model.output_scores_, strict=True)
-            if weak := [f"{target_title(c)} ({score_text(s)})" for c, s in scores if s < WEAK]:
-                yield f"Not every output is explained: the held-out R² is low for {listed(weak)}."
+        elif self.found and len(self.encoder.targets) > 1 and (weak := [*self._weak_outputs()]):
+            yield f"Not every output is explained: the held-out R² is low for {listed(weak)}."
+
+    def _weak_outputs(self) -> Iterator[str]:
+        targets, scores = self.encoder.targets, self.model.output_scores_
+        for curve in self.curves:
+            if count := int((scores[curve.outputs] < WEAK).sum()):
+                yield f"{count:,} of the {len(curve.outputs):,} points of {curve.title}"
+        for at in separate_outputs(len(targets), self.curves):
+            if scores[at] < WEAK:
+                yield f"{target_title(targets[at])} ({score_text(scores[at])})"
 
     def _odds(self) -> Iterator[str]:
         yield (
@@ -169,19 +173,3 @@ class Verdict(Evidence):
             ratio = math.sqrt((1 - self.linear) / max(1 - self.score, np.finfo(float).eps))
             times = f"{ratio:.2f}" if ratio < 2 else f"{float(f'{ratio:.2g}'):,g}"
             yield f"{linear}: its typical error is {times} times this model's."
-
-    def _inputs(self) -> Iterator[str]:
-        shares = self.encoder.by_input(self.model.feature_importances_)
-        ranked = sorted(shares, key=lambda name: -shares[name])
-        needed = int(np.searchsorted(np.cumsum([shares[name] for name in ranked]), LEADING)) + 1
-        word = "input " * self.encoder.numbered
-        shown = min(max(needed, sum(share >= NOTABLE for share in shares.values())), SHOWN)
-        top = [f"{word}{name} ({shares[name]:.0%})" for name in ranked[:shown]]
-        subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
-        yield f"The {subject} {listed(top)}."
-        if needed > SHOWN:
-            yield f"It takes {min(needed, self.d):,} inputs to make up {LEADING:.0%} of the effect."
-        idle = [f"{word}{name}" for name in ranked[needed:] if shares[name] < IDLE]
-        if idle:
-            who = listed(idle) if len(idle) <= SHOWN else f"{len(idle):,} others"
-            yield f"Under {IDLE:.0%}{' each' * (len(idle) > 1)}: {who}."

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fewdim._encoding.column import Column
 from fewdim._estimators.base import fitted_model
+from fewdim._math.arrays import Array
 
 # Decimals of a score: the fewest, and the most that a nearly perfect one is given.
 SCORE_DECIMALS = (3, 8)
@@ -38,13 +41,19 @@ def score_text(score: float) -> str:
     return f"{score:z.{score_decimals(score)}f}"
 
 
+def score_range(scores: Array) -> str:
+    """One score, or the median and the least of several."""
+    if len(scores) == 1:
+        return score_text(scores[0])
+    return f"median {score_text(float(np.median(scores)))}, least {score_text(scores.min())}"
+
+
 def percent(score: float) -> str:
     return f"{score:z.{score_decimals(score) - 2}%}"
 
 
-def figure(value: float, spread: float | None = None) -> str:
+def figure(value: float, spread: float | None = None, digits: int = DIGITS) -> str:
     """A number, with digits enough to show a change as small as a hundredth of its `spread`."""
-    digits = DIGITS
     if spread and abs(value) > spread:
         digits = max(digits, min(math.ceil(math.log10(abs(value) / spread)) + 2, 15))
     text = f"{value:z.{digits}g}"

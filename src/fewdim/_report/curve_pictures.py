@@ -1,0 +1,145 @@
+"""Pictures of outputs that are the points of a curve."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from fewdim._encoding.column import level_label
+from fewdim._estimators.base import fitted_model
+from fewdim._inspection.partial_dependence import grid_of
+from fewdim._math.arrays import Array
+from fewdim._report.curves import Curve
+from fewdim._report.drawing import Picture, picture
+from fewdim._report.effect_pictures import LABEL_LENGTH, Dependence
+from fewdim._report.residuals import Residuals
+from fewdim._report.rows import COVERAGE, ReportRows
+from fewdim._report.sample import scored
+from fewdim._report.shares import IDLE
+from fewdim._report.words import figure
+from fewdim._selection.clusters import evenly
+from fewdim._selection.model import shares
+from fewdim._text.wording import counted
+from fewdim.plot._drawing import ACCENT, AXIS_LENGTH, MAIN, MUTED, label_axes, legend, short
+
+# Points of a curve that are drawn: about one for each pixel of a picture.
+DRAWN_POINTS = 400
+# Inputs with a colour in the picture of shares, and those with a picture of their own.
+COLOURED_INPUTS, PICTURED_INPUTS = 6, 3
+# Values of an input at which the mean curve is drawn.
+LEVELS = 5
+
+_OUTSIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+
+
+def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
+    encoder = fitted_model(rows.model).encoder
+    yield picture(
+        partial(_shares, curve, rows),
+        f"Each input's share along {curve.title}",
+        "Its share of the variance at each point. A gap is where nothing varies.",
+    )
+    for at in rows.shares.main_inputs(rows.shares.of(curve.outputs), PICTURED_INPUTS):
+        grid = grid_of(encoder, rows.sample.X, at)
+        if len(grid) > LEVELS and not encoder.inputs[at].levels:
+            grid = np.linspace(grid[0], grid[-1], LEVELS)
+        effect = Dependence(rows, at, grid)
+        yield picture(
+            partial(_family, curve, effect),
+            f"{curve.title} as {effect.column.name} changes",
+            f"The mean prediction when every row is given that value, and {effect.how()}.",
+        )
+
+
+def of_predictions(curve: Curve, errors: Residuals) -> Iterator[Picture]:
+    order = np.argsort(np.square(errors.errors[:, curve.outputs]).sum(axis=1), kind="stable")
+    for title, k in {"A typical row": order[len(order) // 2], "The worst row": order[-1]}.items():
+        band = _band(errors.rows, errors.at[k])
+        caption = f"By its {'held-out ' * errors.held_out}error on {curve.title}."
+        if band is not None:
+            caption += f" The band is meant to hold {COVERAGE:.0%} of new curves whole."
+        yield picture(partial(_row, curve, errors, k, band), f"{title}: {errors.name(k)}", caption)
+    yield picture(
+        partial(_errors, curve, errors),
+        f"The error along {curve.title}",
+        f"Root mean squares over {counted(len(errors.at), 'row')}, {errors.description()}. The "
+        "further the error lies under the spread, the more the model explains.",
+    )
+
+
+def _band(rows: ReportRows, row: int) -> Array | None:
+    """(2, outputs) a simultaneous band, if the model has one."""
+    fitted = fitted_model(rows.model)
+    if fitted.posterior is None:
+        return None
+    band = np.concatenate(fitted.interval(rows.encoded[[row]], COVERAGE, simultaneous=True))
+    return band if np.isfinite(band).all() else None
+
+
+def _drawn(curve: Curve, ax: Axes, y: str = "value") -> tuple[Array, Array]:
+    """Label the axes, and return the places and the positions of the outputs to draw."""
+    label_axes(ax, short(curve.along, AXIS_LENGTH), y)
+    ax.margins(x=0)
+    points = evenly(len(curve.outputs), DRAWN_POINTS)
+    return curve.places[points], curve.outputs[points]
+
+
+def _shares(curve: Curve, rows: ReportRows, ax: Axes) -> None:
+    _drawn(curve, ax, "share of variance")
+    measured = np.isin(curve.outputs, rows.shares.outputs)
+    columns = np.searchsorted(rows.shares.outputs, curve.outputs[measured])
+    along = shares(rows.shares.effects.values[:, columns].T).T
+    order = np.argsort(-along.mean(axis=1), kind="stable")[:COLOURED_INPUTS]
+    shown = order[along[order].max(axis=1) >= IDLE]
+    names = [short(rows.shares.names[at], LABEL_LENGTH) for at in shown]
+    layers, colours = [*along[shown]], [f"C{k}" for k in range(len(shown))]
+    if others := len(along) - len(shown):
+        layers.append(np.delete(along, shown, axis=0).sum(axis=0))
+        names.append(f"({counted(others, 'other')})")
+        colours.append(MUTED)
+    areas = ax.stackplot(curve.places[measured], layers, colors=colours, alpha=0.85)
+    ax.set_ylim(0, 1)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    legend(ax, areas[::-1], names[::-1], **_OUTSIDE)
+
+
+def _family(curve: Curve, effect: Dependence, ax: Axes) -> None:
+    places, outputs = _drawn(curve, ax)
+    values = effect.column.decode(effect.grid)
+    if effect.column.levels:
+        names = [short(level_label(value), LABEL_LENGTH) for value in values]
+        colours = colormaps["tab10"](np.arange(len(values)) % 10)
+    else:
+        names = [figure(value, np.ptp(values), digits=3) for value in values]
+        colours = colormaps["viridis"](np.linspace(0, 0.9, len(values)))
+    pairs = zip(effect.means[:, outputs], colours, strict=True)
+    lines = [ax.plot(places, mean, color=colour)[0] for mean, colour in pairs]
+    ax.set_yscale("log" if curve.log else "linear")
+    legend(ax, lines, names, **_OUTSIDE)
+
+
+def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) -> None:
+    places, outputs = _drawn(curve, ax)
+    own = errors.rows.predicted[errors.at[k], outputs]
+    lines = {
+        "observed": ax.plot(places, errors.observed[k, outputs], color="black", linewidth=1),
+        "model": ax.plot(places, own, color=ACCENT, zorder=1.5),
+    }
+    if errors.held_out:
+        lines["held out"] = ax.plot(places, errors.predicted[k, outputs], "--", color=MAIN)
+    if band is not None:
+        ax.fill_between(places, *band[:, outputs], color=ACCENT, alpha=0.25, linewidth=0)
+    ax.set_yscale("log" if curve.log else "linear")
+    legend(ax, [line for (line,) in lines.values()], list(lines))
+
+
+def _errors(curve: Curve, errors: Residuals, ax: Axes) -> None:
+    places, outputs = _drawn(curve, ax, "in logarithms" if curve.log else "value")
+    spread = scored(fitted_model(errors.rows.model), errors.observed)[:, outputs].std(axis=0)
+    error = np.sqrt(np.square(errors.errors[:, outputs]).mean(axis=0))
+    lines = ax.plot(places, spread, color=MUTED) + ax.plot(places, error, color=MAIN)
+    ax.set_ylim(bottom=0)
+    legend(ax, lines, ["spread about the mean", "error"])

@@ -1,0 +1,120 @@
+"""The fairest predictions that there are for a report's rows, and the rows that they miss most."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fewdim._encoding.fingerprint import row_hashes
+from fewdim._estimators.base import fitted_model
+from fewdim._math.arrays import Array
+from fewdim._report.rows import ReportRows
+from fewdim._report.sample import scored
+from fewdim._report.words import figure
+from fewdim._text.wording import counted
+
+# The residuals' scale is taken from this quantile of their sizes, which a few wild ones leave be.
+BULK = 0.8
+# A row is suspect this many standard deviations beyond the largest that normal errors would give.
+# Real errors have heavier tails.
+MARGIN = 1.5
+# A miss under this share of the output's standard deviation does no harm, however unusual it is.
+HARMLESS = 0.2
+# An interval counts as at least this share of the median one.
+NARROWEST = 0.5
+# The suspect rows that are listed.
+LISTED_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """The predictions, in the user's units, for the rows at the positions `at`."""
+
+    rows: ReportRows
+    at: Array
+    predicted: Array
+    held_out: bool
+
+    @cached_property
+    def observed(self) -> Array:
+        return np.asarray(self.rows.y[self.at].reshape(self.predicted.shape))
+
+    @cached_property
+    def errors(self) -> Array:
+        """(n, outputs) observed less predicted, on the scale of the score."""
+        fitted = fitted_model(self.rows.model)
+        return np.asarray(scored(fitted, self.observed) - scored(fitted, self.predicted))
+
+    @cached_property
+    def surprises(self) -> Array:
+        """(n, outputs) the size of each suspect error in standard deviations, and 0 for the rest.
+
+        The deviation follows the width of the row's own interval, so that a large count, or a row
+        where the model expects to be wrong, is not blamed for that.
+        """
+        fitted, sizes = fitted_model(self.rows.model), np.abs(self.errors)
+        lower, upper = (scored(fitted, end[self.at]) for end in self.rows.interval)
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            widths = np.nan_to_num((upper - lower) / np.median(upper - lower, axis=0), nan=1)
+            z = sizes / np.maximum(widths, NARROWEST)
+            z *= ndtri((1 + BULK) / 2) / np.quantile(z, BULK, axis=0)
+        spread = scored(fitted, self.observed).std(axis=0)
+        for curve in self.rows.curves:
+            spread[curve.outputs] = spread[curve.outputs].max()
+        limit = MARGIN - ndtri(0.5 / sizes.size)
+        return np.where((z > limit) & (sizes > HARMLESS * spread), z, 0)
+
+    @cached_property
+    def suspects(self) -> Array:
+        """The suspect rows, as positions in `at`, the furthest out first."""
+        worst = self.surprises.max(axis=1)
+        return np.argsort(-worst, kind="stable")[: np.count_nonzero(worst)]
+
+    def name(self, k: int) -> str:
+        """Such as "line 12"."""
+        index = self.rows.X.index
+        return f"{index.name} {index[self.at[k]]}"
+
+    def description(self) -> str:
+        """What the predictions are, for a caption."""
+        if self.held_out:
+            return "each predicted by a model that had not seen it"
+        flatters = ", which flatters it" * (self.rows.seen == 1)
+        return f"predicted by the finished model{flatters}"
+
+    def sentence(self) -> str:
+        whose = "held-out prediction" if self.held_out else "prediction"
+        if not (count := len(self.suspects)):
+            return f"No row is much further from its {whose} than the others are."
+        shown = f" These are the {LISTED_ROWS} furthest." * (count > LISTED_ROWS)
+        subject = f"is far from its {whose}" if count == 1 else f"are far from their {whose}s"
+        return (
+            f"{counted(count, 'row')} {subject}.{shown} Such a row may hold a mistake, or lie "
+            "where the model knows little."
+        )
+
+    def table(self) -> Iterator[list[str]]:
+        """For each suspect row: its name, its worst output, and that as observed and predicted."""
+        targets = fitted_model(self.rows.model).encoder.targets
+        for k in self.suspects[:LISTED_ROWS]:
+            j = self.surprises[k].argmax()
+            values = self.observed[k, j], self.predicted[k, j]
+            gap = abs(values[0] - values[1])
+            yield [self.name(k), targets[j].name, *(figure(value, gap) for value in values)]
+
+
+def residuals(rows: ReportRows) -> Residuals:
+    """The held-out predictions, if these are training rows of a model that still has them."""
+    fitted, n = fitted_model(rows.model), len(rows.X)
+    shape = (-1,) if fitted.classes is not None else (-1, len(fitted.encoder.targets))
+    if fitted.row_hashes is not None and fitted.row_predictions is not None:
+        hashes = row_hashes(rows.encoded)
+        known = np.flatnonzero(~np.isnan(fitted.row_predictions[:, 0]))
+        place = pd.Series(known, fitted.row_hashes[known]).groupby(level=0).first().reindex(hashes)
+        if np.isin(hashes, fitted.row_hashes).all() and place.notna().any():
+            predicted = rows.model.cv_predictions_[place.dropna().to_numpy(np.intp)]
+            return Residuals(rows, np.flatnonzero(place.notna()), predicted.reshape(shape), True)
+    return Residuals(rows, np.arange(n), rows.predicted.reshape(shape), False)

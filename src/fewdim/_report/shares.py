@@ -1,0 +1,121 @@
+"""The inputs' shares of variance, for each output and over all, in numbers and in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fewdim._estimators.fitted import FittedModel
+from fewdim._inspection.variance_shares import Effects, effects
+from fewdim._math.arrays import Array
+from fewdim._math.network import Network
+from fewdim._report.curves import Curve, separate_outputs
+from fewdim._report.sample import Sample, scored
+from fewdim._selection.clusters import evenly
+from fewdim._selection.model import shares
+from fewdim._text.wording import SHOWN, listed
+
+# The leading inputs are the fewest with this share of the variance.
+LEADING = 0.9
+
+# An input with a share under the first hardly matters; one with the second is named.
+IDLE, NOTABLE = 0.01, 0.05
+
+# Of many outputs, this many are measured, evenly spread, and so are the first few on no curve.
+MEASURED_OUTPUTS, LISTED_OUTPUTS = 200, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """The effects on the `outputs` that were measured, each in units of its output's variance."""
+
+    names: list[str]
+    outputs: Array
+    effects: Effects
+    numbered: bool = False
+
+    @cached_property
+    def overall(self) -> Array:
+        """(inputs,) the shares over all outputs, among which a curve counts as one."""
+        return shares(self.effects.values.sum(axis=1))
+
+    def of(self, outputs: Array | int) -> Array:
+        """(inputs,) the shares in one output, or in several together."""
+        return shares(self.effects.values[:, np.isin(self.outputs, outputs)].sum(axis=1))
+
+    def tie(self, at: int) -> Array | None:
+        return next((tie for tie in self.effects.ties if at in tie), None)
+
+    def main_inputs(self, values: Array, count: int) -> list[int]:
+        """Up to `count` inputs with the largest shares. Tied ones count as their largest."""
+        pooled = values.copy()
+        for tie in self.effects.ties:
+            pooled[tie] = values[tie].sum() * (tie == tie[values[tie].argmax()])
+        return [int(at) for at in np.argsort(-pooled, kind="stable")[:count] if pooled[at] >= IDLE]
+
+    def sentences(self) -> Iterator[str]:
+        values = self.overall
+        if not values.any():
+            yield "The predictions are the same for all these rows, so no input has a share."
+            return
+        ranked = np.argsort(-values, kind="stable")
+        needed = int(np.searchsorted(values[ranked].cumsum(), LEADING)) + 1
+        shown = min(max(needed, int((values >= NOTABLE).sum())), SHOWN)
+        top = [f"{self._name(at)} ({values[at]:.0%})" for at in ranked[:shown]]
+        subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
+        yield f"By share of variance, the {subject} {listed(top)}."
+        if needed > SHOWN:
+            yield f"It takes {needed:,} inputs to make up {LEADING:.0%}."
+        tied = {at for tie in self._notable_ties() for at in tie}
+        if idle := [self._name(j) for j in ranked[needed:] if values[j] < IDLE and j not in tied]:
+            who = listed(idle) if len(idle) <= SHOWN else f"{len(idle):,} others"
+            yield f"Under {IDLE:.0%}{' each' * (len(idle) > 1)}: {who}."
+        yield from self.on_ties()
+
+    def on_ties(self) -> Iterator[str]:
+        for tie in self._notable_ties():
+            names = [self._name(at) for at in tie[np.argsort(-self.overall[tie], kind="stable")]]
+            yield (
+                f"In this table {listed(names)} move together, so their joint share of "
+                f"{self.overall[tie].sum():.0%} is surer than how it is divided."
+            )
+
+    def _notable_ties(self) -> list[Array]:
+        ties = sorted(self.effects.ties, key=lambda tie: -self.overall[tie].sum())
+        return [tie for tie in ties[:SHOWN] if self.overall[tie].sum() >= NOTABLE]
+
+    def _name(self, at: int) -> str:
+        return "input " * self.numbered + self.names[at]
+
+
+def measure(fitted: FittedModel, sample: Sample, curves: Sequence[Curve]) -> Shares:
+    """A regressor's shares are on the scale of its score, and a classifier's in probabilities."""
+    names, numbered = fitted.encoder.input_names, fitted.encoder.numbered
+    if fitted.classes is not None:
+        found = effects(fitted, sample.X, sample.weights, fitted.probabilities)
+        return Shares(names, np.arange(len(fitted.classes)), found, numbered)
+    m = len(fitted.encoder.targets)
+    listed_ones = np.array(separate_outputs(m, curves)[:LISTED_OUTPUTS], dtype=np.intp)
+    outputs = np.unique(
+        np.concatenate([evenly(m, MEASURED_OUTPUTS), listed_ones, *(c.outputs[:1] for c in curves)])
+    )
+    part = _restricted(fitted, outputs)
+    found = effects(fitted, sample.X, sample.weights, lambda Z: scored(part, part.link(Z)))
+    variances = scored(fitted, sample.y)[:, outputs].var(axis=0)
+    for curve in curves:
+        on_it = np.isin(outputs, curve.outputs)
+        variances[on_it] = variances[on_it].sum()
+    values = found.values / np.where(variances > 0, variances, 1)
+    return Shares(names, outputs, replace(found, values=values), numbered)
+
+
+def _restricted(fitted: FittedModel, outputs: Array) -> FittedModel:
+    """A model whose `link` gives only these outputs."""
+    link, targets = fitted.numeric.link, fitted.encoder.targets
+    a, c = link.a.reshape(len(link.a), len(targets))[:, outputs], link.c.reshape(-1)[outputs]
+    return replace(
+        fitted,
+        encoder=replace(fitted.encoder, targets=tuple(targets[at] for at in outputs)),
+        numeric=replace(fitted.numeric, link=Network(link.W, link.b, a, c, softness=link.softness)),
+    )
