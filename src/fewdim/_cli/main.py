@@ -9,9 +9,11 @@ import typer
 from fewdim._cli import process, terminal
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
+from fewdim._cli.plan import plan
 from fewdim._cli.predict import predict
 from fewdim._cli.report import report
 from fewdim._cli.reproduce import reproduce
+from fewdim._cli.study import next_runs, run
 from fewdim._cli.suggest import suggest
 
 USER_ERROR = 2
@@ -30,6 +32,9 @@ app.command()(fit)
 app.command()(predict)
 app.command()(report)
 app.command()(suggest)
+app.command()(plan)
+app.command("next")(next_runs)
+app.command()(run)
 app.command()(export)
 app.command()(reproduce)
 

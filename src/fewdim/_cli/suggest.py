@@ -35,7 +35,8 @@ def suggest(
     """Suggest inputs that meet a goal, as CSV.
 
     Each row has its prediction, and bounds that hold about 90% of true values near the training
-    rows.
+    rows. This is the model's best guess, and a loop on it proposes the same design again. To
+    search for the best design run by run, use fewdim next or fewdim run.
     """
     reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
     if maximize + minimize + (value is not None) != 1:

@@ -23,6 +23,10 @@ def note(*texts: object) -> None:
         _write(f"Note: {text}", sys.stderr)
 
 
+def status(text: str) -> None:
+    _write(text, sys.stderr)
+
+
 def error(text: object) -> None:
     _write(f"Error: {' '.join(str(text).split())}", sys.stderr)
 

@@ -21,7 +21,7 @@ def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
         for number, block in enumerate(blocks):
             safe = pd.concat([_as_texts(column) for _, column in block.items()], axis=1)
-            header = [_as_text(name) for name in block.columns] if number == 0 else False
+            header = [as_text(name) for name in block.columns] if number == 0 else False
             text = safe.to_csv(header=header, index=False, lineterminator="\n")
             file.write(text.encode(errors="backslashreplace"))
         file.flush()
@@ -30,10 +30,10 @@ def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
 def _as_texts(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "fiub":
         return column
-    texts = {value: _as_text(value) for value in column.unique() if isinstance(value, str)}
+    texts = {value: as_text(value) for value in column.unique() if isinstance(value, str)}
     return column.map(texts) if texts else column
 
 
-def _as_text(value: str) -> str:
+def as_text(value: str) -> str:
     text = tidy(value).translate(_CONTROLS)
     return text if is_number(parse_cell(text, None)) else guarded(text)

@@ -134,4 +134,4 @@ class Domain:
         for at, item in enumerate(self.free):
             if item.step:
                 U[:, at] = item.snapped(U[:, at])
-        return U
+        return np.asarray(U)

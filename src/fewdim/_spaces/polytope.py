@@ -137,7 +137,7 @@ def _multiplier(V: Array, a: Array, targets: Array, low: Array, high: Array) -> 
     piece = np.arange(len(V)), np.minimum((fallen < needed[:, None]).sum(axis=1), 2 * len(a) - 2)
     rest = np.clip(needed - fallen[piece] + falls[piece], 0, abs(falls[piece]))
     m = knots[piece] + rest / np.maximum(slopes[piece], np.min(a**2))
-    return np.where(needed > 0, m, np.minimum(m, 0))
+    return np.asarray(np.where(needed > 0, m, np.minimum(m, 0)))
 
 
 def _shortest(G: Array, h: Array) -> Array:

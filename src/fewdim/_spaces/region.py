@@ -32,7 +32,7 @@ class Region:
         A = np.array([constraint.weights for constraint in constraints])
         #: Which of the inputs are named, and so make the columns of U and Z here.
         self.columns = np.flatnonzero(A.any(axis=0))
-        self._inputs = [inputs[at] for at in self.columns]
+        self._inputs = [inputs[at] for at in self.columns.tolist()]
         A, b = A[:, self.columns], np.array([constraint.bound for constraint in constraints])
         ends = np.array([_ends(item) for item in self._inputs]).reshape(-1, 4).T
         self._origin, self._scale = ends[2], ends[3] - ends[2]

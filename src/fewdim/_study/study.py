@@ -143,10 +143,10 @@ class Study:
             for row in _mapped(call, inputs, n_jobs):
                 self.tell([row])
                 errors.append(row.get(ERROR))
-            if len(errors) >= HOPELESS and not ledger.history.done.any():
+            if len(errors) >= HOPELESS and all(errors):
                 break
-        if errors and not ledger.history.done.any():
-            warnings.warn(f"Every run has failed. The last: {errors[-1]}", stacklevel=2)
+        if errors and all(errors) and (len(errors) >= HOPELESS or not ledger.history.done.any()):
+            warnings.warn(f"The first runs all failed. The last: {errors[-1]}", stacklevel=2)
         return self
 
     @property

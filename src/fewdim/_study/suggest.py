@@ -61,6 +61,9 @@ def suggest(
 
     Inputs that move together or sum to a constant in the training rows do so in the designs too.
 
+    This is the model's best guess, and a loop on it proposes the same design again. To search for
+    the best design run by run, with limits, whole numbers and failed runs, use `Study`.
+
     Parameters
     ----------
     model : fitted MultiIndexRegressor or MultiIndexClassifier

@@ -38,13 +38,7 @@ Values = dict[int, list[object]]
 
 def open_sheet(file: IO[bytes], source: str, options: TableOptions) -> Table:
     """The table on the sheet that `options` names, or else on the first that has one."""
-    with _parsing():
-        size = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-    if size > MAX_UNPACKED_BYTES:
-        raise _too_large(f"It unpacks to {size:,} bytes", MAX_UNPACKED_BYTES)
-    with _parsing():
-        reader = ExcelReader(file, read_only=True, data_only=True)
-        reader.read()
+    reader = open_workbook(file)
     book = reader.wb
     if options.sheet is None:
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -55,7 +49,7 @@ def open_sheet(file: IO[bytes], source: str, options: TableOptions) -> Table:
         raise ValueError(f"Choose one of its sheets with --sheet: {named(book.sheetnames)}.")
 
     sheet, *others = sheets
-    values = _values(reader, sheet)
+    values = sheet_values(reader, sheet)
     first = (
         options.header if isinstance(options.header, int) else next(filter(values.get, values), 1)
     )
@@ -72,6 +66,17 @@ def open_sheet(file: IO[bytes], source: str, options: TableOptions) -> Table:
     return table
 
 
+def open_workbook(file: IO[bytes]) -> Any:
+    with _parsing():
+        size = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise _too_large(f"It unpacks to {size:,} bytes", MAX_UNPACKED_BYTES)
+    with _parsing():
+        reader = ExcelReader(file, read_only=True, data_only=True)
+        reader.read()
+    return reader
+
+
 @contextmanager
 def _parsing() -> Iterator[None]:
     try:
@@ -85,7 +90,7 @@ def _parsing() -> Iterator[None]:
         ) from None
 
 
-def _values(reader: Any, sheet: Any, last: int | None = None) -> Values:
+def sheet_values(reader: Any, sheet: Any, last: int | None = None) -> Values:
     """The rows by number, as far as the `last`, and each up to its last value."""
     rows: Values = {}
     size = 0
@@ -133,7 +138,7 @@ def _too_large(size: str, limit: int) -> ValueError:
 
 
 def _has_table(reader: Any, sheet: Any) -> bool:
-    rows = _values(reader, sheet, HEAD_LINES).values()
+    rows = sheet_values(reader, sheet, HEAD_LINES).values()
     counts = (sum(cell == UNCALCULATED or spells_number(str(cell)) for cell in row) for row in rows)
     return len(list(islice((n for n in counts if n > 1), TABLE_ROWS))) == TABLE_ROWS
 

@@ -42,8 +42,7 @@ def open_text(file: IO[bytes], source: str, options: TableOptions) -> Table:
     sample = file.read(HEAD_BYTES) + file.readline(MAX_LINE)
     sample += b"\n" * (len(sample) % 2)  # a line of UTF-16 ends one byte later
     file.seek(0)
-    found = (match.encoding for match in from_bytes(sample, cp_isolation=ENCODINGS, threshold=1e9))
-    encoding = options.encoding or min(found, key=ENCODINGS.index, default=ENCODINGS[0])
+    encoding = options.encoding or find_encoding(sample)
 
     lines = _lines(file, encoding)
     above = options.header - 1 if isinstance(options.header, int) else 0
@@ -60,6 +59,11 @@ def open_text(file: IO[bytes], source: str, options: TableOptions) -> Table:
     table = layout.table(source, form, "line")
     table.raw = _blocks(chain(head[layout.start - 1 :], lines), layout, table)
     return table
+
+
+def find_encoding(sample: bytes) -> str:
+    found = (match.encoding for match in from_bytes(sample, cp_isolation=ENCODINGS, threshold=1e9))
+    return min(found, key=ENCODINGS.index, default=ENCODINGS[0])
 
 
 def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:

@@ -1,0 +1,188 @@
+"""`fewdim next` and `fewdim run`: a study whose whole state is a table of runs."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from fewdim._cli import cluster, outputs, terminal
+from fewdim._cli.space_options import Limit, Require, Seed, SpaceFile, parse_limits, read_space
+from fewdim._text.wording import counted, named
+
+if TYPE_CHECKING:
+    from fewdim._study.campaign import Campaign
+    from fewdim._study.running.launchers import Launcher
+
+RunsFile = Annotated[
+    Path,
+    Argument(
+        metavar="RUNS",
+        help="The table of runs: CSV, TSV or .xlsx. It is started if there is none.",
+        show_default=False,
+    ),
+]
+Minimize = Annotated[str | None, Option(metavar="COL", help="Seek the least value of this output.")]
+Maximize = Annotated[str | None, Option(metavar="COL", help="Seek its greatest value.")]
+Learn = Annotated[str | None, Option(metavar="COL", help="Seek the best model of it.")]
+BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
+
+# The search weighs a batch's runs against each other. A larger one is a job for a plan.
+MAX_BATCH = 1000
+
+
+def next_runs(
+    runs: RunsFile,
+    space: SpaceFile,
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    learn: Learn = None,
+    limit: Limit = None,
+    n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
+    budget: Annotated[int | None, BUDGET] = None,
+    require: Require = None,
+    seed: Seed = 0,
+) -> None:
+    """Add the next runs to a table, and print them.
+
+    Fill in their outputs, and give the same command again. An empty output is a run still to
+    come, and 'failed' or NaN is a run that failed. Other columns and rows stay as they are.
+    """
+    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    outputs.check_standard_output([runs, space])
+
+    from fewdim._cli.standing import standing
+    from fewdim._io.results import write_csv
+    from fewdim._study.running.lock import locked
+    from fewdim._study.running.run_file import RunFile
+
+    RunFile(runs, campaign)  # so that a table which is refused is left with no lock beside it
+    with locked(runs):
+        history, verb = RunFile(runs, campaign).history, "Added" if runs.exists() else "Wrote"
+        wanted = n if budget is None else max(min(n, budget - len(history.U)), 0)
+        new = campaign.domain.from_unit(campaign.propose(history, wanted))
+        table = RunFile(runs, campaign)  # the user may have saved it during the search
+        if len(new):
+            table.add(new)
+            table.save()
+            table = RunFile(runs, campaign)
+    write_csv([new], None)
+    terminal.note(*table.notes)
+    if len(new) < wanted:
+        terminal.note("Every design of the space is in the table.")
+    elif wanted < n:
+        terminal.note(f"The table has reached the budget of {counted(budget or 0, 'run')}.")
+    terminal.status(f"{verb} {counted(len(new), 'run')} to {runs}.")
+    for line in standing(table, campaign):
+        terminal.status(line)
+
+
+def run(
+    runs: RunsFile,
+    command: Annotated[
+        list[str],
+        Argument(
+            metavar="-- COMMAND",
+            help="A program and its arguments, with {name} for an input's value.",
+            show_default=False,
+        ),
+    ],
+    space: SpaceFile,
+    budget: Annotated[int, BUDGET],
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    learn: Learn = None,
+    limit: Limit = None,
+    parallel: Annotated[
+        int, Option(metavar="K", min=1, max=MAX_BATCH, help="How many runs go on at once.")
+    ] = 1,
+    timeout: Annotated[
+        float | None, Option(metavar="S", help="Seconds after which a run has failed.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run on this Dask cluster, --parallel at a time."),
+    ] = None,
+    require: Require = None,
+    seed: Seed = 0,
+) -> None:
+    """Run a simulator until the budget is spent.
+
+    COMMAND is started without a shell. The last line that it prints must be a JSON object of its
+    outputs, such as {"mass": 2.5}. A run fails if it crashes, times out or prints anything else,
+    and its error output is then kept in RUNS.log. If the study is stopped or killed, the same
+    command goes on with it.
+    """
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise ValueError(f"--timeout must be a positive number of seconds, but is {timeout:g}.")
+    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    outputs.check_standard_output([runs, space])
+
+    from fewdim._cli.standing import progress, standing
+    from fewdim._study.running.command import Command
+    from fewdim._study.running.driver import Driver, log_of
+    from fewdim._study.running.launchers import check_program
+    from fewdim._study.running.lock import locked
+    from fewdim._study.running.run_file import RunFile
+
+    simulator, table = Command(command, campaign.domain), RunFile(runs, campaign)
+    if scheduler is None and "{" not in command[0]:
+        check_program(command[0])
+    with cluster.running_on(scheduler), locked(runs):
+        terminal.note(*table.notes)
+        if simulator.unused:
+            terminal.note(f"The command does not take {named(simulator.unused)}.")
+        with progress(table, campaign, budget) as report:
+            launcher = _launcher(runs, scheduler)
+            driver = Driver(runs, campaign, simulator, launcher, budget, parallel, timeout, report)
+            try:
+                table = driver.run()
+            finally:
+                if going := len(driver.going):
+                    terminal.note(f"Left {counted(going, 'run')} for the same command to collect.")
+    if driver.is_hopeless or (driver.outcomes and not table.history.done.any()):
+        raise ValueError(
+            f"Stopped, as the first runs all failed. {driver.outcomes[-1].fault.rstrip('.')}. "
+            f"The error output is in {log_of(runs)}. To try those runs again, empty their cells "
+            "that say 'failed'."
+        )
+    if (~table.history.pending).sum() < budget:
+        terminal.note("Every design of the space has been run.")
+    if any(outcome.fault for outcome in driver.outcomes):
+        terminal.note(f"The error output of the failed runs is in {log_of(runs)}.")
+    terminal.show(*standing(table, campaign))
+
+
+def _campaign(
+    space: Path,
+    require: list[str] | None,
+    goals: tuple[str | None, str | None, str | None],
+    limit: list[str] | None,
+    budget: int | None,
+    seed: int,
+) -> "Campaign":
+    if goals.count(None) != 2:
+        raise ValueError("Give exactly one of --minimize, --maximize and --learn.")
+    limits = parse_limits(limit)
+
+    from fewdim._spaces.space import domain_of
+    from fewdim._study.campaign import Campaign
+    from fewdim._study.objective import Objective
+
+    domain = domain_of(read_space(space, require))
+    objective = Objective.checked(
+        {"minimize": goals[0], "maximize": goals[1], "learn": goals[2]},
+        limits,
+        [item.name for item in domain.inputs],
+    )
+    return Campaign(domain, objective, budget, seed)
+
+
+def _launcher(runs: Path, scheduler: str | None) -> "Launcher":
+    from fewdim._study.running.launchers import DaskLauncher, LocalLauncher
+
+    if scheduler is None:
+        return LocalLauncher(runs)
+    from distributed import get_client
+
+    return DaskLauncher(runs, get_client())

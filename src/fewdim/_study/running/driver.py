@@ -1,0 +1,149 @@
+"""The loop of `fewdim run`: choose runs, start them, and enter each result as it comes."""
+
+import hashlib
+import json
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fewdim._study.campaign import HOPELESS, Campaign
+from fewdim._study.running.command import Command, Outcome, outcome_of
+from fewdim._study.running.launchers import Ending, Launcher
+from fewdim._study.running.run_file import RunFile
+from fewdim._text.wording import quoted
+
+# Seconds between two looks at the runs: at first, and once they have proved slow.
+FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.25
+# Characters of a failed run's standard output that go in the log.
+LOGGED_OUTPUT = 2**14
+
+
+def log_of(table: Path) -> Path:
+    return table.with_name(f"{table.name}.log")
+
+
+@dataclass
+class Driver:
+    """A run is in the table before it starts, and its ending is kept until it is in the table too.
+
+    The file is read again for every change, so what the user writes in it meanwhile is kept.
+    """
+
+    path: Path
+    campaign: Campaign
+    command: Command
+    launcher: Launcher
+    budget: int
+    parallel: int
+    timeout: float | None
+    #: Called with the table, and with the position and the outcome of a run that has just ended.
+    report: Callable[[RunFile, int, Outcome], None]
+    #: The inputs of the runs that are going on, by key.
+    going: dict[str, dict[str, Any]] = field(default_factory=dict)
+    outcomes: list[Outcome] = field(default_factory=list)
+    #: Why the command could not be started, which is no fault of the design's.
+    unstarted: str = ""
+
+    def run(self) -> RunFile:
+        """Go on until the budget is spent, the space has no design left, or nothing succeeds."""
+        table = self._read()
+        self.launcher.keep(self._pending(table))
+        try:
+            self._start(table)
+            while self.going:
+                for key, ending in self._endings().items():
+                    table = self._enter(key, ending)
+                if not self.is_hopeless and not self.unstarted:
+                    self._start(table)
+        except KeyboardInterrupt:
+            self.launcher.stop(self.going)
+            self.going.clear()
+            raise
+        if self.unstarted:
+            raise ValueError(self.unstarted)
+        return self._read()
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the first runs have all failed. Those of an earlier command say nothing."""
+        many = len(self.outcomes) >= HOPELESS or any(o.is_misnamed for o in self.outcomes)
+        return many and all(outcome.fault for outcome in self.outcomes)
+
+    def _read(self) -> RunFile:
+        return RunFile(self.path, self.campaign)
+
+    def _pending(self, table: RunFile) -> dict[str, int]:
+        """The pending runs by key, which stays the same if a spreadsheet rounds or sorts them."""
+        copies: Counter[str] = Counter()
+        runs = {}
+        for at, inputs in enumerate(table.inputs):
+            values = [f"{v:.6g}" if isinstance(v, float) else str(v) for v in inputs.values()]
+            copies[design := json.dumps(values)] += 1
+            if table.history.pending[at]:
+                whole = json.dumps([self.command.words, design, copies[design]])
+                runs[hashlib.sha256(whole.encode()).hexdigest()[:24]] = at
+        return runs
+
+    def _start(self, table: RunFile) -> None:
+        """Fill the free places with pending runs, and then with new ones."""
+        history = table.history
+        room = min(self.parallel, self.budget - int((~history.pending).sum())) - len(self.going)
+        waiting = len(self._pending(table).keys() - self.going.keys())
+        if room > waiting and len(U := self.campaign.propose(history, room - waiting)):
+            table = self._added(self.campaign.domain.from_unit(U))
+        due = [(key, at) for key, at in self._pending(table).items() if key not in self.going]
+        for key, at in due[: max(room, 0)]:
+            self.going[key] = table.inputs[at]
+            self.launcher.start(key, self.command.for_run(table.inputs[at]), self.timeout)
+
+    def _added(self, runs: pd.DataFrame) -> RunFile:
+        table = self._read()
+        table.add(runs)
+        table.save()
+        return self._read()
+
+    def _endings(self) -> dict[str, Ending]:
+        """Wait until at least one run has ended."""
+        pause = FIRST_PAUSE
+        while not (found := {k: e for k in self.going if (e := self.launcher.ending(k))}):
+            time.sleep(pause)
+            pause = min(1.2 * pause, LONGEST_PAUSE)
+        return found
+
+    def _enter(self, key: str, ending: Ending) -> RunFile:
+        words = self.command.for_run(self.going[key])
+        if "unstarted" in ending:
+            self.unstarted = f"Cannot start {quoted(words[0])}: {ending['unstarted']}."
+            self._forget(key, table := self._read())
+            return table
+        outcome = outcome_of(ending, self.campaign.objective.outputs, self.timeout)
+        if outcome.fault:
+            self._log(words, outcome.fault, ending)
+        table = self._read()
+        if (at := self._pending(table).get(key)) is None:  # the user has changed its row
+            at = len(table.inputs)
+            table.add(pd.DataFrame([self.going[key]], dtype=object))
+        table.record(at, outcome.values, outcome.fault)
+        table.save()
+        self._forget(key, table := self._read())
+        self.outcomes.append(outcome)
+        self.report(table, at, outcome)
+        return table
+
+    def _forget(self, key: str, table: RunFile) -> None:
+        del self.going[key]
+        self.launcher.keep({*self.going, *self._pending(table)} - {key})
+
+    def _log(self, words: list[str], fault: str, ending: Ending) -> None:
+        parts = [f"== {datetime.now():%Y-%m-%d %H:%M:%S}  {shlex.join(words)}", fault]
+        for title, text in (("output", ending["out"][-LOGGED_OUTPUT:]), ("error", ending["err"])):
+            parts += [f"-- standard {title}", text.rstrip()] if text.strip() else []
+        with log_of(self.path).open("a", encoding="utf-8", errors="backslashreplace") as log:
+            log.write("\n".join(parts) + "\n\n")

@@ -1,0 +1,238 @@
+"""The file of a study's runs, which is its whole state and also the user's own table."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._io.atomic import is_stream, replacing
+from fewdim._io.results import as_text
+from fewdim._spaces.inputs import Input
+from fewdim._study.campaign import Campaign, History
+from fewdim._study.objective import ERROR, STATUS
+from fewdim._study.outcomes import FAILED, output_number
+from fewdim._study.running.columns import find_columns, header_score
+from fewdim._study.running.writing import cell_for
+from fewdim._tables.dialect import Row, find_decimal
+from fewdim._tables.grid import read_grid
+from fewdim._tables.layout import HEAD_LINES
+from fewdim._tables.table import reading
+from fewdim._tables.totals import TOTAL_TOLERANCE, labelled_as_total
+from fewdim._text.cells import UNCALCULATED, Cell, is_number, label, parse_cell, unguarded
+from fewdim._text.names import Names
+from fewdim._text.wording import counted, quoted
+
+
+class RunFile:
+    """The runs in a file as it is now, or none if there is no file.
+
+    Edits reach the file with `save`, and `history` only when the file is read again.
+
+    Attributes
+    ----------
+    history
+    inputs : each run's inputs, with a choice as the space gives it
+    notes : what the user should know of how the file was read
+    """
+
+    def __init__(self, path: Path, campaign: Campaign) -> None:
+        if str(path) == "-" or is_stream(path):
+            raise ValueError(f"The table of runs is rewritten, so it must be a file, not {path}.")
+        self.path, self._campaign, self._domain = path, campaign, campaign.domain
+        self._outputs = campaign.objective.outputs
+        self._names = [item.name for item in self._domain.inputs] + self._outputs
+        self.notes: list[str] = []
+        self.inputs: list[dict[str, Any]] = []
+        self._rows: list[int] = []  # each run's row of the grid
+        score = header_score(self._names)
+        with reading(str(path)):
+            self._grid = read_grid(path, score)
+            head = self._grid.rows[:HEAD_LINES]
+            filled = [at for at, cells in enumerate(head) if any(cells)]
+            self._top = max(filled, key=lambda at: score(head[at]), default=0)
+            if not filled:
+                for at, name in enumerate(self._names):
+                    self._grid.put(0, at, as_text(name))
+            self._columns = find_columns(self._header, [*self._names, STATUS, ERROR])
+        self._check_columns()
+        self._grid.decimal = self._find_decimal()
+        self.history = self._read_runs()
+
+    def place(self, run: int) -> str:
+        return self._grid.place(self._rows[run])
+
+    def add(self, runs: pd.DataFrame) -> None:
+        """Put runs with no outputs under the last row that has anything in it."""
+        for name in self._outputs:
+            self._column(name)
+        end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
+        for row, run in enumerate(runs.to_dict("records"), end):
+            self._rows.append(row)
+            self._grid.put(row, len(self._header) - 1, None)
+            for name, value in (run | {STATUS: "pending"}).items():
+                if name in self._columns:
+                    self._grid.put(row, self._columns[name], cell_for(value))
+
+    def record(self, run: int, outputs: Mapping[str, Any], fault: str) -> None:
+        """Fill a run's empty cells with what it gave, and say why if it failed."""
+        row = self._rows[run]
+        for name in dict.fromkeys([*self._outputs, *outputs]):
+            if name in (STATUS, ERROR) or (name in self._names and name not in self._outputs):
+                continue
+            if not self._text(row, column := self._column(name)):
+                value = outputs[name]
+                is_lost = name in self._outputs and math.isnan(value)
+                self._grid.put(row, column, FAILED if is_lost else cell_for(value))
+        if fault or ERROR in self._columns:
+            self._grid.put(row, self._column(ERROR), as_text(fault))
+        if STATUS in self._columns:
+            self._grid.put(row, self._columns[STATUS], FAILED if fault else "done")
+
+    def save(self) -> None:
+        with replacing(self.path) as file:
+            file.write(self._grid.content())
+
+    @property
+    def _header(self) -> list[str]:
+        return self._grid.rows[self._top]
+
+    def _text(self, row: int, column: int | None) -> str:
+        cells = self._grid.rows[row]
+        return cells[column] if column is not None and column < len(cells) else ""
+
+    def _column(self, name: str) -> int:
+        """The column with this name, which is added at the right if there is none."""
+        if name not in self._columns:
+            if (text := as_text(name)) not in self._header:
+                width = max(len(self._grid.rows[row]) for row in [self._top, *self._rows])
+                self._grid.put(self._top, width, text)
+                for row in self._rows:
+                    self._grid.put(row, width, None)
+            self._columns[name] = self._header.index(text)
+        return self._columns[name]
+
+    def _check_columns(self) -> None:
+        """A plan has only inputs. In any other table, a missing output may be a misspelt one."""
+        header, names = self._header, Names(list(filter(None, self._header)), str(self.path))
+        if missing := [name for name in self._domain.names if name not in self._columns]:
+            if len(header) == 1 and len(header[0].split()) > 1:
+                raise ValueError(f"{self.path} must have commas, semicolons or tabs between cells.")
+            raise names.unknown(missing)
+        missing = [name for name in self._outputs if name not in self._columns]
+        is_plan = len(names.names) == len(self._columns.keys() - set(self._outputs))
+        if missing and not is_plan:
+            raise ValueError(f"{names.unknown(missing)} For a new output, add an empty column.")
+
+    def _find_decimal(self) -> str | None:
+        """The mark that the numbers show. If all are such as 1,234, the inputs' ranges tell."""
+        grid, below = self._grid, range(self._top + 1, len(self._grid.rows))
+        ranges = [item for item in self._domain.free if item.kind != "choice"]
+        columns = [self._columns.get(name) for name in [i.name for i in ranges] + self._outputs]
+        rows = [Row(at, at, [self._text(at, column) for column in columns]) for at in below]
+        try:
+            return find_decimal(rows, grid.sep) or ("," if grid.sep == ";" else None)
+        except ValueError:
+            inside = dict.fromkeys(".,", 0)
+            for mark in inside:
+                for item, text in (p for row in rows for p in zip(ranges, row.cells, strict=False)):
+                    cell = parse_cell(text, mark)
+                    inside[mark] += isinstance(cell, float) and item.low <= cell <= item.high
+        if inside["."] == inside[","]:
+            raise ValueError(
+                f"The numbers in {self.path} do not show whether a comma or a point is their "
+                "decimal mark. Give one of them another decimal, as in 1,2340 for 1,234."
+            )
+        return max(inside, key=inside.__getitem__)
+
+    def _read_runs(self) -> History:
+        results, skipped = [], []
+        for row in range(self._top + 1, len(self._grid.rows)):
+            cells = {item.name: self._input(row, item) for item in self._domain.inputs}
+            if not self._is_run(row, cells):
+                skipped += [row] * any(self._grid.rows[row])
+                continue
+            try:
+                results.append(self._results(row, cells))
+            except ValueError as error:
+                raise ValueError(f"{self.path}, {self._grid.place(row)}: {error}") from None
+            self._rows.append(row)
+            self.inputs.append(cells)
+        columns = {i.name: [run[i.name] for run in self.inputs] for i in self._domain.inputs}
+        Y = np.array(results, dtype=float).reshape(-1, len(self._outputs))
+        empty = np.isinf(Y)
+        pending = empty.any(axis=1) & ~np.isnan(Y).any(axis=1)
+        history = History(self._campaign.coordinates(columns), np.where(empty, np.nan, Y), pending)
+        rows = np.array(self._rows, dtype=int)
+        self._note(skipped, "Skipped {} with no run's inputs")
+        self._note(rows[pending & ~empty.all(axis=1)], "Took {} with only some outputs as pending")
+        self._note(
+            rows[~history.placed],
+            "The search leaves out {} with a choice, a fixed value or a logarithm that the space "
+            "does not have",
+        )
+        return history
+
+    def _note(self, rows: Any, text: str) -> None:
+        if len(rows):
+            first = f"{'the first on ' * (len(rows) > 1)}{self._grid.place(rows[0])}"
+            self.notes.append(f"{text.format(counted(len(rows), 'row'))} ({first}).")
+
+    def _input(self, row: int, item: Input) -> Any:
+        text = self._text(row, self._columns.get(item.name))
+        cell = parse_cell(text, self._grid.decimal)
+        if item.kind not in ("choice", "fixed"):
+            return cell
+        if item.kind == "fixed" and not text:
+            return item.values[0]
+        for spelt in (unguarded(text), *[label(cell)] * is_number(cell)) if text else ():
+            if spelt in item.values:
+                return spelt
+            if np.isfinite(code := item.numbers([spelt])[0]):
+                return item.values[int(code)]
+        return cell if is_number(cell) else text
+
+    def _is_run(self, row: int, inputs: Mapping[str, Any]) -> bool:
+        """Whether a row is not blank, a remark, units, the header again or a total."""
+        cells = self._grid.rows[row]
+        known = [
+            inputs[i.name] in i.values if i.kind == "choice" else is_number(inputs[i.name])
+            for i in self._domain.free
+        ]
+        if not any(known):
+            return False
+        if Row(row, row, cells).is_comment and not all(known):
+            return False
+        if not labelled_as_total(pd.Series(cells, dtype=object)):
+            return True
+        return all(known) and not self._sums_up(inputs)
+
+    def _sums_up(self, inputs: Mapping[str, Any]) -> bool:
+        names = [item.name for item in self._domain.free if item.kind != "choice"]
+        if not names or len(self.inputs) < 2:
+            return False
+        rows = np.array([[run[name] for name in names] for run in [*self.inputs, inputs]])
+        X, x = rows[:-1], rows[-1]
+        return any(np.allclose(f, x, TOTAL_TOLERANCE, 0) for f in (X.sum(axis=0), X.mean(axis=0)))
+
+    def _results(self, row: int, inputs: Mapping[str, Cell]) -> list[float]:
+        """A run's outputs, with NaN for a failure and inf for an empty cell."""
+        cells, width = self._grid.rows[row], len(self._header)
+        if self._grid.sep == "," and any(cells[width:]):
+            raise ValueError(f"It has {len(cells)} cells, but the header has {width}.")
+        texts = {name: self._text(row, self._columns.get(name)) for name in [*self._names, STATUS]}
+        if UNCALCULATED in texts.values():
+            raise ValueError("A formula has no value yet. Open the workbook, and save it again.")
+        for item in self._domain.free:
+            text = texts[item.name]
+            if not text:
+                raise ValueError(f"{quoted(item.name)} is empty.")
+            if item.kind != "choice" and not is_number(inputs[item.name]):
+                raise ValueError(f"{quoted(item.name)} must be a number, but is {quoted(text)}.")
+        empty = math.nan if texts[STATUS] == FAILED else math.inf  # as `Study.table` is saved
+        return [
+            output_number(name, texts[name], self._grid.decimal) if texts[name] else empty
+            for name in self._outputs
+        ]
