@@ -1,9 +1,12 @@
 """Sending a command's parallel work to a Dask cluster."""
 
 import logging
+import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
 
 from fewdim._cli import terminal
 
@@ -47,6 +50,21 @@ def running_on(scheduler: str | None) -> Iterator[None]:
             raise ValueError(
                 f"The Dask scheduler at {scheduler} stopped, or cancelled the work."
             ) from None
+
+
+def workers_can_read(path: Path) -> bool:
+    """Within `running_on`: whether every worker finds the same files at `path` as this machine."""
+    from distributed import get_client
+
+    client, path = get_client(), path.absolute()
+    client.wait_for_workers(1)
+    return set(client.run(_listing, path).values()) == {_listing(path)}
+
+
+def _listing(path: Path) -> str:
+    """A digest of the names and sizes of the files there."""
+    files = sorted(file for file in (path, *path.rglob("*")) if os.path.isfile(file))
+    return sha256(repr([(str(file), file.stat().st_size) for file in files]).encode()).hexdigest()
 
 
 @contextmanager

@@ -3,17 +3,19 @@
 import json
 import os
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._cli.cluster import running_on
+from fewdim._cli.cluster import running_on, workers_can_read
 from fewdim._cli.report import resampled, write_report
 from fewdim._tables.options import TableOptions
 
 if TYPE_CHECKING:
+    from fewdim._columns.large import Resources
     from fewdim._columns.roles import Request
     from fewdim._columns.training import Training
     from fewdim._math.arrays import Array
@@ -146,7 +148,10 @@ def fit(
         classify=classify,
     )
     with running_on(scheduler):
-        training, slopes, notes = _read(table, request, gradients, reading)
+        from fewdim._columns.large import Resources
+
+        resources = Resources(seed, jobs, partial(workers_can_read, table) if scheduler else None)
+        training, slopes, notes = _read(table, request, gradients, reading, resources)
 
         from fewdim._estimators.classifier import MultiIndexClassifier
         from fewdim._estimators.regressor import MultiIndexRegressor
@@ -170,16 +175,16 @@ def fit(
             terminal.progress_bar("Fitting") as advance,
             reporting(advance),
         ):
-            y = training.named_y
-            model.fit(training.X, y, training.weights, groups=training.groups, gradients=slopes)
+            X, y = training.streamed or training.X, training.named_y
+            model.fit(X, y, training.weights, groups=training.groups, gradients=slopes)
     findings = [finding.message for finding in model.diagnostics_]
     warned = [text for text in warned if text.split() not in map(str.split, findings)]
-    terminal.note(*notes, *warned)
 
     from fewdim._cli.report_rows import training_rows
     from fewdim._cli.summary import as_lines, as_object
-    from fewdim._estimators.base import of_table
+    from fewdim._estimators.base import fitted_model, of_table
 
+    terminal.note(*notes, *fitted_model(model).notes, *warned)
     notes = [training.description, *notes, *warned]
     model = of_table(model, training.targets, notes, training.numbered)
     if output is not None:
@@ -187,7 +192,7 @@ def fit(
     rows = training_rows(model, training, slopes, str(table), title)
     if as_json:
         terminal.note(training.description)
-        terminal.show(json.dumps(as_object(model, len(training.X)), allow_nan=False))
+        terminal.show(json.dumps(as_object(model, training.n_rows), allow_nan=False))
     else:
         saved = f"Saved the model to {output}." if output else "Add -o FILE to save the model."
         terminal.show(training.description, *as_lines(rows, len(training.X)), "", saved)
@@ -199,17 +204,24 @@ def fit(
 
 
 def _read(
-    path: Path, request: "Request", gradients: Path | None, reading: TableOptions
+    path: Path,
+    request: "Request",
+    gradients: Path | None,
+    reading: TableOptions,
+    resources: "Resources",
 ) -> tuple["Training", "Array | None", list[str]]:
     """The rows to fit, their gradients if there are any, and the notes on reading both."""
     from fewdim._columns.gradients import read_gradients
+    from fewdim._columns.large import prepare_any
     from fewdim._columns.training import prepare
+    from fewdim._progress import reporting
     from fewdim._tables.opening import open_table
 
     with open_table(path, reading) as table:
-        training = prepare(table, request)
-    if gradients is None:
-        return training, None, table.notes
+        if gradients is None:
+            with terminal.progress_bar("Reading") as advance, reporting(advance):
+                return prepare_any(table, request, resources), None, table.notes
+        training = prepare(table, request)  # gradients are held in memory, so their rows are too
     with open_table(gradients, reading) as slopes:
         G = read_gradients(slopes, training)
     return training, G, table.notes + [f"{slopes.source}: {note}" for note in slopes.notes]

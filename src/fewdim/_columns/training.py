@@ -12,6 +12,7 @@ from fewdim._columns.roles import Request, Roles
 from fewdim._encoding.column import Column, categorical_column
 from fewdim._encoding.encoder import Encoder
 from fewdim._encoding.learning import AUTO, FROM_DTYPE
+from fewdim._estimators.streamed import Streamed
 from fewdim._math.arrays import Array
 from fewdim._tables.table import Table
 from fewdim._text.names import Names
@@ -37,6 +38,12 @@ class Training:
     numbered: bool
     kept: Array
     description: str
+    #: The table that these rows are a weighted sample of, if it is too large for memory.
+    streamed: Streamed | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.streamed.n_rows if self.streamed else len(self.X)
 
     @property
     def named_y(self) -> pd.Series | pd.DataFrame:

@@ -22,6 +22,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     Messages call a row by its label if the index has a name, such as "line" or "run", and
     otherwise by its position.
     """
+    if hasattr(X, "to_delayed"):  # Dask's
+        X = X.compute()
     if isinstance(X, pd.DataFrame):
         frame = X
     elif hasattr(X, "get_columns"):

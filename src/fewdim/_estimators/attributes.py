@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fewdim._diagnostics.finding import Finding
 from fewdim._estimators.fitted import FittedModel
+from fewdim._estimators.memory import require_memory
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
@@ -87,6 +88,11 @@ class FittedAttributes:
         fitted = self._model
         if (F := fitted.row_predictions) is None:
             raise AttributeError("A model file does not keep cv_predictions_. Refit to get them.")
+        if fitted.sampled is not None:
+            places, length = fitted.sampled
+            require_memory(16 * length * F.shape[1], f"A prediction for each of {length:,} rows")
+            F = np.full((length, F.shape[1]), np.nan)
+            F[places] = fitted.row_predictions
         if fitted.classes is None:
             return fitted.encoder.decode_targets(F.reshape(len(F), *fitted.numeric.link.c.shape))
         return np.where(np.isnan(F[:, 0]), np.nan, fitted.classes.astype(object)[labels_of(F)])

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
+from fewdim._estimators.dask_input import sampled_if_dask
 from fewdim._estimators.inputs import CheckedRows
 from fewdim._estimators.learning import learn
 from fewdim._estimators.logarithms import Problem
@@ -41,7 +42,8 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
 
         Parameters
         ----------
-        X : array, or pandas or polars frame, of shape (n, d)
+        X : array, or pandas, polars or Dask frame, of shape (n, d)
+            A large Dask frame or array is never gathered. The other arguments may be Dask's too.
         y : array of shape (n,)
             Labels of any kind, with at least two rows of each.
         sample_weight : array of shape (n,), optional
@@ -55,6 +57,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
             raise ValueError("A classifier takes no gradients, since labels have none.")
         if np.asarray(self.log_target).tolist() is not False:
             raise ValueError("log_target must be False for a classifier, since labels have none.")
+        X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
             encoder, rows = self._encoder_for(X, y, sample_weight)

@@ -47,6 +47,8 @@ class FittedModel:
     row_hashes: Array | None = None
     #: A regressor's average slopes, unless it comes from a file of format 1.
     slopes: Slopes | None = None
+    #: If those rows are a sample of a streamed table: their places in it, and its length.
+    sampled: tuple[Array, int] | None = None
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""

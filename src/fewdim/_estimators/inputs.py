@@ -21,6 +21,7 @@ from fewdim._encoding.learning import (
 )
 from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
 from fewdim._estimators.memory import check_memory
+from fewdim._estimators.streamed import Streamed
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import TrainingSet
 
@@ -44,6 +45,8 @@ class CheckedRows:
     #: Whether the fit is to choose logarithms for the inputs, and for the targets.
     auto_inputs: bool = False
     auto_targets: bool = False
+    #: The table that these rows are a sample of, if it is not in memory.
+    streamed: Streamed | None = None
 
     def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
         """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
@@ -52,7 +55,8 @@ class CheckedRows:
             G = checked_gradients(gradients, Y.shape, encoder)
             gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
         groups = numbered_groups(groups, len(X))
-        return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged))
+        whole = self.streamed.whole(encoder, self.y) if self.streamed else None
+        return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged), whole=whole)
 
     def observed(self, encoder: Encoder, data: TrainingSet, is_classification: bool) -> Observed:
         """What the diagnostics look at."""
@@ -78,6 +82,7 @@ def learned_encoder(
     """The encoder that `arguments` ask for, learned on these rows, and the rows as numbers."""
     if not isinstance(arguments["missing"], str) or arguments["missing"] not in ("error", "impute"):
         raise ValueError(f'missing must be "error" or "impute", but is {arguments["missing"]!r}.')
+    X, streamed = (X.sample, X) if isinstance(X, Streamed) else (X, None)
     categorical = arguments["categorical_features"]
     auto_inputs, log = without_auto(arguments["log_features"], column_names(X))
     auto_targets, log_target = without_auto(arguments["log_target"], column_names(y))
@@ -96,7 +101,9 @@ def learned_encoder(
     weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
     name = getattr(y, "name", None)
     names = [name] if name and isinstance(name, str) else column_names(y)
-    rows = CheckedRows(values, checked_y, weights, index, names, X, auto_inputs, auto_targets)
+    rows = CheckedRows(
+        values, checked_y, weights, index, names, X, auto_inputs, auto_targets, streamed
+    )
     outputs = checked_y.size // len(values)
     encoder = Encoder(
         inputs or tuple(Column(str(at)) for at in range(values.shape[1])),

@@ -51,6 +51,8 @@ def learn(
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
         outcome = fit_under(name, given, fit, loss)
         fitted = _assembled(outcome, classes, isinstance(cv, Integral))
+        if given.rows.streamed:
+            fitted = given.rows.streamed.described(fitted)
         _progress.report(1.0)
     for finding in fitted.diagnostics:
         warnings.warn(finding.message, DataWarning, stacklevel=3)

@@ -74,7 +74,7 @@ def best_fit(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> tuple[P
     if (proxy := _proxy(given)) is None:
         return given, fit(given.data)
     with _progress.part(0, MOST_PROPOSALS + 1):
-        first = fit(given.data)
+        first = fit(replace(given.data, whole=None))
     activity = first.model.activity.mean(axis=0)[: len(proxy.open_inputs)]
     matter = that_matter(activity, 1 - first.model.loss_gain, first.model.n_distinct_rows)
     with one_thread():
@@ -85,14 +85,15 @@ def best_fit(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> tuple[P
     for number, trial in enumerate(trials, 1):
         problem = given.with_logarithms(trial)
         with _progress.part(number, len(trials) + 1):
-            result = fit(problem.data)
+            result = fit(replace(problem.data, whole=None))
         with np.errstate(over="ignore", invalid="ignore"):  # exp can turn a miss into infinity
             changes = problem.row_errors(result.held_out) - given_errors
             change = held_out.weights @ changes
             terms = np.bincount(held_out.clusters, held_out.weights * (changes - change))
             if change < least and change < -STANDARD_ERRORS * np.linalg.norm(terms):
                 best, least = (problem, result), change
-    return best
+    # Of a streamed table the sample decides, and only the winner is trained on all the rows.
+    return (best[0], fit(best[0].data)) if given.data.whole else best
 
 
 def _proxy(given: Problem) -> Proxy | None:

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
+from fewdim._estimators.dask_input import sampled_if_dask
 from fewdim._estimators.learning import learn
 from fewdim._estimators.losses import problem_for
 from fewdim._estimators.memory import check_memory, require_memory
@@ -94,7 +95,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
 
         Parameters
         ----------
-        X : array, or pandas or polars frame, of shape (n, d)
+        X : array, or pandas, polars or Dask frame, of shape (n, d)
+            A large Dask frame or array is never gathered. The other arguments may be Dask's too.
         y : array of shape (n,) or (n, outputs)
             Outputs count equally, whatever their units.
         sample_weight : array of shape (n,), optional
@@ -105,6 +107,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
             dy/dx at each row, in the units of X and y, with NaN where it is not known. How far
             to trust them is chosen by cross-validation. Those of a category are ignored.
         """
+        X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, gradients is not None)
         with whole_or_nothing(self):
             encoder, rows = self._encoder_for(

@@ -46,12 +46,13 @@ def compress(all_rows: Sample, folds: list[Fold], rank: int, config: SearchConfi
     """Compress the table if that at least halves its width, and leaves room for `rank`.
 
     Each fold screens on its own training rows, and its gates may open only its own picks, so the
-    held-out rows choose nothing. Given gradients reach outside the rows' span, and prevent this.
-    Without compression, the folds still leave behind the rows that none of them uses.
+    held-out rows choose nothing. Given gradients and the rest of a streamed table reach outside the
+    rows' span, and prevent this. Without compression, the folds still leave behind the rows that
+    none of them uses.
     """
     dataset, count = all_rows.dataset, config.screened_inputs
     width = len(all_rows) + count * len(folds)
-    if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count:
+    if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count or all_rows.whole:
         return Compression(all_rows, compact_folds(folds, config))
     picks = [promising_inputs(fold.train, count) for fold in folds]
     kept, rows = np.unique(picks), np.sort(all_rows.rows)

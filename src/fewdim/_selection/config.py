@@ -220,6 +220,10 @@ class SearchConfig(SolverConfig):
             ensemble_size=size,
         )
 
+    def for_stream(self) -> Self:
+        """These settings, for a search whose one best network is then trained in passes."""
+        return replace(self, ensemble_size=1, wide_layer=False, restart_ranks=())
+
     def steps_for(self, hyper: Hyperparameters) -> int:
         more = hyper.rank < ANY_RANK or hyper.gradient_weight
         return self.constrained_steps if more else self.steps

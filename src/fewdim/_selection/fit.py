@@ -16,7 +16,7 @@ from fewdim._selection.posterior.support import Support
 from fewdim._selection.posterior.variance import Posterior
 from fewdim._selection.process_state import one_thread
 from fewdim._selection.rows import DistinctRows, distinct_rows
-from fewdim._selection.scaling import scale_dataset
+from fewdim._selection.scaling import scale_dataset, scaled_whole
 from fewdim._selection.select import select
 from fewdim._selection.summary import summarize
 from fewdim._selection.workers import worker_pool
@@ -24,6 +24,7 @@ from fewdim._solvers import kernel
 from fewdim._solvers.losses import Loss, labels_of
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import StopReason
+from fewdim._solvers.whole import Whole
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class TrainingSet:
     n_flags: int = 0
     #: The same rows on other scales, whose order to take, so that the two fits share their folds.
     ordered_as: "TrainingSet | None" = None
+    #: The table that these rows are a weighted sample of, if it is not in memory.
+    whole: Whole | None = None
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -121,6 +124,9 @@ def fit_arrays(
 
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
+    if data.whole:
+        all_rows = replace(all_rows, whole=scaled_whole(data.whole, columns, y_mean, y_scale))
+        options = replace(options, config=options.config.for_stream())
     if device == "cpu":
         kernel.warn_if_missing()
     with one_thread():

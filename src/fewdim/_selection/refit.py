@@ -12,6 +12,7 @@ from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.validation import Candidate
 from fewdim._selection.workers import Workers
 from fewdim._solvers.backprop import objective_and_gradient
+from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.train import Job, Stage
@@ -35,8 +36,9 @@ def refit(
 ) -> Refit:
     """Train the ensemble further on `sample`, from networks that saw `searched_rows` rows."""
     config, jobs = options.config, []
+    n_rows = sample.whole.n_rows if sample.whole else len(sample)
     for place, (member, weight) in enumerate(ensemble.items()):
-        stage, n_folds = _stage(member, len(sample), searched_rows, options), len(member.layers)
+        stage, n_folds = _stage(member, n_rows, searched_rows, options), len(member.layers)
         count = min(ceil(config.refit_starts * config.ensemble_size * weight), n_folds)
         count = count if stage.kind == "trained" else 1  # only starts of those differ much
         # Members start from different folds, so that together they draw on all of them.
@@ -51,6 +53,12 @@ def refit(
     parts, weights = [], []
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
         runs = _without_poor_minima([next(trained) for _ in member_jobs], sample, config)
+        if sample.whole:  # passes are too costly for more than the best start
+            on_whole = (
+                fit_line_on_whole if member_jobs[0].stage.kind == "linear" else train_on_whole
+            )
+            best = min(runs, key=lambda run: run.objective)
+            runs = [on_whole(best.layers, sample, sample.whole, config)]
         parts += runs
         weights += [weight / len(runs)] * len(runs)
     network = average([part.layers for part in parts], weights)

@@ -1,11 +1,14 @@
 """Standardise a table without copying it."""
 
+from functools import partial
+
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._selection.rows import DistinctRows
 from fewdim._solvers.losses import Loss
 from fewdim._solvers.problem import Dataset
+from fewdim._solvers.whole import Block, Whole
 
 # A column that varies by less than this fraction of its size holds one value and round-off.
 CONSTANT = 8 * np.finfo(np.float64).eps
@@ -41,6 +44,16 @@ def scale_dataset(
         Y = (Y - y_mean) / divisor
         G = None if G is None else G * (scale * varies) / divisor[:, None]
     return Dataset(X, mean, varies / scale, Y, loss, G), scale, y_mean, y_scale
+
+
+def scaled_whole(whole: Whole, columns: Array | None, y_mean: Array, y_scale: Array) -> Whole:
+    """A streamed table, with its inputs in the order `columns` and its outputs standardised."""
+    return whole.mapped(partial(_scaled, columns, y_mean, np.where(y_scale > 0, y_scale, np.inf)))
+
+
+def _scaled(columns: Array | None, y_mean: Array, divisor: Array, block: Block) -> Block:
+    X, Y, weights = block
+    return X if columns is None else X[:, columns], (Y - y_mean) / divisor, weights
 
 
 def mean_and_spread(A: Array, rows: Array, weights: Array) -> tuple[Array, Array]:

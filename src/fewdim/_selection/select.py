@@ -1,6 +1,6 @@
 """From folds to one reduced network, in scaled units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,7 +55,8 @@ def select(
     results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
     rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
-    final = refit(ensemble, compression.all_rows, len(folds[0].train), options, workers, seed)
+    rows = compression.all_rows if rank else replace(compression.all_rows, whole=None)
+    final = refit(ensemble, rows, len(folds[0].train), options, workers, seed)
     ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
     stage = next(c.stage for c in ordered if c.stage.kind in ("trained", "restarts"))
     linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]

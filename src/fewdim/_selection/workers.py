@@ -97,19 +97,28 @@ def _in_batches(
 def parallel_pool(n_jobs: int | None) -> Iterator[Callable[[Iterable[Any]], list[Any]]]:
     """Runs `delayed` tasks on joblib's backend. One that kills its worker is a MemoryError."""
     backend = get_active_backend()[0]
-    try:
+    advice = (
+        "Use fewer workers (n_jobs, or --jobs), give each more memory, or fit fewer rows or inputs."
+    )
+    with explaining_killed_workers(advice):
         if hasattr(backend, "client"):
             yield partial(_on_dask, backend)
         else:
             with Parallel(n_jobs, batch_size=1) as parallel:
                 yield parallel
+
+
+@contextmanager
+def explaining_killed_workers(advice: str) -> Iterator[None]:
+    """Within the block, a task that kills its worker for good is a MemoryError with this advice."""
+    try:
+        yield
     except Exception as error:
         # Dask is an extra, so its error is known by name.
         if type(error).__name__ not in ("TerminatedWorkerError", "KilledWorker"):
             raise
         raise MemoryError(
-            "A worker was killed, most likely for lack of memory. Use fewer workers (n_jobs, or "
-            "--jobs), give each more memory, or fit fewer rows or inputs."
+            f"A worker was killed, most likely for lack of memory. {advice}"
         ) from None
 
 

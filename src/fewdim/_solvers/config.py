@@ -69,3 +69,13 @@ class SolverConfig:
     #: The first-order steps that take the place of one Gauss-Newton step.
     adam_steps: int = 50
     lbfgs_steps: int = 10
+
+    # A streamed table, where each value of the objective costs a pass.
+
+    #: The steps of Gauss-Newton, and the most entries of its J, which take about 250 MB.
+    whole_steps: int = 3
+    whole_curvature_entries: int = 12 * 10**6
+    #: L-BFGS takes at most this many passes. It ends once one gains under this fraction of what
+    #: the sample is expected to have left.
+    whole_passes: int = 16
+    whole_tolerance: float = 1e-3

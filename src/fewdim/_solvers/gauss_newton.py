@@ -49,12 +49,19 @@ def gauss_newton(
         weights, reason, objective = kernel.native.gauss_newton(layers, sample, steps, tolerance)
         return SolverResult(Layers(layers.hyper, *weights), reason, objective)
 
-    def at(layers: Layers) -> _Exact | _Sketched:
+    def at(layers: Layers) -> _Exact | Sketched:
         check_stop()
         return (
-            _Exact.at(layers, sample) if subset is sample else _Sketched.at(layers, sample, subset)
+            _Exact.at(layers, sample) if subset is sample else Sketched.at(layers, sample, subset)
         )
 
+    return descend(at, layers, steps, tolerance)
+
+
+def descend(
+    at: Callable[[Layers], "_Exact | Sketched"], layers: Layers, steps: int, tolerance: float
+) -> SolverResult:
+    """Take the steps. `at` gives the objective at some layers, and the step from them."""
     point, slow_steps = at(layers), 0
     damping = FIRST_DAMPING * point.objective
     for _ in range(steps):
@@ -114,7 +121,7 @@ class _Exact:
 
 
 @dataclass(frozen=True)
-class _Sketched:
+class Sketched:
     """Layers on a large sample, which is passed over a block at a time."""
 
     layers: Layers
@@ -123,7 +130,7 @@ class _Sketched:
     gradient: Weights
 
     @classmethod
-    def at(cls, layers: Layers, sample: Sample, subset: Sample) -> "_Sketched":
+    def at(cls, layers: Layers, sample: Sample, subset: Sample) -> "Sketched":
         objective, gradient = objective_and_gradient(layers, sample)
         return cls(layers, objective, subset, gradient)
 

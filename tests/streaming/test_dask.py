@@ -1,0 +1,78 @@
+"""`fit` on Dask frames and arrays. `tests/estimators/test_cluster.py` has a real cluster."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from fewdim import MultiIndexClassifier, MultiIndexRegressor
+from fewdim._estimators.base import fitted_model
+
+pytestmark = pytest.mark.usefixtures("small_limits")
+N, QUICK = 8000, {"effort": "quick", "random_state": 0}
+random = np.random.default_rng(0)
+X, NOISE = random.uniform(1, 3, (N, 4)), random.normal(size=N)
+
+
+@pytest.fixture(autouse=True)
+def one_thread_for_dask():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def test_an_array_is_fitted_better_than_its_sample_allows():
+    truth = X @ [1.0, -2, 0.5, 0]
+    model = MultiIndexRegressor(**QUICK).fit(da.from_array(X, (2000, 2)), truth + NOISE)
+    # Least squares leaves 5 / n, which is 0.0006 for the table and 0.012 for its sample.
+    assert model.rank_ == 1 and np.square(model.predict(X) - truth).mean() < 0.003
+    held = np.isfinite(model.cv_predictions_)
+    assert len(held) == N and np.corrcoef(model.cv_predictions_[held], truth[held])[0, 1] > 0.95
+    Z = model.transform(X)
+    np.testing.assert_allclose(fitted_model(model).numeric.index_range, [Z.min(0), Z.max(0)])
+
+
+def test_a_frame_with_weights_groups_gaps_categories_and_logarithms():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.where(NOISE > 2.9, "rare", "p"))
+    truth = frame.a**2 / frame.b * (1 + (frame.kind == "rare"))
+    frame["w"], frame["site"] = np.arange(N) % 3, np.arange(N) // 50
+    frame["y"] = truth * np.where(frame.w, np.exp(0.01 * random.normal(size=N)), 100)
+    frame.loc[[1, 7001], "c"] = np.nan
+    table, inputs = dd.from_pandas(frame, npartitions=3), [*"abcd", "kind"]
+    model = MultiIndexRegressor(missing="impute", log_features=["a", "b"], log_target=True, **QUICK)
+    model.fit(table[inputs], table.y, table.w, groups=table.site)
+    assert {"kind=rare", "missing(c)"} <= set(model.feature_names_in_)
+    assert fitted_model(model).numeric.given == ("weights", "groups")
+    np.testing.assert_allclose(model.predict(table[inputs]), truth, rtol=0.03)
+
+
+def test_a_rare_class_in_the_last_partition_is_learned():
+    rows = X[np.argsort(X[:, 0])]
+    labels = np.where(rows[:, 0] > 2.99, "rare", np.where(rows[:, 0] > 2, "high", "low"))
+    model = MultiIndexClassifier(**QUICK).fit(da.from_array(rows, (2000, 4)), labels)
+    shares = model.predict_proba(rows).mean(axis=0)
+    assert list(model.classes_) == ["high", "low", "rare"] and model.score(rows, labels) > 0.98
+    assert shares[2] == pytest.approx((labels == "rare").mean(), rel=0.5)
+
+
+def test_a_small_table_gives_the_model_that_it_gives_in_memory():
+    rows, y = X[:60], X[:60, 0] + X[:60, 1]
+    lazy = MultiIndexRegressor(**QUICK).fit(da.from_array(rows, 20), da.from_array(y, 25))
+    np.testing.assert_array_equal(
+        lazy.predict(X), MultiIndexRegressor(**QUICK).fit(rows, y).predict(X)
+    )
+
+
+@pytest.mark.parametrize(
+    ("y", "weights", "message"),
+    [
+        (NOISE[1:], None, "X has 8,000 rows, but y has 7,999"),
+        (np.where(np.arange(N) == 5000, np.nan, NOISE), None, "y contains NaN"),
+        (NOISE, np.where(np.arange(N) == 5000, -1, 1), "negative weight"),
+        (dd.from_array(NOISE, 1999), None, "different partitions"),
+    ],
+)
+def test_one_bad_row_is_refused(y, weights, message):
+    with pytest.raises(ValueError, match=message):
+        MultiIndexRegressor(**QUICK).fit(da.from_array(X, (2000, 4)), y, weights)
