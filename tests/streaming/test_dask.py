@@ -33,6 +33,15 @@ def test_an_array_is_fitted_better_than_its_sample_allows():
     np.testing.assert_allclose(fitted_model(model).numeric.index_range, [Z.min(0), Z.max(0)])
 
 
+@pytest.mark.parametrize("loss", ["huber", "poisson"])
+def test_the_other_losses_gain_from_all_the_rows(loss):
+    truth = np.exp(X @ [0.4, -0.4, 0, 0]) if loss == "poisson" else X @ [1.0, -2, 0.5, 0]
+    y = np.where(np.arange(N) % 25, truth + NOISE, 999)
+    y = np.random.default_rng(1).poisson(truth) if loss == "poisson" else y
+    model = MultiIndexRegressor(loss=loss, **QUICK).fit(da.from_array(X, (4000, 4)), y)
+    assert np.square(model.predict(X) - truth).mean() < 0.004
+
+
 def test_a_frame_with_weights_groups_gaps_categories_and_logarithms():
     frame = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.where(NOISE > 2.9, "rare", "p"))
     truth = frame.a**2 / frame.b * (1 + (frame.kind == "rare"))

@@ -79,14 +79,14 @@ def _robust(given: Problem, fit: Callable[[TrainingSet], FitResult]) -> Outcome:
     """Logarithms are chosen by least squares, on the rows that a first robust fit keeps."""
     rows, chooses = given.rows, given.rows.auto_inputs or given.rows.auto_targets
     with _progress.part(0, 3 if chooses else 1):
-        robust = fit_huber(given.data, fit)
+        robust = fit_huber(replace(given.data, whole=None) if chooses else given.data, fit)
     if chooses:
-        kept = replace(rows, weights=robust.working.weights)
+        kept = replace(rows, weights=robust.working.weights, streamed=None)
         with _progress.part(1, 3):
             problem = Problem.of(given.encoder, kept, given.Y, given.groups, given.gradients)
             chosen = best_fit(problem, fit)[0]
-        if chosen is not problem:
-            rows = replace(chosen.rows, weights=rows.weights)
+        if chosen is not problem or rows.streamed:
+            rows = replace(chosen.rows, weights=rows.weights, streamed=rows.streamed)
             given = Problem.of(chosen.encoder, rows, given.Y, given.groups, given.gradients)
             with _progress.part(2, 3):
                 robust = fit_huber(given.data, fit)

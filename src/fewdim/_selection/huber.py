@@ -11,19 +11,24 @@ last is needed because the search compares held-out losses by their ratios, and 
 alone a few gross errors would be nearly all of each. Every round judges every value afresh.
 
 A table that has nothing to pull in gets one round, and so the model of least squares itself.
+Of a streamed table the rounds see the sample, and one more round sees every row.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, TrainingSet
+from fewdim._selection.model import NumericModel
 from fewdim._selection.posterior.spread import TINY
 from fewdim._selection.posterior.support import CALIBRATION_ROWS
+from fewdim._selection.posterior.variance import Posterior
 from fewdim._selection.process_state import one_thread
+from fewdim._solvers.whole import Block
 
 # In standard deviations. With normal errors, the kink costs 4% of the efficiency, and one value in
 # 150,000 is rejected.
@@ -57,6 +62,7 @@ class RobustFit:
 
 def fit_huber(data: TrainingSet, fit: Callable[[TrainingSet], FitResult]) -> RobustFit:
     """`fit` is least squares. The scores and intervals are those of the values not rejected."""
+    whole, data = data.whole, replace(data, whole=None)
     Y, used = data.Y.reshape(len(data.X), -1), data.weights[:, None] > 0
     low, median, high = np.quantile(Y[used[:, 0]], [0.1, 0.5, 0.9], axis=0)
     rejected = used & (np.abs(Y - median) > FAR_OUT * (high - low)) & (high > low)
@@ -66,7 +72,8 @@ def fit_huber(data: TrainingSet, fit: Callable[[TrainingSet], FitResult]) -> Rob
         with _progress.part(number, MOST_ROUNDS):
             result = fit(working)
         with one_thread():
-            F, residuals, scale = _judged(result, data.X, Y, EXACT * (high - low))
+            judge = _Judge.of(result, data.X, Y, EXACT * (high - low))
+            F, residuals, scale = judge(data.X, Y)
         gross = used & (np.abs(residuals) > REJECTION * scale)
         held_out = result.held_out
         error = held_out.weights @ np.square(values[held_out.rows] - held_out.predictions)
@@ -80,6 +87,9 @@ def fit_huber(data: TrainingSet, fit: Callable[[TrainingSet], FitResult]) -> Rob
         if number == MOST_ROUNDS - 1 or not _worthwhile(changes, data.weights, error):
             break
         values, rejected = np.where(gross, F, pulled), gross
+    if whole:
+        kink = KINK if ((values != Y) & ~rejected).any() else REJECTION
+        result = fit(replace(working, whole=whole.mapped(partial(judge.cleaned, kink))))
     if working is not data:
         result = _rescored(result, data, np.where(rejected, values, Y))
         # No network has seen a row that was left out, so its prediction is a held-out one.
@@ -101,28 +111,55 @@ def _worthwhile(changes: Array, weights: Array, error: Array) -> bool:
     return bool((weights @ np.square(changes) > WORTHWHILE * weights.sum() * error).any())
 
 
-def _judged(result: FitResult, X: Array, Y: Array, least: Array) -> tuple[Array, Array, Array]:
-    """The predictions, the residuals from their median, and the scale of each: all (n, m).
+@dataclass(frozen=True)
+class _Judge:
+    """The residuals of any rows from a fit, and their scales.
 
     The scale follows the posterior's standard deviation, so neither a noisy region nor a row at the
     edge of the data is taken for an outlier. Its size comes from held-out errors, since a flexible
     fit leaves small residuals on its own rows.
     """
-    model, posterior = result.model, result.posterior
-    assert posterior is not None
-    rows, held_out = (
-        a[:CALIBRATION_ROWS] for a in (result.held_out.rows, result.held_out.predictions)
-    )
-    F = model.link.predict(model.indices(X)).reshape(Y.shape)
-    residuals, errors = Y - F - np.median(Y[rows] - F[rows], axis=0), Y[rows] - held_out
-    deviations = posterior.deviation(model, X[rows]) + TINY
-    sizes = np.abs(errors - np.median(errors, axis=0)) / deviations
-    factor = np.quantile(sizes, QUARTILE, axis=0) / NORMAL_QUARTILE
-    # A deviation is costly, and a residual that is small on any row's scale needs none.
-    scale = np.tile(factor * deviations.min(axis=0), (len(Y), 1))
-    if (large := (np.abs(residuals) > KINK * scale).any(axis=1)).any():
-        scale[large] = factor * posterior.deviation(model, X[large])
-    return F, residuals, np.maximum(scale, least)
+
+    model: NumericModel
+    posterior: Posterior
+    #: Each (m,): the median residual, a scale over a deviation, and the least deviation and scale.
+    median: Array
+    factor: Array
+    least_deviation: Array
+    least: Array
+
+    @classmethod
+    def of(cls, result: FitResult, X: Array, Y: Array, least: Array) -> "_Judge":
+        model, posterior = result.model, result.posterior
+        assert posterior is not None
+        rows, held_out = (
+            a[:CALIBRATION_ROWS] for a in (result.held_out.rows, result.held_out.predictions)
+        )
+        F, errors = model.link.predict(model.indices(X[rows])), Y[rows] - held_out
+        deviations = posterior.deviation(model, X[rows]) + TINY
+        sizes = np.abs(errors - np.median(errors, axis=0)) / deviations
+        factor = np.quantile(sizes, QUARTILE, axis=0) / NORMAL_QUARTILE
+        median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
+        return cls(model, posterior, median, factor, deviations.min(axis=0), least)
+
+    def __call__(self, X: Array, Y: Array, kink: float = KINK) -> tuple[Array, Array, Array]:
+        """The predictions, the residuals from their median, and the scale of each: all (n, m)."""
+        F = self.model.link.predict(self.model.indices(X)).reshape(Y.shape)
+        residuals = Y - F - self.median
+        # A deviation is costly, and a residual that is small on any row's scale needs none.
+        scale = np.tile(self.factor * self.least_deviation, (len(Y), 1))
+        if (large := (np.abs(residuals) > kink * scale).any(axis=1)).any():
+            scale[large] = self.factor * self.posterior.deviation(self.model, X[large])
+        return F, residuals, np.maximum(scale, self.least)
+
+    def cleaned(self, kink: float, block: Block) -> Block:
+        """A block of a streamed table, as a further round would take it."""
+        X, Y, weights = block
+        F, residuals, scale = self(X, Y, kink)
+        gross = np.abs(residuals) > REJECTION * scale
+        Y = np.where(gross, F, Y - residuals + residuals.clip(-kink * scale, kink * scale))
+        kept = ~gross.all(axis=1)
+        return X[kept], Y[kept], weights[kept]
 
 
 def _rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from fewdim._math.arrays import Array
 
 #: A block's X (n, d), Y (n, outputs) and positive weights (n,).
@@ -22,9 +24,10 @@ class Whole:
     total: Callable[[Term], Array]
 
     def mapped(self, change: Callable[[Block], Block]) -> "Whole":
-        """The same table, with `change` made to each block as it is read."""
+        """The same table, with `change` made to each block as it is read. It may drop rows."""
         return replace(self, total=lambda term: self.total(partial(_after, change, term)))
 
 
 def _after(change: Callable[[Block], Block], term: Term, block: Block) -> Array:
-    return term(change(block))
+    block = change(block)
+    return term(block) if len(block[0]) else np.zeros(1)

@@ -47,7 +47,7 @@ def _partitions(collection: Any) -> list[Any]:
 
 def _lengths(collection: Any) -> tuple[int, ...] | None:
     """The rows in each partition, if Dask knows them without reading any."""
-    lengths = collection.chunks[0] if hasattr(collection, "chunks") else (np.nan,)
+    lengths: Any = collection.chunks[0] if hasattr(collection, "chunks") else (np.nan,)
     return None if np.isnan(sum(lengths)) else tuple(lengths)
 
 
