@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fewdim._estimators.regressor import MultiIndexRegressor
     from fewdim._inspection.bootstrap import bootstrap
     from fewdim._inspection.propagation import propagate
+    from fewdim._inspection.sensitivity import sensitivity
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
@@ -33,6 +34,7 @@ __all__ = [
     "propagate",
     "report",
     "representation_cost",
+    "sensitivity",
     "subspace_distance",
     "suggest",
 ]
@@ -52,6 +54,7 @@ _HOMES = {
     "propagate": "_inspection.propagation",
     "report": "_report.report",
     "representation_cost": "_math.cost",
+    "sensitivity": "_inspection.sensitivity",
     "subspace_distance": "_math.angles",
     "suggest": "_study.suggest",
 }

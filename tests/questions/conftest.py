@@ -1,4 +1,4 @@
-"""One small model whose true function has closed-form answers."""
+"""Small models whose true functions have closed-form answers."""
 
 import numpy as np
 import pytest
@@ -18,3 +18,16 @@ def plane(normal_space):
     X = 3 * normal_space.sample(60, random_state=0)
     y = 3 * X.a + 4 * X.b + np.random.default_rng(0).normal(0, 0.1, len(X))
     return MultiIndexRegressor(effort="quick", random_state=0).fit(X, y)
+
+
+@pytest.fixture(scope="package")
+def mixed_space():
+    return Space({"u": (-1, 1), "alloy": ["tin", "zinc", "lead"], "v": (-1, 1), "n": range(1, 5)})
+
+
+@pytest.fixture(scope="package")
+def mixed(mixed_space):
+    """A model of y = u + u v + (alloy is zinc), and of 2 v + n."""
+    X = mixed_space.sample(80, random_state=0)
+    Y = np.c_[X.u + X.u * X.v + (X.alloy == "zinc"), 2 * X.v + X.n]
+    return MultiIndexRegressor(effort="quick", random_state=0).fit(X, Y)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fewdim._diagnostics.finding import DataWarning
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.outputs import output_position
+from fewdim._inspection.quick import QuickNetwork
 from fewdim._math.arrays import Array
 from fewdim._spaces.domain import Domain
 from fewdim._text.names import Names
@@ -21,6 +23,8 @@ from fewdim._text.wording import counted, named, quoted
 DRAWS = 200
 # The most drawn values, of all the outputs, that exist at one time.
 DRAWN_ENTRIES = 2**22
+# Single precision is used if its rounding is under this share of the mean held-out error.
+ROUNDING = 0.05
 # The share of rows that may extrapolate without a warning. Of held-out rows, up to 3% do.
 ORDINARY_SHARE = 0.1
 # A logged input may have this chance of not being positive, as in the far tail of a normal one.
@@ -95,6 +99,15 @@ class Surrogate:
     def name(self) -> str:
         """That of the first of the outputs."""
         return self.fitted.encoder.targets[self.outputs[0]].name
+
+    def quicken(self, X: Array) -> None:
+        """Work in single precision from now on, if at rows X that is lost in the model's error."""
+        numeric, link = self.fitted.numeric, self.fitted.numeric.link
+        quick = QuickNetwork(link.W, link.b, link.a, link.c, softness=link.softness)
+        Z = numeric.indices(X)
+        rounding = (quick.predict(Z) - link.predict(Z)).reshape(len(Z), -1).std(axis=0)
+        if (rounding <= ROUNDING * numeric.errors.mean(axis=0))[self.outputs].all():
+            self.fitted = replace(self.fitted, numeric=replace(numeric, link=quick))
 
     def encoded(self, U: Array) -> Array:
         return self.encode(self.domain.from_unit(U))

@@ -9,6 +9,7 @@ from fewdim.plot._inputs import ImportancesDisplay, LoadingsDisplay
 from fewdim.plot._predictions import PredictionDisplay
 from fewdim.plot._progress import ProgressDisplay
 from fewdim.plot._ranks import RankScoresDisplay, SingularValuesDisplay
+from fewdim.plot._sensitivity import SensitivityDisplay
 from fewdim.plot._summary import SummaryDisplay
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "PredictionDisplay",
     "ProgressDisplay",
     "RankScoresDisplay",
+    "SensitivityDisplay",
     "SingularValuesDisplay",
     "SummaryDisplay",
 ]
