@@ -1,8 +1,10 @@
 """The code in the README, the tutorial and the guides runs as it is written, from top to bottom."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
@@ -96,6 +98,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     found = all_steps((ROOT / page).read_text(encoding="utf-8"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for `python`
     names = {"__name__": "__main__"}
     with parallel_config(backend="sequential"):  # the tests run side by side
         for language, code in found:
