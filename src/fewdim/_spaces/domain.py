@@ -20,6 +20,8 @@ MAX_CHOSEN = 512
 TRIES = 16
 # Rounds of drawing that find no new design, after which there is taken to be none.
 IDLE_ROUNDS = 3
+# A run this near to an allowed one may have been rounded from it.
+ROUNDED = 1e-3
 
 
 class Domain:
@@ -33,6 +35,7 @@ class Domain:
         A discrete distribution has uneven steps, so it has 0 here, and `repair` snaps it.
     unordered : (d,), whether each is a choice
     constrained : whether a linear constraint binds the inputs
+    equalities : whether each constraint is one
     """
 
     def __init__(self, inputs: Sequence[Input], constraints: Sequence[str] = ()) -> None:
@@ -46,6 +49,7 @@ class Domain:
         region = Region(self.free, parsed) if parsed else None
         self._region = region if region and len(region.columns) else None
         self.constrained = self._region is not None
+        self.equalities = self._region.equal if self._region else np.zeros(0, dtype=bool)
 
     @cached_property
     def size(self) -> float:
@@ -81,6 +85,15 @@ class Domain:
         if self._region is not None:
             allowed &= self._region.allowed(U[:, self._region.columns])
         return np.asarray(allowed)
+
+    def nearly_allowed(self, U: Array) -> Array:
+        """Whether each row is allowed, or could have been before someone rounded it."""
+        return np.asarray((abs(self.repair(U) - U) <= ROUNDED).all(axis=1))
+
+    def slack(self, U: Array) -> Array:
+        """(n, constraints): the room that each leaves, which is negative where it is broken."""
+        region = self._region
+        return region.slack(U[:, region.columns]) if region else np.zeros((len(U), 0))
 
     def repair(self, U: Array) -> Array:
         """The nearest allowed rows. Under constraints, nearness is in the inputs' own values."""

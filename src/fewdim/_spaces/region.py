@@ -38,9 +38,9 @@ class Region:
         self._origin, self._scale = ends[2], ends[3] - ends[2]
         A, b = A * self._scale, b - A @ self._origin
         lengths = np.where(A.any(axis=1), np.linalg.norm(A, axis=1), 1)
-        equal = np.array([constraint.is_equality for constraint in constraints])
+        self.equal = np.array([constraint.is_equality for constraint in constraints])
         low, high = (ends[:2] - self._origin) / self._scale
-        self._polytope = Polytope(A / lengths[:, None], b / lengths, equal, low, high)
+        self._polytope = Polytope(A / lengths[:, None], b / lengths, self.equal, low, high)
         self._steps = np.array([item.step for item in self._inputs]) / self._scale
         self._whole = self._steps > 0
         self._first = self._any_point()
@@ -50,6 +50,10 @@ class Region:
 
     def allowed(self, U: Array) -> Array:
         return self._polytope.meets(self._scaled(U))
+
+    def slack(self, U: Array) -> Array:
+        """(n, constraints): ``b - A z``."""
+        return np.asarray(self._polytope.b - self._scaled(U) @ self._polytope.A.T)
 
     def repair(self, U: Array) -> Array:
         """Allowed rows near to U. With whole numbers, they need not be the very nearest."""

@@ -15,12 +15,11 @@ from fewdim._spaces.domain import Domain
 from fewdim._spaces.inputs import Input
 from fewdim._study import learning
 from fewdim._study.objective import Objective
+from fewdim._study.optimiser import proposal
 from fewdim._study.runs import Runs
 
 # Two runs are the same if no coordinate differs by more. A spreadsheet keeps about ten digits.
 SAME = 1e-10
-# A run this near to an allowed one may have been rounded from it, and so counts as allowed.
-ROUNDED = 1e-3
 # Designs beyond those already run, among which a repeated proposal's replacement is chosen.
 SPARE = 64
 # After this many failures and no success, the fault is likelier the program's than the design's.
@@ -91,8 +90,7 @@ class Campaign:
     def eligible(self, history: History) -> Array:
         """Whether each run succeeded, lies in the space, and is within the limits."""
         good = history.done & history.placed & self.objective.within_limits(history.Y)
-        U = history.U[good]
-        good[good] = (abs(self.domain.repair(U) - U) <= ROUNDED).all(axis=1)
+        good[good] = self.domain.nearly_allowed(history.U[good])
         return np.asarray(good)
 
     def best(self, history: History) -> int | None:
@@ -104,11 +102,13 @@ class Campaign:
     def _search(self, history: History, count: int) -> Array:
         objective, kept = self.objective, history.placed
         Y = np.where(history.done[:, None], history.Y, np.nan)[kept]
+        lower, upper = objective.ends
         runs = Runs(
             history.U[kept],
             objective.cost(Y),
             objective.limited(Y),
-            *objective.ends,
+            lower,
+            upper,
             failed=history.failed[kept],
             pending=history.pending[kept],
         )
@@ -119,13 +119,14 @@ class Campaign:
         if objective.sense == "learn":
             limit = objective.limits.get(objective.goal)
             return learning.propose(self.domain, runs, count, budget, self.seed, limit)
-        return self.domain.sample(count, np.random.default_rng([self.seed, len(runs.U)]))
+        return proposal.propose(self.domain, runs, count, budget, self.seed)
 
     def _farthest(self, seen: Array, count: int) -> Array:
         """Up to `count` designs, each as far as can be from those seen and those before it."""
         rng = np.random.default_rng([self.seed, len(seen)])
         pool = self.domain.sample(len(seen) + count + SPARE, rng)
-        gaps, chosen = cdist(pool, seen).min(axis=1, initial=np.inf), []
+        gaps = cdist(pool, seen).min(axis=1, initial=np.inf)
+        chosen: list[int] = []
         while len(chosen) < count and gaps.max() > SAME:
             chosen.append(int(gaps.argmax()))
             gaps = np.minimum(gaps, cdist(pool, pool[chosen[-1:]])[:, 0])

@@ -1,6 +1,7 @@
 """A study's table as the arrays on which the next runs are chosen."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from fewdim._math.arrays import Array
 
@@ -20,3 +21,14 @@ class Runs:
     upper: Array  #: (m,), inf where there is no such limit
     failed: Array  #: (n,) of bool
     pending: Array  #: (n,) of bool
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(
+            self.U[rows],
+            self.goal[rows],
+            self.limited[rows],
+            self.lower,
+            self.upper,
+            self.failed[rows],
+            self.pending[rows],
+        )
