@@ -14,7 +14,7 @@ from fewdim._estimators.logarithms import Problem, best_fit
 from fewdim._estimators.parameters import LossName
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, TrainingSet
-from fewdim._selection.huber import RobustFit, fit_huber
+from fewdim._selection.huber.rounds import RobustFit, fit_huber
 from fewdim._selection.poisson import fit_poisson
 from fewdim._solvers.losses import Loss
 from fewdim._text.wording import named

@@ -41,7 +41,7 @@ class Basis:
     def penalties(self, n_rows: int) -> Array:
         """(p,) what is added to the diagonal of the mean of ``phi phi^T``."""
         K, d = self.W.shape
-        return np.r_[np.full(1 + d, JITTER), np.full(K, BEND_PRIOR_ROWS / n_rows)]
+        return np.repeat([JITTER, BEND_PRIOR_ROWS / n_rows], [1 + d, K])
 
     def __call__(self, S: Array) -> tuple[Array, Array]:
         """The values (n, p), and the slope of each bend in its own argument (n, K)."""

@@ -1,0 +1,76 @@
+"""Which values lie too far from a fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._selection.fit import FitResult
+from fewdim._selection.model import NumericModel
+from fewdim._selection.posterior.spread import TINY
+from fewdim._selection.posterior.support import CALIBRATION_ROWS
+from fewdim._selection.posterior.variance import Posterior
+from fewdim._solvers.whole import Block
+
+# In standard deviations. With normal errors, the kink costs 4% of the efficiency, and one value in
+# 150,000 is rejected.
+KINK, REJECTION = 1.5, 4.5
+# The scale is the upper quartile of the errors over a normal's. The median would be 0 in a table
+# that is half zeros.
+QUARTILE, NORMAL_QUARTILE = 0.75, 1.1503
+
+
+def robust_scale(errors: Array) -> Array:
+    """(m,) the standard deviation of centred errors (n, m), which a few large ones do not move."""
+    return np.asarray(np.quantile(np.abs(errors), QUARTILE, axis=0) / NORMAL_QUARTILE)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The residuals of any rows from a fit, and their scales.
+
+    The scale follows the posterior's standard deviation, so neither a noisy region nor a row at the
+    edge of the data is taken for an outlier. Its size comes from held-out errors, since a flexible
+    fit leaves small residuals on its own rows.
+    """
+
+    model: NumericModel
+    posterior: Posterior
+    #: Each (m,): the median residual, a scale over a deviation, and the least deviation and scale.
+    median: Array
+    factor: Array
+    least_deviation: Array
+    least: Array
+
+    @classmethod
+    def of(cls, result: FitResult, X: Array, Y: Array, least: Array) -> Self:
+        model, posterior = result.model, result.posterior
+        assert posterior is not None
+        rows, held_out = (
+            a[:CALIBRATION_ROWS] for a in (result.held_out.rows, result.held_out.predictions)
+        )
+        F, errors = model.link.predict(model.indices(X[rows])), Y[rows] - held_out
+        deviations = posterior.deviation(model, X[rows]) + TINY
+        factor = robust_scale((errors - np.median(errors, axis=0)) / deviations)
+        median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
+        return cls(model, posterior, median, factor, deviations.min(axis=0), least)
+
+    def __call__(self, X: Array, Y: Array, kink: float = KINK) -> tuple[Array, Array, Array]:
+        """The predictions, the residuals from their median, and the scale of each: all (n, m)."""
+        F = self.model.link.predict(self.model.indices(X)).reshape(Y.shape)
+        residuals = Y - F - self.median
+        # A deviation is costly, and a residual that is small on any row's scale needs none.
+        scale = np.tile(self.factor * self.least_deviation, (len(Y), 1))
+        if (large := (np.abs(residuals) > kink * scale).any(axis=1)).any():
+            scale[large] = self.factor * self.posterior.deviation(self.model, X[large])
+        return F, residuals, np.maximum(scale, self.least)
+
+    def cleaned(self, kink: float, block: Block) -> Block:
+        """A block of a streamed table, as a further round would take it."""
+        X, Y, weights = block
+        F, residuals, scale = self(X, Y, kink)
+        gross = np.abs(residuals) > REJECTION * scale
+        Y = np.where(gross, F, Y - residuals + residuals.clip(-kink * scale, kink * scale))
+        kept = ~gross.all(axis=1)
+        return X[kept], Y[kept], weights[kept]

@@ -1,0 +1,42 @@
+"""The scores and intervals of a fit to values that were pulled in, made true of the given ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._selection.fit import FitResult, TrainingSet
+from fewdim._selection.posterior.spread import TINY
+
+
+def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
+    """The result, judged by the values Y as they were before any was pulled in."""
+    model, posterior, held_out = result.model, result.posterior, result.held_out
+    assert posterior is not None
+    weights, actual = held_out.weights, Y[held_out.rows]
+    errors = np.abs(actual - held_out.predictions)
+    squares, variance = weights @ errors**2, weights @ np.square(actual - weights @ actual)
+    scores = 1 - np.divide(squares, variance, out=np.ones_like(squares), where=variance > 0)
+    # What was pulled in is noise, which lowers every rank's R² in the same proportion.
+    old, new = model.output_scores.mean(), scores.mean()
+    share = float(np.clip(new / old, 0, 1)) if old > 0 else 1.0
+    model = replace(
+        model,
+        errors=errors,
+        output_scores=share * model.output_scores,
+        rank_scores=share * model.rank_scores,
+        linear_score=share * model.linear_score,
+        given=data.extras,
+    )
+
+    # Each conformal score grows as the error of the same rank among the errors does.
+    before, after = np.sort(result.model.errors, axis=0), np.sort(errors, axis=0)
+    places = posterior.scores.argsort(axis=0).argsort(axis=0) * len(errors) // len(posterior.scores)
+    growth = np.take_along_axis((after + TINY) / (before + TINY), places, axis=0)
+    overall = np.sqrt((squares + TINY) / (weights @ result.model.errors**2 + TINY))
+    posterior = replace(
+        posterior,
+        spread=posterior.spread.times(overall),
+        scores=posterior.scores * growth / overall,
+    )
+    return replace(result, model=model, posterior=posterior)
