@@ -25,6 +25,11 @@ PAIRS = 2048
 FULLY_MEASURED, FEWEST_PAIRS = 32, 16
 # Inputs are tied from this correlation, at which each holds about two thirds of the other.
 TIED = 0.8
+# They are also tied if, with all the other inputs held, each holds nine tenths of the other. Chance
+# does not give that, once there are this many more rows than columns.
+PARTIALLY_TIED, SPARE_ROWS = 0.95, 20
+# Keeps the correlations invertible, as those of a category's indicators are not.
+JITTER = 1e-6
 # The steepest encoded columns, among which ties are sought. The time grows with their square.
 MOST_TIED = 1000
 
@@ -79,7 +84,7 @@ def _ties(fitted: FittedModel, X: Array, columns: Array) -> list[Array]:
     inputs, owner = np.unique(encoder.owners[columns], return_inverse=True)
     joined = np.zeros((len(inputs), len(inputs)), dtype=bool)
     if len(inputs) > 1:
-        first, second = np.nonzero(np.abs(np.corrcoef(X[:, columns].T)) >= TIED)
+        first, second = np.nonzero(_move_together(X[:, columns]))
         joined[owner[first], owner[second]] = True
     for finding in fitted.diagnostics:
         if finding.code == "dependent_inputs":
@@ -87,3 +92,13 @@ def _ties(fitted: FittedModel, X: Array, columns: Array) -> list[Array]:
             joined[np.ix_(named, named)] = True
     labels = connected_components(joined, directed=False)[1]
     return [inputs[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)]
+
+
+def _move_together(X: Array) -> Array:
+    """(d, d) by the correlations R, or the partial ones ``-P_ij / sqrt(P_ii P_jj)``, P = R^-1."""
+    (n, d), R = X.shape, np.corrcoef(X.T)
+    together = np.abs(R) >= TIED
+    if n >= d + SPARE_ROWS:
+        P = np.linalg.inv(R + JITTER * np.eye(d))
+        together |= np.abs(P) >= PARTIALLY_TIED * np.sqrt(np.outer(P.diagonal(), P.diagonal()))
+    return np.asarray(together)

@@ -13,8 +13,9 @@ from fewdim._estimators.base import fitted_model
 from fewdim._inspection.partial_dependence import grid_of
 from fewdim._math.arrays import Array
 from fewdim._report.curves import Curve
+from fewdim._report.dependence import Dependence
 from fewdim._report.drawing import Picture, picture
-from fewdim._report.effect_pictures import LABEL_LENGTH, Dependence
+from fewdim._report.effect_pictures import LABEL_LENGTH
 from fewdim._report.residuals import Residuals
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.sample import scored
@@ -39,7 +40,7 @@ def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
     encoder = fitted_model(rows.model).encoder
     yield picture(
         partial(_shares, curve, rows),
-        f"Each input's share along {curve.title}",
+        f"Each input's share along {_called(curve, rows)}",
         "Its share of the variance at each point. A gap is where nothing varies.",
     )
     for at in rows.shares.main_inputs(rows.shares.of(curve.outputs), PICTURED_INPUTS):
@@ -49,8 +50,8 @@ def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
         effect = Dependence(rows, at, grid)
         yield picture(
             partial(_family, curve, effect),
-            f"{curve.title} as {effect.column.name} changes",
-            f"The mean prediction when every row is given that value, and {effect.how()}.",
+            f"{_called(curve, rows, 'The')} as {effect.column.name} changes",
+            effect.how(),
         )
 
 
@@ -58,16 +59,20 @@ def of_predictions(curve: Curve, errors: Residuals) -> Iterator[Picture]:
     order = np.argsort(np.square(errors.errors[:, curve.outputs]).sum(axis=1), kind="stable")
     for title, k in {"A typical row": order[len(order) // 2], "The worst row": order[-1]}.items():
         band = _band(errors.rows, errors.at[k])
-        caption = f"By its {'held-out ' * errors.held_out}error on {curve.title}."
+        caption = f"By its {'held-out ' * errors.held_out}error on {_called(curve, errors.rows)}."
         if band is not None:
             caption += f" The band is meant to hold {COVERAGE:.0%} of new curves whole."
         yield picture(partial(_row, curve, errors, k, band), f"{title}: {errors.name(k)}", caption)
     yield picture(
         partial(_errors, curve, errors),
-        f"The error along {curve.title}",
+        f"The error along {_called(curve, errors.rows)}",
         f"Root mean squares over {counted(len(errors.at), 'row')}, {errors.description()}. The "
         "further the error lies under the spread, the more the model explains.",
     )
+
+
+def _called(curve: Curve, rows: ReportRows, article: str = "the") -> str:
+    return curve.title if len(rows.curves) > 1 else f"{article} curve"
 
 
 def _band(rows: ReportRows, row: int) -> Array | None:

@@ -1,25 +1,22 @@
 """Pictures of the output against each main input, in the table's own units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fewdim._encoding.column import Column, level_label
+from fewdim._encoding.column import level_label
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.outputs import class_names
-from fewdim._inspection.partial_dependence import grid_of, varied_rows
+from fewdim._inspection.partial_dependence import grid_of
 from fewdim._math.arrays import Array
+from fewdim._report.dependence import Dependence, has_bands
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.pictures import pictured_outputs
 from fewdim._report.rows import COVERAGE, ReportRows
-from fewdim._report.sample import scored
-from fewdim._text.wording import listed
 from fewdim.plot._drawing import (
     ACCENT,
     AS_TYPED,
@@ -35,10 +32,6 @@ from fewdim.plot._rows import SUBSAMPLE, sampled
 
 # Inputs that get a picture: of a single output, and of each of several.
 PICTURED_INPUTS, INPUTS_PER_OUTPUT = 5, 2
-# Rows that a line is the mean of, and random functions that its band rests on.
-BACKGROUND_ROWS, DRAWS = 48, 100
-# Past this many outputs, drawing functions for all of them takes too long to wait for a band.
-BANDED_OUTPUTS = 24
 # Classes that get a line, the most affected first, and the characters of a level or a class.
 CLASS_LINES, LABEL_LENGTH = 6, 14
 # The width over which the rows of one level of a category are scattered.
@@ -47,66 +40,10 @@ JITTER = 0.5
 _LINE: dict[str, Any] = {"color": ACCENT, "linewidth": 2, "markersize": 22, "markeredgewidth": 2}
 
 
-@dataclass(frozen=True, eq=False)
-class Dependence:
-    """The model's partial dependence on input `at`, at the encoded values `grid`."""
-
-    rows: ReportRows
-    at: int
-    grid: Array
-
-    @property
-    def fitted(self) -> FittedModel:
-        return fitted_model(self.rows.model)
-
-    @property
-    def column(self) -> Column:
-        return self.fitted.encoder.inputs[self.at]
-
-    @cached_property
-    def varied(self) -> Array:
-        sample, tie = self.rows.sample, self.rows.shares.tie(self.at)
-        background = sample.typical(BACKGROUND_ROWS)
-        return varied_rows(self.fitted.encoder, sample.X, background, self.at, self.grid, tie)
-
-    @cached_property
-    def means(self) -> Array:
-        """(values, outputs or classes). A logged output's is a geometric mean."""
-        Z = self.fitted.numeric.indices(self.varied)
-        if self.fitted.classes is None:
-            return self._averaged(self.fitted.link(Z))
-        p = self.fitted.probabilities(Z)
-        return np.asarray(p.reshape(len(self.grid), BACKGROUND_ROWS, -1).mean(axis=1))
-
-    @property
-    def has_band(self) -> bool:
-        fitted = self.fitted
-        return fitted.posterior is not None and len(fitted.encoder.targets) <= BANDED_OUTPUTS
-
-    @cached_property
-    def band(self) -> Array:
-        """(2, values, outputs) the range of the same mean over the model's plausible functions."""
-        draws = np.moveaxis(self.fitted.draws(self.varied, DRAWS, seed=0), -1, 0)
-        ends = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
-        return np.asarray(np.quantile([self._averaged(draw) for draw in draws], ends, axis=0))
-
-    def _averaged(self, values: Array) -> Array:
-        values = scored(self.fitted, values).reshape(len(self.grid), BACKGROUND_ROWS, -1)
-        logged, mean = [column.log for column in self.fitted.encoder.targets], values.mean(axis=1)
-        return np.asarray(np.exp(mean, out=mean, where=logged))
-
-    def how(self) -> str:
-        """What becomes of the other inputs, for a caption."""
-        if (tie := self.rows.shares.tie(self.at)) is None:
-            return "the other inputs stay as they are"
-        others = [self.rows.shares.names[at] for at in tie if at != self.at]
-        who = listed(others) if len(others) < 3 else f"the {len(others):,} inputs tied to it"
-        return f"{who} move{'s' * (len(others) == 1)} with it"
-
-
 def of_effects(rows: ReportRows) -> Iterator[Picture]:
     fitted, shares = fitted_model(rows.model), rows.shares
     targets, found = fitted.encoder.targets, dict[int, Dependence]()
+    regressor = fitted.classes is None
     for output in pictured_outputs(rows):
         single = len(targets) == 1
         values = shares.overall if single else shares.of(output)
@@ -114,13 +51,22 @@ def of_effects(rows: ReportRows) -> Iterator[Picture]:
             grid = grid_of(fitted.encoder, rows.sample.X, at)
             effect = found.setdefault(at, Dependence(rows, at, grid))
             title = f"{targets[output].name} against {effect.column.name}"
-            how = f"when every row is given that value, and {effect.how()}."
-            if fitted.classes is not None:
-                yield picture(partial(_chances, effect), title, f"The mean probability {how}")
-                continue
-            band = f" The band is its {COVERAGE:.0%} range." * effect.has_band
-            caption = f"The mean prediction {how}{band} Dots are the table's rows."
-            yield picture(partial(_values, effect, output), title, caption)
+            draw = partial(_values, effect, output) if regressor else partial(_chances, effect)
+            yield picture(draw, title, effect.how())
+
+
+def how_to_read(rows: ReportRows) -> Iterator[str]:
+    """What the pictures of the inputs have in common."""
+    fitted = fitted_model(rows.model)
+    what = "prediction" if fitted.classes is None else "probability"
+    yield (
+        f"Each line is the mean {what} when every row is given that value of the input, and "
+        "keeps its other inputs."
+    )
+    if fitted.classes is None and pictured_outputs(rows):
+        if has_bands(fitted):
+            yield f"The band is a {COVERAGE:.0%} range for that mean."
+        yield "The dots are the table's rows, whose other inputs may drift along the axis too."
 
 
 def _values(effect: Dependence, output: int, ax: Axes) -> None:
@@ -136,7 +82,7 @@ def _values(effect: Dependence, output: int, ax: Axes) -> None:
     ax.set_yscale("log" if target.log else "linear")
     ax.plot(places, effect.means[:, output], "_" if column.levels else "-", **_LINE)
     ax.set_ylim(ax.get_ylim())  # a band that flares must not flatten the rest
-    if effect.has_band:
+    if has_bands(effect.fitted):
         lower, upper = effect.band[:, :, output]
         if column.levels:
             ax.bar(places, upper - lower, JITTER, lower, color=ACCENT, alpha=0.25)

@@ -67,6 +67,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         title=rows.title,
         leading=" ".join(rows.shares.sentences()) if verdict.found or verdict.odds_only else "",
         inputs=inputs,
+        how_to_read=" ".join(effect_pictures.how_to_read(rows)),
         shape=shape,
         rank=list(pictures.of_rank(model, ranges)),
         predictions=predictions,

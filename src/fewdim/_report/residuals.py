@@ -49,6 +49,14 @@ class Residuals:
         return np.asarray(scored(fitted, self.observed) - scored(fitted, self.predicted))
 
     @cached_property
+    def spread(self) -> Array:
+        """(outputs,) the standard deviations. All of a curve's points take its greatest."""
+        spread = scored(fitted_model(self.rows.model), self.observed).std(axis=0)
+        for curve in self.rows.curves:
+            spread[curve.outputs] = spread[curve.outputs].max()
+        return np.asarray(spread)
+
+    @cached_property
     def surprises(self) -> Array:
         """(n, outputs) the size of each suspect error in standard deviations, and 0 for the rest.
 
@@ -61,11 +69,8 @@ class Residuals:
             widths = np.nan_to_num((upper - lower) / np.median(upper - lower, axis=0), nan=1)
             z = sizes / np.maximum(widths, NARROWEST)
             z *= ndtri((1 + BULK) / 2) / np.quantile(z, BULK, axis=0)
-        spread = scored(fitted, self.observed).std(axis=0)
-        for curve in self.rows.curves:
-            spread[curve.outputs] = spread[curve.outputs].max()
         limit = MARGIN - ndtri(0.5 / sizes.size)
-        return np.where((z > limit) & (sizes > HARMLESS * spread), z, 0)
+        return np.where((z > limit) & (sizes > HARMLESS * self.spread), z, 0)
 
     @cached_property
     def suspects(self) -> Array:
@@ -88,7 +93,7 @@ class Residuals:
     def sentence(self) -> str:
         whose = "held-out prediction" if self.held_out else "prediction"
         if not (count := len(self.suspects)):
-            return f"No row is much further from its {whose} than the others are."
+            return f"No row is suspiciously far from its {whose}. {self._largest_miss()}"
         shown = f" These are the {LISTED_ROWS} furthest." * (count > LISTED_ROWS)
         subject = f"is far from its {whose}" if count == 1 else f"are far from their {whose}s"
         return (
@@ -98,12 +103,20 @@ class Residuals:
 
     def table(self) -> Iterator[list[str]]:
         """For each suspect row: its name, its worst output, and that as observed and predicted."""
-        targets = fitted_model(self.rows.model).encoder.targets
-        for k in self.suspects[:LISTED_ROWS]:
-            j = self.surprises[k].argmax()
-            values = self.observed[k, j], self.predicted[k, j]
-            gap = abs(values[0] - values[1])
-            yield [self.name(k), targets[j].name, *(figure(value, gap) for value in values)]
+        return (self._cells(k, self.surprises[k].argmax()) for k in self.suspects[:LISTED_ROWS])
+
+    def _cells(self, k: int, j: int) -> list[str]:
+        values = self.observed[k, j], self.predicted[k, j]
+        gap, target = abs(values[0] - values[1]), fitted_model(self.rows.model).encoder.targets[j]
+        return [self.name(k), target.name, *(figure(value, gap) for value in values)]
+
+    def _largest_miss(self) -> str:
+        sizes = np.abs(self.errors) / np.where(self.spread > 0, self.spread, np.inf)
+        row, output, observed, predicted = self._cells(*divmod(int(sizes.argmax()), sizes.shape[1]))
+        return (
+            f"The largest miss is on {row}, where {output} is {observed} and was predicted as "
+            f"{predicted}."
+        )
 
 
 def residuals(rows: ReportRows) -> Residuals:

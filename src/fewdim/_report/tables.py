@@ -30,7 +30,10 @@ UNEXPLAINED = 0.1
 
 @dataclass(frozen=True)
 class Directions:
-    """A row for each input: its name, two cells a direction, its mean and its training range."""
+    """A row for each input: its name, two cells a direction, its mean and its training range.
+
+    A loading has its range, if any, on a second line.
+    """
 
     count: int
     rows: list[list[str]]
@@ -63,7 +66,7 @@ def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int)
             loading = f"{model.loadings_[k, j]:+z.2f}"
             if ranges is not None:
                 lower, upper = (end[k, j] for end in ranges.loadings)
-                loading += f" ({lower:+z.2f} to {upper:+z.2f})"
+                loading += f"\n{lower:+z.2f} to {upper:+z.2f}"
             cells += [loading, figure(components[k, j])]
         mean = figure(model.mean_[j], model.scale_[j])
         is_indicator = columns[j].levels or j >= len(encoder.value_names)

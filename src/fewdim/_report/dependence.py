@@ -1,0 +1,112 @@
+"""The mean prediction at each value of one input, and how far off that may be."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from fewdim._encoding.column import Column
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.fitted import FittedModel
+from fewdim._inspection.partial_dependence import varied_rows
+from fewdim._math.arrays import Array
+from fewdim._report.rows import COVERAGE, ReportRows
+from fewdim._report.sample import scored
+from fewdim._text.wording import listed
+
+# A mean is over this many rows, or fewer if they and their outputs would pass the second number.
+MEAN_ROWS, MOST_ENTRIES = 512, 2**22
+# A band rests on this many rows, which are also the fewest for a mean, and random functions.
+BAND_ROWS, DRAWS = 48, 100
+# Past this many outputs, drawing functions for all of them takes too long to wait for a band.
+BANDED_OUTPUTS = 24
+# The square of an input with two values is a line in it, to within this.
+COLLINEAR = 1e-6
+
+
+def has_bands(fitted: FittedModel) -> bool:
+    return fitted.posterior is not None and len(fitted.encoder.targets) <= BANDED_OUTPUTS
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """The model's partial dependence on input `at`, at the encoded values `grid`."""
+
+    rows: ReportRows
+    at: int
+    grid: Array
+
+    @property
+    def fitted(self) -> FittedModel:
+        return fitted_model(self.rows.model)
+
+    @property
+    def column(self) -> Column:
+        return self.fitted.encoder.inputs[self.at]
+
+    def varied(self, count: int) -> Array:
+        """(values * count, d) typical rows, with the input at each value in turn."""
+        sample, tie = self.rows.sample, self.rows.shares.tie(self.at)
+        encoder = self.fitted.encoder
+        return varied_rows(encoder, sample.X, sample.typical(count), self.at, self.grid, tie)
+
+    @cached_property
+    def means(self) -> Array:
+        """(values, outputs or classes). A logged output's is a geometric mean."""
+        fitted = self.fitted
+        entries = len(self.grid) * (self.rows.sample.X.shape[1] + len(fitted.encoder.targets))
+        count = min(max(MOST_ENTRIES // entries, BAND_ROWS), MEAN_ROWS)
+        Z = fitted.numeric.indices(self.varied(count))
+        if fitted.classes is None:
+            return self._unscored(self._mean(fitted.link(Z)))
+        return np.asarray(fitted.probabilities(Z).reshape(len(self.grid), count, -1).mean(axis=1))
+
+    @cached_property
+    def band(self) -> Array:
+        """(2, values, outputs) a range for the true function's mean.
+
+        The model's plausible functions show its error away from the rows. But their errors cancel
+        in a mean, which that of a fitted trend does not, so the two are added in squares.
+        """
+        fitted, X = self.fitted, self.varied(BAND_ROWS)
+        own = self._mean(fitted.link(fitted.numeric.indices(X)))
+        drawn = [self._mean(F) for F in np.moveaxis(fitted.draws(X, DRAWS, seed=0), -1, 0)]
+        reach = np.quantile(np.abs(drawn - own), COVERAGE, axis=0)
+        half = np.hypot(reach, ndtri((1 + COVERAGE) / 2) * self._trend_error())
+        middle = scored(fitted, self.means)
+        return self._unscored(np.array([middle - half, middle + half]))
+
+    def how(self) -> str:
+        """Which other inputs move with this one, as a sentence, if any do."""
+        if (tie := self.rows.shares.tie(self.at)) is None:
+            return ""
+        others = [self.rows.shares.names[at] for at in tie if at != self.at]
+        who = listed(others) if len(others) <= 3 else f"{len(others):,} other inputs"
+        return f"As in the table, {who} move{'s' * (len(others) == 1)} with it."
+
+    def _trend_error(self) -> Array:
+        """(values, outputs) the standard error of a parabola in the input, or of a level's mean.
+
+        Least squares on the basis B weighs the rows by ``H = B(grid) B(X)^+``, so its variance is
+        ``H^2 s^2``, for the rows' standard deviations s. Typical rows stand for the training rows.
+        """
+        fitted, sample = self.fitted, self.rows.sample
+        X = sample.X[sample.typical(MEAN_ROWS)]
+        x = np.r_[self.grid, X[:, list(fitted.encoder.spans())[self.at][1]]]
+        x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+        B = np.c_[np.ones(len(x)), x, x**2]
+        H = B[: len(self.grid)] @ np.linalg.pinv(B[len(self.grid) :], rcond=COLLINEAR)
+        s = fitted.deviation(X).reshape(len(X), -1)
+        logged = [column.log for column in fitted.encoder.targets]
+        s[:, logged] /= fitted.link(fitted.numeric.indices(X)).reshape(s.shape)[:, logged]
+        return np.asarray(np.sqrt(H**2 @ s**2 * len(X) / fitted.numeric.n_distinct_rows))
+
+    def _mean(self, values: Array) -> Array:
+        """(values, outputs) on the scale of the score, from predictions at `varied` rows."""
+        values = scored(self.fitted, values)
+        return np.asarray(values.reshape(len(self.grid), -1, values.shape[1]).mean(axis=1))
+
+    def _unscored(self, values: Array) -> Array:
+        logged = [column.log for column in self.fitted.encoder.targets]
+        return np.asarray(np.exp(values, out=values, where=logged))
