@@ -75,9 +75,23 @@ def test_fit_resamples_with_its_own_weights_and_groups(run, beams, tmp_path, mon
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert (result.status, len(result.out.splitlines())) == (0, 1)
     assert "2 resamples" in page
-    assert "+1.00 (+1.00 to +1.00)" in page
+    assert "+1.00<small>+1.00 to +1.00</small>" in page
     np.testing.assert_allclose(calls[0]["sample_weight"], beams.frame.span)
     assert calls[0]["groups"].tolist() == list(range(60))
+
+
+def test_both_commands_take_a_title(run, refused, beams, tmp_path):
+    page, fit = tmp_path / "page.html", ["fit", beams.table, "--target", "sag"]
+    for command in [*fit, "--report", page], ["report", beams.model, beams.table, "-o", page]:
+        assert run(*command, "--title", command[0]).status == 0
+        assert f"<h1>{command[0]}</h1>" in page.read_text(encoding="utf-8")
+    assert "add --report" in refused(*fit, "--title", "Beams")
+
+
+def test_the_terminal_and_the_page_lead_with_the_same_share(report, beams):
+    (share,) = re.findall(r"share of the variance:\n +([\d.]+)%  load", beams.result.out)
+    (told,) = re.findall(r"matters? most \w+ load \((\d+)%\)", report(beams.frame))
+    assert float(share) == pytest.approx(int(told), abs=0.6)
 
 
 def test_a_model_that_fails_on_the_table_is_called_out_at_the_top(report, beams):
@@ -145,7 +159,7 @@ def test_an_output_that_is_noise_gets_a_caution_and_no_inputs(run, beams, tmp_pa
     )
     text = page.read_text(encoding="utf-8")
     assert "the held-out R² is low for noise (" in text
-    assert re.findall(r">(\S+)</th>.*None found", text) == ["noise"]
+    assert re.findall(r">(\w+)</span>.*None found", text) == ["noise"]
     for target in ("noise", "square"):
         result = run("suggest", tmp_path / "m", "--maximize", "--target", target)
         assert ("poorly" in result.err) == (target == "noise")

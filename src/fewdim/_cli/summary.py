@@ -10,7 +10,7 @@ from fewdim._report.curves import outputs_title, separate_outputs
 from fewdim._report.products import chosen_logarithms, products
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import Shares
-from fewdim._report.words import score_decimals, score_range, score_text, target_title
+from fewdim._report.words import plain_model, score_decimals, score_range, score_text, target_title
 from fewdim._text.wording import counted
 
 # Inputs listed for a direction and in the ranking, and outputs listed with their scores.
@@ -65,7 +65,8 @@ def as_lines(rows: ReportRows, n_rows: int) -> list[str]:
         "",
         finding,
         f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "
-        f"against {score_text(fitted_model(model).numeric.linear_score)} for a linear fit.",
+        f"against {score_text(fitted_model(model).numeric.linear_score)} for a "
+        f"{plain_model(model)} fit.",
     ]
     if len(encoder.targets) > 1:
         lines += _output_scores(rows)

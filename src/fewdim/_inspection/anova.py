@@ -29,6 +29,11 @@ def crossed(A: Array, B: Array, masks: Array) -> Array:
     return np.array([np.where(swap, B, A), np.where(swap, A, B)])
 
 
+def total_effect(changes: Array) -> Array:
+    """From the changes in f, along the last axis, when an input is taken from another row."""
+    return np.asarray(np.square(changes).mean(axis=-1) / 2)
+
+
 def partial_variances(F: Array) -> Array:
     """From values (2, 1 + k, n, m) of m functions at `crossed` rows, shape (m, size), as `packed`.
 
@@ -39,7 +44,7 @@ def partial_variances(F: Array) -> Array:
     """
     D, E = np.moveaxis(F[0, 1:] - F[0, :1], -1, 0), np.moveaxis(F[1, :1] - F[1, 1:], -1, 0)
     products = D @ E.mT / F.shape[2]
-    first, total = np.diagonal(products, axis1=1, axis2=2) / 2, (D**2 + E**2).mean(axis=2) / 4
+    first, total = np.diagonal(products, axis1=1, axis2=2) / 2, total_effect(np.dstack([D, E]))
     return packed(F[:, 0].var(axis=(0, 1)), first, total, -(products + products.mT) / 2)
 
 

@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats.qmc import Sobol
 
 from fewdim._estimators.fitted import FittedModel
+from fewdim._inspection.anova import total_effect
 from fewdim._math.arrays import Array
 
 # Pairs of rows behind an effect, which give a share to about a hundredth.
@@ -56,7 +57,7 @@ def effects(
         columns = np.flatnonzero(np.isin(owners, inputs))
         steps = X[np.ix_(partners[:count], columns)] - X[np.ix_(rows[:count], columns)]
         swapped = respond(Z[rows[:count]] + steps @ components[:, columns].T)
-        return np.asarray(np.square(swapped - F[:count]).mean(axis=0) / 2)
+        return total_effect((swapped - F[:count]).T)
 
     activity = numeric.importances * X.var(axis=0) / numeric.scale**2
     steepness = np.bincount(owners, activity)

@@ -15,7 +15,7 @@ from fewdim._inspection.partial_dependence import grid_of
 from fewdim._math.arrays import Array
 from fewdim._report.dependence import Dependence, has_bands
 from fewdim._report.drawing import Picture, picture
-from fewdim._report.pictures import pictured_outputs
+from fewdim._report.pictures import drawn_rows, pictured_outputs
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim.plot._drawing import (
     ACCENT,
@@ -28,7 +28,6 @@ from fewdim.plot._drawing import (
     legend,
     short,
 )
-from fewdim.plot._rows import SUBSAMPLE, sampled
 
 # Inputs that get a picture: of a single output, and of each of several.
 PICTURED_INPUTS, INPUTS_PER_OUTPUT = 5, 2
@@ -67,11 +66,13 @@ def how_to_read(rows: ReportRows) -> Iterator[str]:
         if has_bands(fitted):
             yield f"The band is a {COVERAGE:.0%} range for that mean."
         yield "The dots are the table's rows, whose other inputs may drift along the axis too."
+        if rows.set_aside:
+            yield "The suspect rows, listed below, are left out."
 
 
 def _values(effect: Dependence, output: int, ax: Axes) -> None:
     rows, column, target = effect.rows, effect.column, effect.fitted.encoder.targets[output]
-    places, taken = _input_axis(effect, ax), sampled(len(rows.X), SUBSAMPLE)
+    places, taken = _input_axis(effect, ax), drawn_rows(rows)
     cells = column.encode(rows.X.iloc[taken, effect.at])
     x, y = cells[:, 0], rows.y[taken].reshape(len(taken), -1)[:, output]
     if column.levels:

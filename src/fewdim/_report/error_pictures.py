@@ -33,10 +33,11 @@ def of_predictions(errors: Residuals) -> Iterator[Picture]:
         yield picture(display.plot, title, f"{which_rows(n, rows)}, {errors.description()}.")
         return
     taken = np.union1d(sampled(n, SUBSAMPLE), errors.suspects[:LISTED_ROWS])
-    which = f"{which_rows(len(taken), rows)}, {errors.description()}."
+    kept = taken[np.isin(errors.at[taken], rows.kept)]
+    which = f"{which_rows(len(kept), rows)}, {errors.description()}."
     for at in pictured_outputs(rows):
         target = fitted_model(model).encoder.targets[at]
-        observed, predicted = errors.observed[taken, at], errors.predicted[taken, at]
+        observed, predicted = errors.observed[kept, at], errors.predicted[kept, at]
         display = plot.PredictionDisplay(
             y_true=observed, y_pred=predicted, name=target.name, log=target.log
         )
@@ -49,7 +50,7 @@ def of_predictions(errors: Residuals) -> Iterator[Picture]:
         yield picture(
             partial(_residuals, errors, taken, at),
             f"Residuals of {target.name}",
-            f"The same rows. A bend here is something that the model has missed.{rings}",
+            f"A bend here is something that the model has missed.{rings}",
         )
 
 

@@ -36,7 +36,8 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     from fewdim._report.drawing import Picture
 
     model, encoder = rows.model, fitted_model(rows.model).encoder
-    verdict, errors = Verdict(model, rows.curves), residuals(rows)
+    errors = residuals(rows)
+    rows, verdict = errors.rows, Verdict(model, rows.curves)
     first, whole = tables.directions(rows, ranges)
     inputs, shape = [], []
     predictions: list[Picture] = []
@@ -101,4 +102,4 @@ def _tiles(verdict: Verdict) -> Iterator[tuple[str, str]]:
     for k in range(1, min(rank, 3)):
         yield score_text(verdict.scores[k]), counted(k, "direction")
     yield score_text(verdict.score), f"{counted(rank, 'direction')} (kept)"
-    yield score_text(verdict.linear), "a linear fit"
+    yield score_text(verdict.linear), f"a {verdict.plain} fit"

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from fewdim import plot
 from fewdim._estimators.base import fitted_model
 from fewdim._inspection.replicates import Bootstrap
+from fewdim._math.arrays import Array
 from fewdim._report.curves import separate_outputs
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.rows import ReportRows
@@ -21,6 +23,11 @@ PICTURED_OUTPUTS, PICTURED_CURVES, PICTURED_DIRECTIONS = 4, 2, 3
 def pictured_outputs(rows: ReportRows) -> list[int]:
     count = len(fitted_model(rows.model).encoder.targets)
     return separate_outputs(count, rows.curves)[:PICTURED_OUTPUTS]
+
+
+def drawn_rows(rows: ReportRows) -> Array:
+    """The positions of the rows that a scatter plot shows."""
+    return np.asarray(rows.kept[sampled(len(rows.kept), SUBSAMPLE)])
 
 
 def which_rows(shown: int, rows: ReportRows) -> str:
@@ -44,7 +51,7 @@ def of_shares(rows: ReportRows) -> Picture:
 
 def of_shape(rows: ReportRows) -> Iterator[Picture]:
     """The summary plots."""
-    model, taken = rows.model, sampled(len(rows.X), SUBSAMPLE)
+    model, taken = rows.model, drawn_rows(rows)
     draw = partial(plot.SummaryDisplay.from_estimator, model, rows.X.iloc[taken], rows.y[taken])
     which, targets = which_rows(len(taken), rows), fitted_model(model).encoder.targets
 

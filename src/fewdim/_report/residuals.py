@@ -1,7 +1,7 @@
 """The fairest predictions that there are for a report's rows, and the rows that they miss most."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ BULK = 0.8
 # A row is suspect this many standard deviations beyond the largest that normal errors would give.
 # Real errors have heavier tails.
 MARGIN = 1.5
-# A miss under this share of the output's standard deviation does no harm, however unusual it is.
+# A miss under this share of the predictions' spread does no harm, however unusual it is.
 HARMLESS = 0.2
 # An interval counts as at least this share of the median one.
 NARROWEST = 0.5
@@ -50,8 +50,8 @@ class Residuals:
 
     @cached_property
     def spread(self) -> Array:
-        """(outputs,) the standard deviations. All of a curve's points take its greatest."""
-        spread = scored(fitted_model(self.rows.model), self.observed).std(axis=0)
+        """(outputs,) the predictions' standard deviations. A curve's points take its greatest."""
+        spread = scored(fitted_model(self.rows.model), self.predicted).std(axis=0)
         for curve in self.rows.curves:
             spread[curve.outputs] = spread[curve.outputs].max()
         return np.asarray(spread)
@@ -120,6 +120,14 @@ class Residuals:
 
 
 def residuals(rows: ReportRows) -> Residuals:
+    """A robust fit ignores gross errors, so its report sets the suspect rows aside too."""
+    found = _fairest(rows)
+    if getattr(rows.model, "loss", None) != "huber" or not rows.model.rank_:
+        return found
+    return replace(found, rows=replace(rows, set_aside=tuple(found.at[found.suspects].tolist())))
+
+
+def _fairest(rows: ReportRows) -> Residuals:
     """The held-out predictions, if these are training rows of a model that still has them."""
     fitted, n = fitted_model(rows.model), len(rows.X)
     shape = (-1,) if fitted.classes is not None else (-1, len(fitted.encoder.targets))

@@ -23,7 +23,8 @@ class ReportRows:
     """A model, and rows of its inputs and targets in the user's own units.
 
     `notes` are on reading them, where that was not part of the fit. Only a fit's own rows have
-    weights, groups and gradients. `title` is the user's own for the page.
+    weights, groups and gradients. `title` is the user's own for the page. `set_aside` holds the
+    positions of rows that are to be neither scored nor drawn.
     """
 
     model: Any
@@ -35,6 +36,7 @@ class ReportRows:
     groups: Array | None = None
     gradients: Array | None = None
     title: str | None = None
+    set_aside: tuple[int, ...] = ()
 
     @property
     def lacking(self) -> list[str]:
@@ -86,9 +88,20 @@ class ReportRows:
         """For a model with at least one direction."""
         return measure(fitted_model(self.model), self.sample, self.curves)
 
+    @cached_property
+    def kept(self) -> Array:
+        """The positions of the rows that are not set aside."""
+        return np.delete(np.arange(len(self.X)), list(self.set_aside))
+
+    @cached_property
+    def _scoring_weights(self) -> Array:
+        weights = np.zeros(len(self.X))
+        weights[self.kept] = 1 if self.weights is None else self.weights[self.kept]
+        return weights
+
     def score(self) -> float:
         """R² or accuracy, as the model's own held-out score is defined. NaN if y is constant."""
-        mean = partial(np.average, axis=0, weights=self.weights)
+        mean = partial(np.average, axis=0, weights=self._scoring_weights)
         if hasattr(self.model, "classes_"):
             return float(mean(self.predicted == self.y))
         fitted = fitted_model(self.model)
@@ -106,4 +119,4 @@ class ReportRows:
         lower, upper = self.interval
         y = self.y.reshape(lower.shape)
         outside = ((y < lower) | (y > upper)).reshape(len(y), -1)
-        return float(np.average(outside.mean(axis=1), weights=self.weights))
+        return float(np.average(outside.mean(axis=1), weights=self._scoring_weights))

@@ -50,6 +50,8 @@ def on_this_table(rows: ReportRows, measure: str) -> str:
     seen, value = rows.seen, _value(rows.score())
     if "weights" in rows.lacking:
         value += ", without the weights that the fit had"
+    if rows.set_aside:
+        value += f", leaving out the {counted(len(rows.set_aside), 'suspect row')}"
     held_out = f"The held-out {measure} from the fit is {score_text(rows.model.cv_score_)}"
     if seen == 1:
         return (

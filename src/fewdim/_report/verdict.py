@@ -9,7 +9,7 @@ import numpy as np
 from fewdim._diagnostics.evidence import FEWEST_ROWS, WEAK, Evidence
 from fewdim._estimators.base import fitted_model
 from fewdim._report.curves import Curve, outputs_title, separate_outputs
-from fewdim._report.words import percent, score_text, target_title
+from fewdim._report.words import percent, plain_model, score_text, target_title
 from fewdim._text.wording import counted, listed
 
 # The leading directions are the fewest with this share of the model's gain over a constant.
@@ -32,7 +32,7 @@ class Verdict(Evidence):
         super().__init__(fitted.numeric, self.classes)
         self.numeric, self.diagnostics = fitted.numeric, fitted.diagnostics
         self.scores, self.linear = model.rank_scores_, float(self.numeric.linear_score)
-        self.d = len(self.encoder.inputs)
+        self.d, self.plain = len(self.encoder.inputs), plain_model(model)
         self.measure = "accuracy" if self.classes else "R²"
         self.curves, self.target = curves, outputs_title(self.encoder.targets, curves)
         self.codes = {finding.code for finding in self.diagnostics}
@@ -70,7 +70,7 @@ class Verdict(Evidence):
         if not self.found or self.no_reduction:
             return f"No low-dimensional structure found in {self.target}"
         if self.linear_is_as_good:
-            return f"A linear model is as good for {self.target}"
+            return f"A {self.plain} model is as good for {self.target}"
         subject = _NUMBERS.get(self.leading, f"{self.leading} directions")
         ending, share = "s" * (self.leading == 1), percent(self.scores[self.leading])
         if self.classes:
@@ -140,7 +140,7 @@ class Verdict(Evidence):
             why = "" if self.model.rank == 0 else f": none clearly beat {guess} on held-out rows"
             yield f"No direction was kept{why}."
             yield f"The held-out {self.measure} is {score_text(self.score)}."
-        yield f"A linear fit gets {score_text(self.linear)}."
+        yield f"A {self.plain} fit gets {score_text(self.linear)}."
 
     def _directions(self) -> Iterator[str]:
         mean = "mean " * (len(self.encoder.targets) > 1)
@@ -161,7 +161,7 @@ class Verdict(Evidence):
             yield f"The {leaders} most of the effect."
 
     def _against_linear(self) -> Iterator[str]:
-        linear = f"A linear fit reaches {score_text(self.linear)}"
+        linear = f"A {self.plain} fit reaches {score_text(self.linear)}"
         if self.linear_is_as_good:
             yield f"{linear} on the same rows: it is as good, and simpler to use."
         elif self.classes:

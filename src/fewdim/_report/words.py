@@ -22,6 +22,11 @@ def target_title(target: Column) -> str:
     return f"log({name})" if target.log else name
 
 
+def plain_model(model: Any) -> str:
+    """What kind of fit the linear score is that of."""
+    return "log-linear" if fitted_model(model).encoder.targets[0].counts else "linear"
+
+
 def too_few(model: Any) -> str:
     """Why a model has no interval."""
     return "too few rows" + ", or too uneven weights," * (
