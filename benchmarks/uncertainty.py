@@ -1,7 +1,7 @@
 """Whether the stated uncertainty is honest: python benchmarks/uncertainty.py --jobs 2
 
 intervals  prediction intervals on a folder of tables, against a split-conformal Gaussian process
-bootstrap  the bootstrap's bound on the subspace angle, on small planted problems
+bootstrap  the bootstrap's bound on the subspace angle, and its loadings, on small planted problems
 """
 
 import math
@@ -21,6 +21,7 @@ PROBLEMS, RESAMPLES = 100, 50  # the second is the bootstrap's default
 # Small enough that the angle is well above zero, and that 5,000 refits are affordable.
 ROWS, INPUTS, NOISES = (60, 100), (5, 8), (0.05, 0.2)
 RIGHT_ANGLE = np.pi / 2
+STEP = 1e-6  # of a central difference, in standard deviations
 
 
 def conformal_radius(residuals, coverage):
@@ -85,6 +86,15 @@ def true_angle(model, basis):
     return fewdim.principal_angles(model.loadings_.T, basis * model.scale_[:, None])[-1]
 
 
+def true_loadings(problem, model):
+    """The true function's directions on the model's scales, with the signs of the model's own."""
+    X = problem.sample(common.TEST_ROWS, random_state=0)[0]
+    steps = np.diag(STEP * model.scale_)
+    slopes = np.column_stack([problem(X + step) - problem(X - step) for step in steps])
+    loadings = np.linalg.svd(slopes, full_matrices=False)[2][: model.rank_]
+    return loadings * np.copysign(1, (loadings * model.loadings_).sum(axis=1, keepdims=True))
+
+
 def bootstrap_case(seed, resamples):
     random = np.random.default_rng([seed, PROBLEMS])
     n, d = (int(random.integers(*ends, endpoint=True)) for ends in (ROWS, INPUTS))
@@ -95,7 +105,12 @@ def bootstrap_case(seed, resamples):
     ranges, resampling = common.timed(
         fewdim.bootstrap, model, X, y, n_resamples=resamples, coverage=COVERAGE, random_state=seed
     )
+    truth, (lower, upper) = true_loadings(problem, model), ranges.loadings
+    shared = slice(min(rank, model.rank_))
     return {
+        "inside": ((lower <= truth) & (truth <= upper))[shared].ravel(),
+        "half_widths": (upper - lower)[shared].ravel() / 2,
+        "errors": np.abs(model.loadings_ - truth)[shared].ravel(),
         "true_rank": rank,
         "found_rank": model.rank_,
         "angle": true_angle(model, problem.basis),
@@ -113,6 +128,12 @@ def bootstrap_row(cases):
     degrees = np.degrees([cases.angle.median(), cases.bound.median()])
     cost = cases.resampling.sum() / cases.fitting.sum()
     return *counts, *degrees, (cases.bound / cases.angle).median(), cost
+
+
+def loadings_row(cases):
+    """Loadings, the share covered, and the median half-width and error."""
+    inside, *sizes = (np.concatenate([*cases[key]]) for key in ("inside", "half_widths", "errors"))
+    return len(inside), f"{inside.mean():.1%}", *map(np.median, sizes)
 
 
 def bootstrap(options):
@@ -137,6 +158,12 @@ def bootstrap(options):
         f"{INPUTS[0]} to {INPUTS[1]} and {NOISES[0]:.0%} to {NOISES[1]:.0%} noise. Angles are on "
         "the standardised inputs. Strictly, a wrong rank is a miss. Otherwise, and in the medians, "
         "its angle is how far the smaller subspace is from lying in the larger; rank 0 is a miss.",
+    )
+    common.print_table(
+        f"Its {COVERAGE:.0%} ranges for the loadings",
+        ["True rank", "Loadings", "Covered", "Median half-width", "Median error"],
+        ((name, *loadings_row(group)) for name, group in groups),
+        "Those of the directions that both the fit and the truth have.",
     )
 
 
