@@ -11,11 +11,22 @@ from fewdim._study.learning.fits import Fit
 EDGE = 3.0
 # The factors by which a point moves away from the subspace. The last takes it to a corner.
 PUSHES = (1, 1.5, 2.5, 5, 20)
+# The share of the variance that the error of a point may reach as it is moved out.
+TRUSTED = 0.4
 # The steps that restore a pushed point's indices, their damping, and the least share of its inputs
 # that a step takes to be free to move.
 STEPS, DAMPING, LEAST_FREE = 12, 0.7, 0.2
 # The normal scores at which coordinates are tabulated, to carry them back to the cube.
 SCORES = np.linspace(-6, 6, 193)
+
+
+def reach(fit: Fit) -> float:
+    """The greatest factor by which a point may be moved out.
+
+    A factor p multiplies the squared error that wrong directions cause by p^2. Once that rivals the
+    output's variance, the run misleads the next fit.
+    """
+    return float(max(np.sqrt(TRUSTED / max(fit.error, TRUSTED / PUSHES[-1] ** 2)), 1))
 
 
 def widened(domain: Domain, U: Array, factor: Array | float) -> Array:
@@ -43,7 +54,7 @@ def pushed(fit: Fit, U: Array, rng: np.random.Generator) -> Array:
     X, Q = standardised(U), np.linalg.qr(numeric.loadings[:, :k].T)[0]
     low, high = table[np.searchsorted(SCORES, [-EDGE, EDGE])]
     low, high, indices = np.minimum(low, X), np.maximum(high, X), X @ Q
-    away, c = rng.choice(PUSHES, (len(X), 1)) * (X - indices @ Q.T), indices.copy()
+    away, c = rng.choice(PUSHES, (len(X), 1)).clip(max=reach(fit)) * (X - indices @ Q.T), indices.copy()
     for _ in range(STEPS):
         X = np.clip(away + c @ Q.T, low, high)
         free = ((low < X) & (high > X)).mean(axis=1, keepdims=True)

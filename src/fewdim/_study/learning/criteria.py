@@ -41,7 +41,7 @@ def informative(
         gains[chosen[:k]] = -np.inf
         chosen[k] = best = np.argmax(gains)
         deviation = np.sqrt(variance[best] + noise)
-        among = surrogate.covariance(candidates, candidates.take([best]))[:, 0]
+        among = surrogate.covariance(candidates, candidates.take([int(best)]))[:, 0]
         explained[k] = (among - explained[:k, best] @ explained[:k]) / deviation
         cross -= np.outer(explained[k], cross[best] / deviation)
         variance = np.maximum(variance - explained[k] ** 2, 0)

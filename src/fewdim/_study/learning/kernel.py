@@ -28,7 +28,7 @@ LEAST_REST, LEAST_NOISE = 0.1, 0.05
 # That error counts as at least this, so that the noise stays far above round-off.
 LEAST_ERROR = 2e-6
 # The bounds of a, of l^2 and of h^2, for outputs and distances of size 1, and the greatest b.
-LINK_BOUNDS, LINK_LENGTHS, REST_LENGTHS, MOST_REST = (0.1, 100), (0.5, 100), (1, 100), 100
+LINK_BOUNDS, LINK_LENGTHS, REST_LENGTHS, MOST_REST = (0.1, 100), (0.05, 100), (0.2, 100), 100
 # The first guesses of a, l^2 and h^2, and the evaluations of the likelihood that improve them.
 FIRST_LINK, FIRST_LINK_LENGTH, FIRST_REST_LENGTH, EVALUATIONS = 2, 9, 4, 20
 
@@ -38,7 +38,7 @@ class Points(NamedTuple):
 
     indices: Array  #: z, scaled so that a typical distance is 1
     slopes: Array  #: s
-    inputs: Array  #: x, standardised, over the root of d
+    inputs: Array  #: x, standardised and less its part in the subspace, over the root of d
     weighted: Array  #: x, with more weight on the inputs that matter, and a typical distance of 1
 
     def take(self, rows: Array | list[int]) -> "Points":

@@ -7,7 +7,7 @@ from fewdim._math.arrays import Array
 from fewdim._selection.process_state import one_thread
 from fewdim._spaces.designs import DECIMALS, distinct
 from fewdim._spaces.domain import Domain
-from fewdim._study.learning.candidates import pushed, widened
+from fewdim._study.learning.candidates import pushed, reach, widened
 from fewdim._study.learning.criteria import filling, informative
 from fewdim._study.learning.fits import Fit
 from fewdim._study.learning.limit_state import near_limit
@@ -95,7 +95,7 @@ def _by_model(
     domain, size = goal.fit.domain, max(CANDIDATES_PER_TARGET * TARGETS, 2 * count)
     ordinary = domain.draw(TARGETS + size, rng)
     targets, pool = ordinary[:TARGETS], ordinary[TARGETS:]
-    pool = widened(domain, pool, rng.choice(WIDTHS, (size, 1)))
+    pool = widened(domain, pool, rng.choice(WIDTHS, (size, 1)).clip(max=reach(goal.fit)))
     ends = [end for end in goal.standardised(limits) if np.isfinite(end)]
     if ends:
         parts = np.array_split(targets, len(ends))

@@ -43,6 +43,7 @@ class Surrogate:
         self._centre, self._scale = y[known].mean(), y[known].std()
         X, y = fit.coordinates(U), (y - self._centre) / self._scale
 
+        self._basis = np.linalg.qr(numeric.loadings.T)[0]
         self._index_scale = numeric.indices(X).std(axis=0)
         strengths = numeric.subspace.singular_values[: fit.rank]
         self._index_weights = np.sqrt(strengths / strengths.sum()) / self._index_scale
@@ -90,7 +91,7 @@ class Surrogate:
         points = Points(
             Z * self._index_weights,
             numeric.link.gradient(Z) * self._index_scale / self._scale,
-            inputs / np.sqrt(X.shape[1]),
+            (inputs - inputs @ self._basis @ self._basis.T) / np.sqrt(X.shape[1]),
             inputs * self._input_weights,
         )
         return points, (numeric.link.predict(Z) - self._centre) / self._scale
