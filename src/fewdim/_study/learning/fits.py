@@ -15,10 +15,8 @@ from fewdim._selection.model import NumericModel
 from fewdim._selection.process_state import restored_filters
 from fewdim._spaces.domain import Domain
 
-# A quick fit that leaves more than this share of the variance may have missed the directions.
-QUICK_ERROR = 0.05
 # Runs asked for one at a time share a fit, which is made again this often as their number doubles.
-FITS_PER_DOUBLING = 8
+FITS_PER_DOUBLING = 4
 # A logged input is held above this share of its least value so far, as its tail may reach zero.
 LEAST_SHARE = 0.01
 
@@ -36,11 +34,15 @@ class Fit:
     log_target: bool
 
     @classmethod
-    def of(cls, domain: Domain, U: Array, y: Array, count: int) -> Self:
-        """From finished runs, for a batch of `count`. A small batch may leave out the latest."""
+    def of(cls, domain: Domain, U: Array, y: Array, count: int, limits: Array) -> Self:
+        """From finished runs, for a batch of `count`. A small batch may leave out the latest.
+
+        A model of the logarithm could never reach a limit that is not positive, so it is not tried.
+        """
         stride = max(2 ** (len(U).bit_length() - 1) // FITS_PER_DOUBLING, 1)
         n = len(U) if count >= stride else len(U) - len(U) % stride
-        fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes())
+        may_log = bool((limits[np.isfinite(limits)] > 0).all())
+        fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes(), may_log)
         return cls(domain, fitted.numeric, fitted.encoder.logged, fitted.encoder.targets[0].log)
 
     @property
@@ -71,20 +73,13 @@ def _columns(domain: Domain, U: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _fitted(columns: bytes, outputs: bytes) -> FittedModel:
-    """A quick fit, or a full one if that is needed and better. The arguments are arrays' bytes."""
+def _fitted(columns: bytes, outputs: bytes, may_log: bool) -> FittedModel:
+    """The default fit, with its own logarithms. The arrays come as bytes, which can be a key."""
     y = np.frombuffer(outputs).copy()
     X = np.frombuffer(columns).reshape(len(y), -1).copy()
-    model = MultiIndexRegressor(log_features="auto", log_target="auto", random_state=0)
+    model = MultiIndexRegressor(
+        log_features="auto", log_target="auto" if may_log else False, random_state=0
+    )
     with restored_filters:
         warnings.simplefilter("ignore")  # they would speak of a table that the user never gave
-        quick = fitted_model(model.set_params(effort="quick", sparse=False).fit(X, y))
-        if 1 - quick.numeric.loss_gain <= QUICK_ERROR:
-            return quick
-        model.set_params(
-            effort="normal",
-            sparse="auto",
-            log_features=quick.encoder.logged,
-            log_target=quick.encoder.targets[0].log,
-        )
-        return max(quick, fitted_model(model.fit(X, y)), key=lambda f: f.numeric.loss_gain)
+        return fitted_model(model.fit(X, y))

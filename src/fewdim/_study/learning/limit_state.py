@@ -24,11 +24,20 @@ MOVES, FIRST_STEP, ACCEPTANCE = 4, 0.6, 0.35
 LARGEST_SCORE = 6.0
 
 
-def near_limit(surrogate: Surrogate, U: Array, limit: float, rng: np.random.Generator) -> Array:
+def near_limits(surrogate: Surrogate, U: Array, limits: Array, rng: np.random.Generator) -> Array:
     """As many allowed points as U has, which follows the inputs' distributions.
 
-    The limit is on the surrogate's standardised scale.
+    The limits are in the output's own units. Those in reach share the points equally.
     """
+    found = [_near_limit(surrogate, U, limit, rng) for limit in surrogate.standardised(limits)]
+    parts = [points for points, in_reach in found if in_reach] or [points for points, _ in found]
+    return np.vstack([points[k :: len(parts)] for k, points in enumerate(parts)])
+
+
+def _near_limit(
+    surrogate: Surrogate, U: Array, limit: float, rng: np.random.Generator
+) -> tuple[Array, bool]:
+    """The points for one standardised limit, and whether it is in reach."""
     domain, n = surrogate.fit.domain, len(U)
 
     def in_cube(T: Array) -> Array:
@@ -64,4 +73,4 @@ def near_limit(surrogate: Surrogate, U: Array, limit: float, rng: np.random.Gene
             T[moves], gaps[:, moves] = trial[moves], trial_gaps[:, moves]
             step = min(step * np.exp(moves.mean() - ACCEPTANCE), 1)
         logs = log_doubt(gaps, band)
-    return in_cube(T)
+    return in_cube(T), bool(log_chance > np.log(LEAST_CHANCE))

@@ -10,7 +10,7 @@ from fewdim._spaces.domain import Domain
 from fewdim._study.learning.candidates import pushed, reach, widened
 from fewdim._study.learning.criteria import filling, informative
 from fewdim._study.learning.fits import Fit
-from fewdim._study.learning.limit_state import near_limit
+from fewdim._study.learning.limit_state import near_limits
 from fewdim._study.learning.surrogate import Surrogate
 from fewdim._study.runs import Runs
 
@@ -21,6 +21,8 @@ FEWEST_RUNS, RUNS_PER_INPUT, FIRST_SHARE = 12, 2, 0.25
 LOST = 0.7
 # The points at which the error is judged, and the candidates for each of them.
 TARGETS, CANDIDATES_PER_TARGET = 512, 3
+# The most runs of a batch that are chosen one by one. Any others only fill the space.
+MOST_CHOSEN = 512
 # The factors of the candidates' normal scores. With a limit, the first runs take the last, since
 # they must show the tails.
 WIDTHS = (1, 1.3, 1.7)
@@ -44,7 +46,7 @@ def propose(
     lower and an upper limit of which one may be infinite, they do so along that limit instead.
     """
     rng = np.random.default_rng([seed, len(runs.U)])
-    limits = np.array([end for end in goal_limit or () if end is not None and np.isfinite(end)])
+    limits = np.array([end for end in goal_limit or () if np.isfinite(end)])
     width = WIDTHS[-1] if len(limits) else 1
     first = FEWEST_RUNS + RUNS_PER_INPUT * domain.dimension
     first = min(first, max(int(FIRST_SHARE * (budget or 2**31)), FEWEST_RUNS))
@@ -52,35 +54,32 @@ def propose(
         if not len(runs.U):
             plan = domain.sample(count, rng)
             U = distinct(domain.repair(widened(domain, plan, width))) if len(limits) else plan
-        elif (goal := _surrogate(domain, runs, runs.goal, count, first)) is None:
-            U = _fill(domain, runs, runs.U, count, width, rng)
+        elif (goal := _surrogate(domain, runs, runs.goal, limits, count, first)) is None:
+            U = _fill(domain, runs, min(count, MOST_CHOSEN), width, rng)
         else:
-            U = _by_model(goal, runs, count, limits, rng)
+            U = _by_model(goal, runs, min(count, MOST_CHOSEN), limits, rng)
         if len(U) < count:
-            more = _fill(domain, runs, np.vstack([runs.U, U]), count - len(U), 1, rng)
-            U = np.vstack([U, more])
-    return U
+            taken = np.vstack([runs.U, U])
+            U = np.vstack([U, _new(domain.sample(len(taken) + count, rng), taken)])
+    return U[:count]
 
 
-def _surrogate(domain: Domain, runs: Runs, y: Array, count: int, fewest: int) -> Surrogate | None:
+def _surrogate(domain: Domain, runs: Runs, y: Array, limits: Array, count: int, fewest: int) -> Surrogate | None:
     """That of output y, or None if the runs are too few or show no direction."""
     inside = (abs(runs.U - 0.5) <= 0.5 + 10.0**-DECIMALS).all(axis=1)
     U, y = runs.U[inside], y[inside]
     if (known := np.isfinite(y)).sum() < fewest or not np.ptp(y[known]):
         return None
-    fit = Fit.of(domain, U[known], y[known], count)
+    fit = Fit.of(domain, U[known], y[known], count, limits)
     return Surrogate(fit, U, y) if fit.rank and fit.error < LOST else None
 
 
 def _fill(
-    domain: Domain, runs: Runs, taken: Array, count: int, width: float, rng: np.random.Generator
+    domain: Domain, runs: Runs, count: int, width: float, rng: np.random.Generator
 ) -> Array:
-    """Runs that bring those taken nearest to the inputs' distributions, widened by `width`."""
-    size = TARGETS + 2 * count
-    if domain.size <= size + len(taken) or (width == 1 and domain.size < np.inf):
-        pool = _new(domain.sample(size + len(taken), rng), taken)
-    else:
-        pool = _new(domain.repair(widened(domain, domain.draw(size, rng), width)), taken)
+    """Runs that bring those so far nearest to the inputs' distributions, widened by `width`."""
+    size, taken = TARGETS + 2 * count, runs.U
+    pool = _new(domain.repair(widened(domain, domain.draw(size, rng), width)), taken)
     if not len(pool):
         return pool
     chances = _chances(domain, runs, pool, count)
@@ -92,16 +91,12 @@ def _fill(
 def _by_model(
     goal: Surrogate, runs: Runs, count: int, limits: Array, rng: np.random.Generator
 ) -> Array:
-    domain, size = goal.fit.domain, max(CANDIDATES_PER_TARGET * TARGETS, 2 * count)
+    domain, size = goal.fit.domain, CANDIDATES_PER_TARGET * TARGETS
     ordinary = domain.draw(TARGETS + size, rng)
     targets, pool = ordinary[:TARGETS], ordinary[TARGETS:]
     pool = widened(domain, pool, rng.choice(WIDTHS, (size, 1)).clip(max=reach(goal.fit)))
-    ends = [end for end in goal.standardised(limits) if np.isfinite(end)]
-    if ends:
-        parts = np.array_split(targets, len(ends))
-        targets = np.vstack(
-            [near_limit(goal, part, end, rng) for part, end in zip(parts, ends, strict=True)]
-        )
+    if len(limits):
+        targets = near_limits(goal, targets, limits, rng)
         pool = np.vstack([targets, pushed(goal.fit, np.vstack([targets, pool[TARGETS:]]), rng)])
     else:
         pool = pushed(goal.fit, pool, rng)
@@ -109,7 +104,7 @@ def _by_model(
         return pool
     chances = _chances(domain, runs, np.vstack([targets, pool]), count)
     at_targets = goal.at(targets)
-    if ends:  # these are already the more numerous, the less sure the model is
+    if len(limits):  # these are already the more numerous, the less sure the model is
         weights = 1 / (at_targets.variance + np.median(at_targets.variance))
     else:
         weights = goal.stretch(at_targets.mean) ** 2
@@ -126,8 +121,9 @@ def _chances(domain: Domain, runs: Runs, U: Array, count: int) -> Array:
     for y, lower, upper in zip(runs.limited.T, runs.lower, runs.upper, strict=True):
         if np.array_equal(y, runs.goal, equal_nan=True) or not ((y < lower) | (y > upper)).any():
             continue
-        if (output := _surrogate(domain, runs, y, count, FEWEST_RUNS)) is not None:
-            belief, ends = output.at(U), output.standardised(np.array([[lower], [upper]]))
+        limits = np.array([lower, upper])
+        if (output := _surrogate(domain, runs, y, limits, count, FEWEST_RUNS)) is not None:
+            belief, ends = output.at(U), output.standardised(limits[:, None])
             below = ndtr((ends - belief.mean) / np.sqrt(belief.variance + output.kernel.noise))
             chances *= below[1] - below[0] + LEAST_CHANCE
     return np.asarray((chances / chances.max()) ** WARINESS)
