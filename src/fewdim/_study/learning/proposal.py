@@ -7,6 +7,7 @@ from fewdim._math.arrays import Array
 from fewdim._selection.process_state import one_thread
 from fewdim._spaces.designs import DECIMALS, distinct
 from fewdim._spaces.domain import Domain
+from fewdim._study.failures import success_chance
 from fewdim._study.learning.candidates import pushed, reach, widened
 from fewdim._study.learning.criteria import filling, informative
 from fewdim._study.learning.fits import Fit
@@ -117,7 +118,7 @@ def _chances(domain: Domain, runs: Runs, U: Array, count: int) -> Array:
 
     It is relative to the likeliest row, and to the power `WARINESS`.
     """
-    chances = np.ones(len(U))
+    chances = success_chance(runs, domain, U) + LEAST_CHANCE
     for y, lower, upper in zip(runs.limited.T, runs.lower, runs.upper, strict=True):
         if np.array_equal(y, runs.goal, equal_nan=True) or not ((y < lower) | (y > upper)).any():
             continue
