@@ -221,8 +221,18 @@ class SearchConfig(SolverConfig):
         )
 
     def for_stream(self) -> Self:
-        """These settings, for a search whose one best network is then trained in passes."""
-        return replace(self, ensemble_size=1, wide_layer=False, restart_ranks=())
+        """These settings, for a search whose one best network is then trained in passes.
+
+        The passes take most of the time and cannot mend a poor choice, so the search goes further.
+        """
+        return replace(
+            self,
+            constrained_steps=ceil(self.constrained_steps * 5 / 2),
+            polish_rounds=2 * self.polish_rounds,
+            ensemble_size=1,
+            wide_layer=False,
+            restart_ranks=(),
+        )
 
     def steps_for(self, hyper: Hyperparameters) -> int:
         more = hyper.rank < ANY_RANK or hyper.gradient_weight

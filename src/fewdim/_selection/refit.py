@@ -12,10 +12,12 @@ from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.validation import Candidate
 from fewdim._selection.workers import Workers
 from fewdim._solvers.backprop import objective_and_gradient
+from fewdim._solvers.layers import Layers
 from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.train import Job, Stage
+from fewdim._solvers.whole import Whole
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ def refit(
 ) -> Refit:
     """Train the ensemble further on `sample`, from networks that saw `searched_rows` rows."""
     config, jobs = options.config, []
-    n_rows = sample.whole.n_rows if sample.whole else len(sample)
     for place, (member, weight) in enumerate(ensemble.items()):
-        stage, n_folds = _stage(member, n_rows, searched_rows, options), len(member.layers)
+        stage, n_folds = _stage(member, sample, searched_rows, options), len(member.layers)
         count = min(ceil(config.refit_starts * config.ensemble_size * weight), n_folds)
         count = count if stage.kind == "trained" else 1  # only starts of those differ much
         # Members start from different folds, so that together they draw on all of them.
@@ -54,11 +55,8 @@ def refit(
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
         runs = _without_poor_minima([next(trained) for _ in member_jobs], sample, config)
         if sample.whole:  # passes are too costly for more than the best start
-            on_whole = (
-                fit_line_on_whole if member_jobs[0].stage.kind == "linear" else train_on_whole
-            )
-            best = min(runs, key=lambda run: run.objective)
-            runs = [on_whole(best.layers, sample, sample.whole, config)]
+            best = min(runs, key=lambda run: run.objective).layers
+            runs = [_in_passes(best, member_jobs[0].stage, sample, sample.whole, options)]
         parts += runs
         weights += [weight / len(runs)] * len(runs)
     network = average([part.layers for part in parts], weights)
@@ -100,9 +98,20 @@ def _regrown(
     return runs
 
 
-def _stage(member: Candidate, n_rows: int, searched_rows: int, options: Options) -> Stage:
-    config = options.config
-    large = n_rows > 2 * config.max_train_rows
+def _in_passes(
+    start: Layers, stage: Stage, sample: Sample, whole: Whole, options: Options
+) -> SolverResult:
+    """Go on from the sample to the streamed table that it stands for."""
+    if stage.kind == "linear":
+        return fit_line_on_whole(start, sample, whole, options.config)
+    alpha = options.alpha or stage.hyper.alpha * sqrt(len(sample) / whole.n_rows)
+    start = start.reparametrized(replace(stage.hyper, alpha=alpha))
+    return train_on_whole(start, sample, whole, options.config)
+
+
+def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Options) -> Stage:
+    config, n_rows = options.config, len(sample)
+    large = n_rows > 2 * config.max_train_rows and not sample.whole
     steps = config.large_refit_steps if large else 2 * config.steps_for(member.hyper)
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)

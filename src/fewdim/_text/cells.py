@@ -142,7 +142,10 @@ def as_cells(frame: pd.DataFrame, decimal: str | None, na: Sequence[Cell]) -> pd
 
 def _finite(numbers: pd.DataFrame | pd.Series, na: Sequence[Cell]) -> NDArray[np.float64]:
     values = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.where(np.isin(values, [np.inf, -np.inf, *filter(is_number, na)]), np.nan, values)
+    absent = np.isinf(values)
+    for mark in filter(is_number, na):
+        absent |= values == mark
+    return np.where(absent, np.nan, values) if absent.any() else values
 
 
 def as_column(column: pd.Series, decimal: str | None = None, na: Sequence[Cell] = ()) -> pd.Series:
