@@ -51,6 +51,12 @@ def test_sums_over_the_sample_are_unbiased(table):
     assert estimates.std() < 0.12 and estimates.mean() == pytest.approx(1, abs=0.05)
 
 
+def test_the_sample_is_fair_to_a_column_that_was_drawn_with_the_same_seed(table):
+    table = table.copy()
+    table[0] = np.random.default_rng(0).random(N)
+    assert drawn(table, [], seed=0).rows[0].mean() == pytest.approx(0.5, abs=0.08)
+
+
 def test_threads_draw_the_same_rows(table):
     one, two = (drawn(table, [1000, 3000], n_jobs=n_jobs).places for n_jobs in (1, 2))
     np.testing.assert_array_equal(one, two)

@@ -11,7 +11,7 @@ TableFile = Annotated[
     Path,
     Argument(
         metavar="TABLE",
-        help="CSV, TSV, aligned text, .xlsx or Parquet; - for standard input.",
+        help="CSV, TSV, aligned text, .xlsx, Parquet or a folder of them; - for standard input.",
         show_default=False,
     ),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._encoding.fingerprint import share_seen
+from fewdim._encoding.fingerprint import row_hashes, share_seen
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.curves import Curve, find_curves
@@ -52,7 +52,11 @@ class ReportRows:
     @cached_property
     def seen(self) -> float:
         """About what share of the rows the model was fitted on; NaN if that cannot be told."""
-        return share_seen(fitted_model(self.model).fingerprint, self.encoded)
+        fitted = fitted_model(self.model)
+        known = fitted.row_hashes  # a streamed table's sample may miss its whole fingerprint
+        if fitted.sampled and known is not None and np.isin(row_hashes(self.encoded), known).all():
+            return 1.0
+        return share_seen(fitted.fingerprint, self.encoded)
 
     @property
     def kind(self) -> str:

@@ -39,6 +39,8 @@ LEAST_STRATUM_ROWS = 5
 SURPLUS = 3
 # Blocks whose rows wait to be merged. Each brings its own extremes and strata.
 MOST_PENDING = 64
+# Keeps the priorities apart from a column that was itself drawn with the fit's seed, often 0.
+OWN_STREAM = 0x5A3D1E77
 
 #: For a block: the mask of the rows to fit, each row's weight, and any census that `+` merges.
 Usable: TypeAlias = tuple[Array, Array, Any]
@@ -169,7 +171,7 @@ class _PartSampler:
 
     def __call__(self, number: int, blocks: Blocks) -> Drawn:
         sampler, pending = self.sampler, list[Drawn]()
-        rng = np.random.default_rng([sampler.seed, number])
+        rng = np.random.default_rng([sampler.seed, number, OWN_STREAM])
         threshold, continuous = np.inf, frozenset[Any]()
         for block in blocks:
             used, weights, census = sampler.usable(block)
