@@ -70,7 +70,8 @@ class Polynomial:
     def fit(cls, U: Array, y: Array, normal: Array) -> Self:
         """By least squares. The columns of U (n, d) are the inputs, the strongest first."""
         order = range(U.shape[1])
-        terms = [([], ())] + [([i], (p,)) for i in order for p in range(1, DEGREE + 1)]
+        terms: list[tuple[list[int], tuple[int, ...]]] = [([], ())]
+        terms += [([i], (p,)) for i in order for p in range(1, DEGREE + 1)]
         for size, most, degree in PRODUCTS:
             degrees = [p for p in product(range(1, degree), repeat=size) if sum(p) <= degree]
             terms += [(list(i), p) for i in combinations(order[:most], size) for p in degrees]

@@ -1,0 +1,1 @@
+"""Finding unknown inputs from measurements of the outputs."""
