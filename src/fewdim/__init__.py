@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
     from fewdim._inspection.bootstrap import bootstrap
+    from fewdim._inspection.calibration.calibrate import calibrate
     from fewdim._inspection.propagation import propagate
     from fewdim._inspection.sensitivity import sensitivity
     from fewdim._math.angles import principal_angles, subspace_distance
@@ -29,6 +30,7 @@ __all__ = [
     "Space",
     "Study",
     "bootstrap",
+    "calibrate",
     "load",
     "principal_angles",
     "propagate",
@@ -49,6 +51,7 @@ _HOMES = {
     "Space": "_spaces.space",
     "Study": "_study.study",
     "bootstrap": "_inspection.bootstrap",
+    "calibrate": "_inspection.calibration.calibrate",
     "load": "_estimators.load",
     "principal_angles": "_math.angles",
     "propagate": "_inspection.propagation",

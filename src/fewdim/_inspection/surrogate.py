@@ -62,7 +62,7 @@ def one_output(model: Any, output: object) -> int:
 class Surrogate:
     """Some of a model's outputs, in the user's units. Rows U (n, d) are on the domain's cube.
 
-    `settings` are columns that give the model inputs too, and take the place of the domain's.
+    `names` are all the inputs in their order, if the domain has only some of them.
     """
 
     def __init__(
@@ -71,10 +71,10 @@ class Surrogate:
         domain: Domain,
         outputs: Sequence[int],
         seed: int,
-        settings: Sequence[str] = (),
+        names: Sequence[str] = (),
     ) -> None:
         self.fitted, self.domain, self.outputs, self._seed = fitted, domain, list(outputs), seed
-        names = list(dict.fromkeys([*(item.name for item in domain.inputs), *settings]))
+        names = list(dict.fromkeys([*names, *(item.name for item in domain.inputs)]))
         #: The name that each of the model's inputs has among those.
         self.columns = [names[at] for at in _located(fitted, names)]
         if unused := [name for name in domain.names if name not in self.columns]:
@@ -113,7 +113,7 @@ class Surrogate:
         return self.encode(self.domain.from_unit(U))
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        """The encoded rows, from a frame of the domain's inputs and the settings."""
+        """The encoded rows, from a frame of all the inputs."""
         encoder = self.fitted.encoder
         inputs = frame[self.columns].assign(
             **{name: np.where(frame[name] > 0, frame[name], x) for name, x in self._floors.items()}
@@ -123,9 +123,13 @@ class Surrogate:
 
     def predict(self, X: Array) -> Array:
         """(n, outputs) at encoded rows."""
-        fitted, step = self.fitted, max(DRAWN_ENTRIES // len(self.fitted.encoder.targets), 1)
-        blocks = (fitted.numeric.indices(X[at : at + step]) for at in range(0, len(X), step))
-        return np.concatenate([fitted.link(Z).reshape(len(Z), -1)[:, self.outputs] for Z in blocks])
+        return self.link(self.fitted.numeric.indices(X))
+
+    def link(self, Z: Array) -> Array:
+        """(n, outputs) at indices."""
+        step = max(DRAWN_ENTRIES // len(self.fitted.encoder.targets), 1)
+        blocks = (self.fitted.link(Z[at : at + step]) for at in range(0, len(Z), step))
+        return np.concatenate([F.reshape(len(F), -1)[:, self.outputs] for F in blocks])
 
     def draws(self, X: Array) -> Array:
         """(n, outputs, DRAWS) at encoded rows. They are the same functions in every call."""

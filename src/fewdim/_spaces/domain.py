@@ -34,12 +34,12 @@ class Domain:
     levels : (d,), 0 if continuous, or else the number m of values. Value k is at (k + 0.5) / m.
         A discrete distribution has uneven steps, so it has 0 here, and `repair` snaps it.
     unordered : (d,), whether each is a choice
-    constrained : whether a linear constraint binds the inputs
     equalities : whether each constraint is one
+    constraints, constrained : their texts, and whether any binds the inputs
     """
 
     def __init__(self, inputs: Sequence[Input], constraints: Sequence[str] = ()) -> None:
-        self.inputs = list(inputs)
+        self.inputs, self.constraints = list(inputs), list(constraints)
         self.free = [item for item in inputs if item.kind != "fixed"]
         self.names = [item.name for item in self.free]
         self.dimension = len(self.free)
