@@ -70,8 +70,8 @@ def test_an_equality_holds_and_determines_the_rest(plane):
 
 
 def test_several_outputs_find_a_choice_and_a_whole_number(mixed, mixed_space):
-    table = pd.DataFrame({"u": [0.0, 0.5], "v": 0.0, "y0": [1, 1.5], "y1": [3, np.nan]})
-    found = calibrate(mixed, mixed_space, table, {"y1": 0.1, "y0": 0.05}, random_state=0)
+    table = pd.DataFrame({"u": [0.0, 0.5], "v": 0.0, "y_1": [1, 1.5], "y_2": [3, np.nan]})
+    found = calibrate(mixed, mixed_space, table, {"y_2": 0.1, "y_1": 0.05}, random_state=0)
     expected = {"alloy=tin": 0, "alloy=zinc": 1, "alloy=lead": 0, "n": 3}
     assert found.summary.estimate.to_dict() == expected
     assert found.samples.drop_duplicates().values.tolist() == [["zinc", 3]]

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import typer
 
 from fewdim._cli import process, terminal
+from fewdim._cli.analyze import analyze
+from fewdim._cli.calibrate import calibrate
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
 from fewdim._cli.plan import plan
@@ -35,6 +37,8 @@ app.command()(suggest)
 app.command()(plan)
 app.command("next")(next_runs)
 app.command()(run)
+app.command()(analyze)
+app.command()(calibrate)
 app.command()(export)
 app.command()(reproduce)
 

@@ -26,6 +26,10 @@ FEW_ROWS = 32
 FLAT = 1e-13
 
 
+class NoIndices(ValueError):
+    """The model and the space suit each other, but define no Sobol indices."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity:
     """What `sensitivity` found. Each frame has an ``estimate``, and the ``lower`` and ``upper``
@@ -127,7 +131,7 @@ def sensitivity(
     at, rng = one_output(model, output), np.random.default_rng(seed_from(random_state))
     domain = domain_of(space)
     if domain.constrained:
-        raise ValueError(
+        raise NoIndices(
             "Sobol indices need independent inputs, and the space's constraints make them "
             "dependent. Use a space without constraints."
         )
@@ -136,7 +140,7 @@ def sensitivity(
     surrogate = Surrogate(regressor_of(model), domain, [at], seed_from(rng))
     sample = _Sample(surrogate, rng)
     if not sample.y.std() > FLAT * abs(sample.y.mean()):
-        raise ValueError(
+        raise NoIndices(
             f"The model predicts the same {quoted(surrogate.name)} all over the space, so there is "
             "no variance to share out."
         )

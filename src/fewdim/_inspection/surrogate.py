@@ -54,7 +54,7 @@ def one_output(model: Any, output: object) -> int:
     if output is None and len(targets) > 1:
         raise ValueError(
             f"The model has several outputs ({named(column.name for column in targets)}). Say "
-            "which one, with output= in Python or --target on the command line."
+            "which one with output=."
         )
     return 0 if output is None else output_position(model, output)
 

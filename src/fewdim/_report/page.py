@@ -29,6 +29,19 @@ def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) ->
         file.write(page.encode())
 
 
+def template(name: str) -> jinja2.Template:
+    """A page in which a user's text stays text."""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("fewdim._report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: _UNSHOWN.sub("\ufffd", value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template(name)
+
+
 def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     """The report on `rows.model`, as one HTML document."""
     load_matplotlib()
@@ -51,15 +64,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         shape = [*pictures.of_shape(rows), *pictures.of_directions(model, ranges)]
     pictured = len(pictures.pictured_outputs(rows))
     pictured += sum(len(curve.outputs) for curve in rows.curves[: pictures.PICTURED_CURVES])
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("fewdim._report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: _UNSHOWN.sub("\ufffd", value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("report.html").render(
+    return template("report.html").render(
         model=model,
         verdict=verdict,
         source=PurePath(rows.source).name,

@@ -34,7 +34,9 @@ class Residuals:
 
     @staticmethod
     def _joined(unknown: pd.DataFrame, settings: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([unknown.drop(columns=settings.columns, errors="ignore"), settings], axis=1)
+        return pd.concat(
+            [unknown.drop(columns=settings.columns, errors="ignore"), settings], axis=1
+        )
 
     def _encoded(self, U: Array) -> Array:
         unknown = self.surrogate.domain.from_unit(U)

@@ -11,6 +11,7 @@ from fewdim._encoding.column import numbers
 from fewdim._encoding.frames import rows_text
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
+from fewdim._inspection.surrogate import warn
 from fewdim._math.arrays import Array, finite_array
 from fewdim._spaces.constraints import parse_constraints
 from fewdim._spaces.domain import Domain
@@ -39,6 +40,15 @@ class Measurements:
         targets = [column.name for column in encoder.targets]
         known = _places(columns, inputs, targets)
         measured = _outputs(model, columns, known, output)
+        used = {
+            *known.values(),
+            *(at for _, at in measured),
+            *_places(columns, targets, []).values(),
+        }
+        if ignored := [name for at, name in enumerate(columns.names) if at not in used]:
+            warn(
+                f"Ignored {named(ignored)} in the measurements: no input or output has such a name."
+            )
         values = np.column_stack([numbers(table.iloc[:, at], targets[o]) for o, at in measured])
         rows = ~np.isnan(values).all(axis=1)
         if not rows.any():

@@ -22,6 +22,7 @@ Bridge: TypeAlias = Callable[[Array], Array]
 
 # The particles of one population, and the times that they are recorded at the end.
 SIZE, RECORDS = 128, 4
+SAMPLES = REPLICATES * SIZE * RECORDS
 # A step keeps this share of the effective sample. The last of this many steps goes all the way.
 KEPT, MOST_STEPS = 0.5, 50
 # Particles move until they are this little correlated with their starts, or for this many sweeps.
@@ -80,7 +81,9 @@ class Particles:
                 break
 
     def _sweep(self, kind: int) -> None:
-        trial, log_ratio = (self._about_the_mean, self._along_differences)[kind](self._lengths[kind])
+        trial, log_ratio = (self._about_the_mean, self._along_differences)[kind](
+            self._lengths[kind]
+        )
         rows = np.flatnonzero(((trial >= 0) & (trial <= 1)).all(axis=1))
         if len(rows := rows[self._allowed(trial[rows])]):
             L = self._bridge(trial[rows])

@@ -1,0 +1,55 @@
+"""The page that `fewdim analyze --report` writes."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from fewdim._inspection.analysis import Analysis
+from fewdim._io.atomic import replacing
+from fewdim._report import estimates
+from fewdim._report.backend import load_matplotlib
+from fewdim._report.page import template
+from fewdim._report.words import figure
+from fewdim._spaces.domain import Domain
+from fewdim._spaces.inputs import Input
+from fewdim._text.wording import listed
+
+
+def write_analysis(
+    path: Path, analyses: list[Analysis], domain: Domain, source: str, cautions: Sequence[str]
+) -> None:
+    load_matplotlib()
+    from fewdim._report.analysis_pictures import of_analysis
+
+    page = template("analysis.html").render(
+        subject=listed([found.output for found in analyses]),
+        source=source,
+        cautions=cautions,
+        how_to_read=estimates.HOW_TO_READ,
+        sections=[
+            {
+                "output": found.output,
+                "text": " ".join(estimates.sentences(found)),
+                "tiles": estimates.moments(found) + estimates.chances(found),
+                "pictures": list(of_analysis(found)),
+                "tables": list(estimates.tables(found)),
+            }
+            for found in analyses
+        ],
+        inputs=[(item.name, _law(item)) for item in domain.inputs],
+        constraints=domain.constraints,
+        version=version("fewdim"),
+    )
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _law(item: Input) -> str:
+    if item.kind in ("fixed", "choice"):
+        return ("fixed at " if item.kind == "fixed" else "a choice among ") + listed(item.values)
+    if item.kind in ("distribution", "discrete"):
+        low, median, high = item.distribution.ppf([0.05, 0.5, 0.95])
+        low, median, high = (figure(x, high - low) for x in (low, median, high))
+        return f"median {median}, with 90% between {low} and {high}"
+    kind = {"uniform": "uniform", "log": "log-uniform", "integer": "whole numbers"}[item.kind]
+    return f"{kind} from {item.low:.12g} to {item.high:.12g}"

@@ -1,0 +1,104 @@
+"""An analysis in words and tables, for the terminal and for its page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from fewdim._inspection.analysis import Analysis
+from fewdim._report.words import figure
+from fewdim._text.wording import SHOWN, counted, listed
+
+# The inputs and the pairs in a table, and the least share of either that gets a row.
+LISTED_INPUTS, LISTED_PAIRS, LEAST_SHARE = 20, 5, 0.0005
+# An input with this total share is named in the text.
+NOTABLE = 0.1
+# The importance sample is aimed no further than this.
+LEAST_CHANCE = 1e-7
+
+HOW_TO_READ = (
+    "Each range holds the true value with a chance of 90%, and includes the model's error."
+)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A table of texts: each row has a name, and then estimates, each followed by its range."""
+
+    header: list[str]
+    rows: list[list[str]]
+    footer: str = ""
+
+
+def amount(row: pd.Series) -> list[str]:
+    """An estimate and its range, with the digits to show a tenth of that."""
+    estimate, lower, upper = (figure(x, 10 * (row["upper"] - row["lower"])) for x in row)
+    return [estimate, f"{lower} to {upper}"]
+
+
+def share(row: pd.Series) -> list[str]:
+    return [f"{row['estimate']:.1%}", f"{row['lower']:.1%} to {row['upper']:.1%}"]
+
+
+def chance(row: pd.Series) -> list[str]:
+    """As a percentage, or as one in so many if the whole range is under one in a thousand."""
+
+    def text(p: float) -> str:
+        if p < LEAST_CHANCE or 1 - p < LEAST_CHANCE:
+            return f"{p:.0%}"
+        if row["upper"] < 0.001:
+            return f"1 in {float(f'{1 / p:.2g}'):,.0f}"
+        return f"{figure(100 * p, 1000 * (1 - p), digits=2)}%"
+
+    if row["upper"] < LEAST_CHANCE:
+        return [text(0), f"under 1 in {1 / LEAST_CHANCE:,.0f}"]
+    return [text(row["estimate"]), f"{text(row['lower'])} to {text(row['upper'])}"]
+
+
+def chances(found: Analysis) -> list[list[str]]:
+    return [
+        [f"chance {side} {x:.12g}", *chance(row)] for (side, x), row in found.chances.iterrows()
+    ]
+
+
+def moments(found: Analysis) -> list[list[str]]:
+    return [["mean", *amount(found.spread.mean)], ["standard deviation", *amount(found.spread.std)]]
+
+
+def tables(found: Analysis) -> Iterator[Estimates]:
+    quantiles = [[f"{q:.0%} quantile", *amount(row)] for q, row in found.quantiles.iterrows()]
+    yield Estimates(
+        [found.output, "Estimate", "Range"], moments(found) + quantiles + chances(found)
+    )
+    if found.indices is None:
+        return
+    first, total = found.indices.first, _largest(found.indices.total, LISTED_INPUTS)
+    rest = found.indices.total.drop(total.index)["upper"]
+    yield Estimates(
+        ["Share of variance", "Total", "Range", "Alone", "Range"],
+        [[name, *share(row), *share(first.loc[name])] for name, row in total.iterrows()],
+        f"Not listed: {counted(len(rest), 'input')}, with at most {rest.max():.2%} each."
+        * bool(len(rest)),
+    )
+    if len(pairs := _largest(found.indices.pairs, LISTED_PAIRS)):
+        rows = [[" and ".join(names), *share(row)] for names, row in pairs.iterrows()]
+        yield Estimates(["Strongest interactions", "Share", "Range"], rows)
+
+
+def _largest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
+    return frame[frame["estimate"] >= LEAST_SHARE].nlargest(most, "estimate")
+
+
+def sentences(found: Analysis) -> Iterator[str]:
+    low, high = (
+        figure(x, 10 * found.spread.std.estimate) for x in found.quantiles.estimate[[0.05, 0.95]]
+    )
+    yield f"In nine cases of ten, {found.output} lies between {low} and {high}."
+    for (side, x), row in found.chances.iterrows():
+        yield "The chance that it is {} {:.12g} is {} ({}).".format(side, x, *chance(row))
+    if found.indices is None:
+        return
+    total = found.indices.total["estimate"].nlargest(SHOWN)
+    top = [f"{name} ({x:.0%})" for name, x in total.items() if x >= min(NOTABLE, total.max())]
+    subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
+    yield f"By total share of variance, the {subject} {listed(top)}."
