@@ -58,6 +58,13 @@ def read_inputs(path: Path, options: TableOptions) -> dict[str, Any]:
         cells = table.without_empty(table.read())
     if table.short.count:
         raise ValueError(f"{table.source}, {table.short.where(table.unit)}: too few cells.")
+    for at in sorted(set(cells.columns) - set(positions.values())):
+        words = {label(cell).lower() for cell in cells[at].dropna()}
+        if "kind" not in positions and words & set(KINDS[1:]) and words <= set(KINDS):
+            raise ValueError(
+                f"{table.source} has kinds of inputs under {quoted(table.names[at])}. Call that "
+                "column 'kind'."
+            )
     inputs: dict[str, Any] = {}
     for line, row in cells.iterrows():
         given = {key: row[at] for key, at in positions.items() if not pd.isna(row[at])}

@@ -26,7 +26,7 @@ class Grid(Protocol):
 
     rows: list[list[str]]
     sep: str
-    decimal: str | None  # the mark with which numbers are written
+    decimal: str | None  # the mark with which numbers are written, once it is known
 
     def place(self, row: int) -> str:
         """Where the user finds a row, such as "line 3"."""
@@ -54,8 +54,6 @@ def read_grid(path: Path, score: Score) -> Grid:
         text = data.decode(encoding)
     except UnicodeError:
         raise ValueError("It is not UTF-8, UTF-16 or Windows-1252 text.") from None
-    if "\0" in text:
-        raise ValueError(_FORMATS)
     separators = [sep for sep in reversed(DELIMITERS) if sep in text] or [","]
     grids = [TextGrid(text, sep, encoding) for sep in separators]
     grid = max(grids, key=lambda grid: best_score(grid.rows, score))
@@ -103,7 +101,7 @@ class TextGrid:
                 self.unclosed = len(self.rows) - 1
             self._written[-1].append(written)
             value = written if quotation is None else quotation.replace('""', '"')
-            self.rows[-1].append(value.strip())
+            self.rows[-1].append(value.replace("\0", " ").strip())
             if end != sep:
                 self._ends.append(end)
 

@@ -29,7 +29,7 @@ class SheetGrid:
     """The sheet of a workbook that has the best header."""
 
     sep = "\t"
-    decimal: str | None = None
+    decimal: str | None = "."
 
     def __init__(self, data: bytes, score: Score) -> None:
         self._reader = reader = open_workbook(io.BytesIO(data))

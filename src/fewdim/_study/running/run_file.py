@@ -10,18 +10,25 @@ import pandas as pd
 
 from fewdim._io.atomic import is_stream, replacing
 from fewdim._io.results import as_text
-from fewdim._spaces.inputs import Input
 from fewdim._study.campaign import Campaign, History
 from fewdim._study.objective import ERROR, STATUS
 from fewdim._study.outcomes import FAILED, output_number
 from fewdim._study.running.columns import find_columns, header_score
+from fewdim._study.running.reading import (
+    check_doubt,
+    decimal_mark,
+    read_cell,
+    read_input,
+    stray_input,
+    sums_up,
+)
 from fewdim._study.running.writing import cell_for
-from fewdim._tables.dialect import Row, find_decimal
+from fewdim._tables.dialect import Row
 from fewdim._tables.grid import read_grid
 from fewdim._tables.layout import HEAD_LINES
 from fewdim._tables.table import reading
-from fewdim._tables.totals import TOTAL_TOLERANCE, labelled_as_total
-from fewdim._text.cells import UNCALCULATED, Cell, is_number, label, parse_cell, unguarded
+from fewdim._tables.totals import labelled_as_total
+from fewdim._text.cells import UNCALCULATED, Cell, is_number, label
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, quoted
 
@@ -58,7 +65,7 @@ class RunFile:
                     self._grid.put(0, at, as_text(name))
             self._columns = find_columns(self._header, [*self._names, STATUS, ERROR])
         self._check_columns()
-        self._grid.decimal = self._find_decimal()
+        self._grid.decimal = self._decimal = self._grid.decimal or self._find_decimal()
         self.history = self._read_runs()
 
     def place(self, run: int) -> str:
@@ -126,31 +133,20 @@ class RunFile:
         if missing and not is_plan:
             raise ValueError(f"{names.unknown(missing)} For a new output, add an empty column.")
 
-    def _find_decimal(self) -> str | None:
-        """The mark that the numbers show. If all are such as 1,234, the inputs' ranges tell."""
-        grid, below = self._grid, range(self._top + 1, len(self._grid.rows))
+    def _find_decimal(self) -> str:
         ranges = [item for item in self._domain.free if item.kind != "choice"]
         columns = [self._columns.get(name) for name in [i.name for i in ranges] + self._outputs]
-        rows = [Row(at, at, [self._text(at, column) for column in columns]) for at in below]
-        try:
-            return find_decimal(rows, grid.sep) or ("," if grid.sep == ";" else None)
-        except ValueError:
-            inside = dict.fromkeys(".,", 0)
-            for mark in inside:
-                for item, text in (p for row in rows for p in zip(ranges, row.cells, strict=False)):
-                    cell = parse_cell(text, mark)
-                    inside[mark] += isinstance(cell, float) and item.low <= cell <= item.high
-        if inside["."] == inside[","]:
-            raise ValueError(
-                f"The numbers in {self.path} do not show whether a comma or a point is their "
-                "decimal mark. Give one of them another decimal, as in 1,2340 for 1,234."
-            )
-        return max(inside, key=inside.__getitem__)
+        below = range(self._top + 1, len(self._grid.rows))
+        rows = [[self._text(at, column) for column in columns] for at in below]
+        return decimal_mark(rows, ranges, self._grid.sep)
 
     def _read_runs(self) -> History:
         results, skipped = [], []
         for row in range(self._top + 1, len(self._grid.rows)):
-            cells = {item.name: self._input(row, item) for item in self._domain.inputs}
+            cells = {
+                i.name: read_input(self._text(row, self._columns.get(i.name)), i, self._decimal)
+                for i in self._domain.inputs
+            }
             if not self._is_run(row, cells):
                 skipped += [row] * any(self._grid.rows[row])
                 continue
@@ -168,31 +164,16 @@ class RunFile:
         rows = np.array(self._rows, dtype=int)
         self._note(skipped, "Skipped {} with no run's inputs")
         self._note(rows[pending & ~empty.all(axis=1)], "Took {} with only some outputs as pending")
-        self._note(
-            rows[~history.placed],
-            "The search leaves out {} with a choice, a fixed value or a logarithm that the space "
-            "does not have",
-        )
+        if len(strays := np.flatnonzero(~history.placed)):
+            name = stray_input(run := self.inputs[strays[0]], self._campaign)
+            why = f", where {quoted(name)} is {quoted(label(run[name]))}"
+            self._note(rows[strays], "The search leaves out {} with no place in the space", why)
         return history
 
-    def _note(self, rows: Any, text: str) -> None:
+    def _note(self, rows: Any, text: str, why: str = "") -> None:
         if len(rows):
             first = f"{'the first on ' * (len(rows) > 1)}{self._grid.place(rows[0])}"
-            self.notes.append(f"{text.format(counted(len(rows), 'row'))} ({first}).")
-
-    def _input(self, row: int, item: Input) -> Any:
-        text = self._text(row, self._columns.get(item.name))
-        cell = parse_cell(text, self._grid.decimal)
-        if item.kind not in ("choice", "fixed"):
-            return cell
-        if item.kind == "fixed" and not text:
-            return item.values[0]
-        for spelt in (unguarded(text), *[label(cell)] * is_number(cell)) if text else ():
-            if spelt in item.values:
-                return spelt
-            if np.isfinite(code := item.numbers([spelt])[0]):
-                return item.values[int(code)]
-        return cell if is_number(cell) else text
+            self.notes.append(f"{text.format(counted(len(rows), 'row'))} ({first}{why}).")
 
     def _is_run(self, row: int, inputs: Mapping[str, Any]) -> bool:
         """Whether a row is not blank, a remark, units, the header again or a total."""
@@ -207,18 +188,15 @@ class RunFile:
             return False
         if not labelled_as_total(pd.Series(cells, dtype=object)):
             return True
-        return all(known) and not self._sums_up(inputs)
-
-    def _sums_up(self, inputs: Mapping[str, Any]) -> bool:
         names = [item.name for item in self._domain.free if item.kind != "choice"]
-        if not names or len(self.inputs) < 2:
-            return False
-        rows = np.array([[run[name] for name in names] for run in [*self.inputs, inputs]])
-        X, x = rows[:-1], rows[-1]
-        return any(np.allclose(f, x, TOTAL_TOLERANCE, 0) for f in (X.sum(axis=0), X.mean(axis=0)))
+        numbers = [[run[name] for name in names] for run in [*self.inputs, inputs]]
+        return all(known) and not sums_up(numbers)
 
     def _results(self, row: int, inputs: Mapping[str, Cell]) -> list[float]:
-        """A run's outputs, with NaN for a failure and inf for an empty cell."""
+        """A run's outputs, with NaN for a failure and inf for an empty cell.
+
+        A saved `Study.table` has empty cells for a failure, and says so in its status.
+        """
         cells, width = self._grid.rows[row], len(self._header)
         if self._grid.sep == "," and any(cells[width:]):
             raise ValueError(f"It has {len(cells)} cells, but the header has {width}.")
@@ -226,13 +204,14 @@ class RunFile:
         if UNCALCULATED in texts.values():
             raise ValueError("A formula has no value yet. Open the workbook, and save it again.")
         for item in self._domain.free:
-            text = texts[item.name]
-            if not text:
+            if not (text := texts[item.name]):
                 raise ValueError(f"{quoted(item.name)} is empty.")
             if item.kind != "choice" and not is_number(inputs[item.name]):
+                check_doubt(item.name, text, self._decimal)
                 raise ValueError(f"{quoted(item.name)} must be a number, but is {quoted(text)}.")
-        empty = math.nan if texts[STATUS] == FAILED else math.inf  # as `Study.table` is saved
-        return [
-            output_number(name, texts[name], self._grid.decimal) if texts[name] else empty
-            for name in self._outputs
-        ]
+        results = [math.nan if texts[STATUS] == FAILED else math.inf] * len(self._outputs)
+        for at, name in enumerate(self._outputs):
+            if text := texts[name]:
+                check_doubt(name, text, self._decimal)
+                results[at] = output_number(name, read_cell(text, self._decimal))
+        return results
