@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from fewdim._study.campaign import HOPELESS, Campaign
+from fewdim._study.running.launchers import LocalLauncher
 
 # It logs each start, and waits for as long as a file with its name says so.
 SIMULATOR = """
@@ -25,7 +26,7 @@ case $2 in
   signal) kill -9 $$;;
   slow) sleep 600 & echo $! > child; wait;;
   words) echo "y is 4";;
-  nan) echo '{"y": NaN, "steps": 9}';;
+  lost) echo '{"y": NaN, "steps": 9}';;
   *) echo "{\\"y\\": $x, \\"steps\\": 7, \\"notes\\": \\"mine\\", \\"x\\": 0}";;
 esac
 echo "$x" >> ended
@@ -101,7 +102,7 @@ def test_each_kind_of_failure_is_a_failed_run_with_its_reason(run):
         "crash": "status 3. =mesh is broken",
         "signal": "signal 9",
         "words": "'y is 4', is not a JSON object",
-        "nan": "It gave 'nan' for 'y'",
+        "lost": "It gave 'nan' for 'y'",
     }
     choices = "|".join([*reasons, "fine"])
     Path("space.csv").write_text(f"input,lower,upper,choices\nx,1,1,\nhow,,,{choices}\n")
@@ -199,6 +200,18 @@ def test_after_kill_9_no_run_is_lost_or_repeated(run, refused, where):
     table = pd.read_csv("runs.csv")
     assert len(table) == 7 and (table.x == table.y).all()
     assert logged("started") == logged("ended") == sorted(table.x)
+
+
+def test_an_ending_is_kept_until_it_is_forgotten():
+    launcher = LocalLauncher(Path("runs.csv"))
+    launcher.start("a", ["sh", "simulator.sh", "1"], None)
+    launcher.keep(["a"])
+    wait_until(lambda: launcher.ending("a"))
+    later = LocalLauncher(Path("runs.csv"))
+    later.stop([])
+    later.start("a", ["sh", "simulator.sh", "1"], None)
+    wait_until(lambda: later.ending("a"))
+    assert logged("started") == [1]
 
 
 def test_an_interrupt_ends_the_runs_and_keeps_what_the_user_wrote_meanwhile(run):

@@ -126,7 +126,7 @@ def run(
     from fewdim._study.running.run_file import RunFile
 
     simulator, table = Command(command, campaign.domain), RunFile(runs, campaign)
-    if scheduler is None and "{" not in command[0]:
+    if scheduler is None:
         check_program(command[0])
     with cluster.running_on(scheduler), locked(runs):
         terminal.note(*table.notes)

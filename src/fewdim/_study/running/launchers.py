@@ -35,11 +35,12 @@ class Launcher(Protocol):
         """Forget every run but these."""
 
     def stop(self, keys: Collection[str]) -> None:
-        """End these runs, as if they had never been started."""
+        """End those of these runs that are going on, as if they had never been started."""
 
 
 def check_program(name: str) -> None:
-    if shutil.which(name) is None:
+    is_chosen = "{" in name and " " not in name  # an input names the program
+    if not is_chosen and shutil.which(name) is None:
         advice = "Give the program and each of its arguments as separate words after --."
         if Path(name).is_file():
             advice = f"Put its interpreter first, or make it executable and give ./{name}."
@@ -79,15 +80,15 @@ class LocalLauncher:
         for file in self._folder.glob("*"):
             if file.name.partition(".")[0] not in keys:
                 file.unlink(missing_ok=True)
-        with suppress(OSError):  # it is not empty, or not there
-            self._folder.rmdir()
+        if not self._supervisors:  # one that has just started has no file there yet
+            with suppress(OSError):  # it is not empty, or not there
+                self._folder.rmdir()
 
     def stop(self, keys: Collection[str]) -> None:
         going = [p for key, p in self._supervisors.items() if key in keys and p.poll() is None]
         supervisor.end([process.pid for process in going])
         for process in going:
             process.poll()
-        self.keep([key for key in keys if (self._folder / key).exists()])
 
 
 class DaskLauncher:
@@ -119,7 +120,8 @@ class DaskLauncher:
                 self._client.unpublish_dataset(name)
 
     def stop(self, keys: Collection[str]) -> None:
-        going = {key: future for key, future in self._futures.items() if not future.done()}
-        self.keep([key for key in keys if key in self._futures and key not in going])
+        going = {key: f for key, f in self._futures.items() if key in keys and not f.done()}
+        for key in going:
+            self._client.unpublish_dataset(self._prefix + key)
         self._client.cancel(list(going.values()), force=True)
         self._client.run(supervisor.end_runs, list(going), on_error="ignore")
