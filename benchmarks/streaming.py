@@ -142,13 +142,16 @@ def on_cluster(folder, seed, kill):
         return np.array([used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / MEGABYTE])
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": WORKER_MEMORY}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with Client(cluster) as client, recorded_passes(kill_half_way) as passes:
-            pids, table = list(client.run(os.getpid).values()), dd.read_parquet(folder)
-            model = fewdim.MultiIndexRegressor(random_state=seed)
-            _, seconds = common.timed(model.fit, table[NAMES], table.y)
-            lost = len(set(pids) - set(client.run(os.getpid).values()))
-            workers = np.array(list(client.run(usage).values()))
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+        recorded_passes(kill_half_way) as passes,
+    ):
+        pids, table = list(client.run(os.getpid).values()), dd.read_parquet(folder)
+        model = fewdim.MultiIndexRegressor(random_state=seed)
+        _, seconds = common.timed(model.fit, table[NAMES], table.y)
+        lost = len(set(pids) - set(client.run(os.getpid).values()))
+        workers = np.array(list(client.run(usage).values()))
     cost = seconds, workers[:, 0].sum(), usage()[1], workers[:, 1].max()
     return (lost, *cost, *quality(model, seed)), passes
 

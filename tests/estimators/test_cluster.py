@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -14,6 +15,7 @@ from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
 from fewdim._cli.cluster import running_on
 from fewdim._cli.main import main
 from fewdim._selection.workers import parallel_pool
+from fewdim._streaming.parts import Parts
 
 TEACHER = datasets.planted(6, 2, random_state=0)
 X, y = TEACHER.sample(60, noise=0.05, random_state=0)
@@ -86,6 +88,35 @@ def test_a_fit_outlives_the_worker_that_holds_its_data(client):
         remote = fit()
     assert ended[0] not in client.scheduler_info()["workers"]
     np.testing.assert_array_equal(remote.predict(X), fit().predict(X))
+
+
+def test_a_streamed_fit_outlives_a_worker_and_its_table_stays_on_the_cluster(
+    client, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("fewdim._streaming.sample.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("fewdim._columns.large.LARGE_NUMBERS", 0)
+    monkeypatch.setattr("fewdim._columns.large.PIECE_CELLS", 1)
+    rows, values = TEACHER.sample(3000, noise=0.05, random_state=0)
+    frame = pd.DataFrame(rows).add_prefix("x").assign(y=values)
+    for k in range(10):
+        frame[k::10].to_parquet(tmp_path / f"{k}.parquet")
+    words = ["fit", str(tmp_path), "--target", "y", "--effort", "quick", "--json"]
+    assert main(words) == 0
+    local, map_reduce, passes = capsys.readouterr(), Parts.map_reduce, []
+
+    def end_a_worker_at_the_third(parts, *functions):
+        passes.append(parts.on_dask)
+        if len(passes) == 3:
+            os.kill(pids[0], signal.SIGKILL)
+        return map_reduce(parts, *functions)
+
+    client.wait_for_workers(2, timeout=120)
+    pids = list(client.run(os.getpid).values())
+    monkeypatch.setattr(Parts, "map_reduce", end_a_worker_at_the_third)
+    assert main([*words, "--scheduler", client.scheduler.address]) == 0
+    assert len(passes) > 3 and all(passes)
+    here, there = (json.loads(out)["loadings"] for out in (local.out, capsys.readouterr().out))
+    np.testing.assert_allclose(there, here, atol=1e-4)
 
 
 def test_a_task_that_kills_every_worker_it_meets_is_one_line(client):

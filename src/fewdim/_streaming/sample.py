@@ -126,7 +126,10 @@ class Sampler:
         if len(rows) > most:
             threshold = min(threshold, float(np.partition(priorities, most)[most]))
         thresholds = np.full(len(rows), threshold)
-        for label, cells in rows.items() if len(rows) else ():
+        plain, ends = _plain_columns(rows, drawn.continuous)
+        thresholds[ends] = np.inf
+        for label in rows.columns.difference(plain, sort=False) if len(rows) else ():
+            cells = rows[label]
             values = _numbers(cells)
             ends = np.array([values.argmin(), values.argmax()])
             is_full = not np.isnan(values[ends[0]])
@@ -190,6 +193,21 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     categories = frames[0].select_dtypes("category").columns
     return pd.concat(frames).astype(dict.fromkeys(categories, "category"))
+
+
+def _plain_columns(rows: pd.DataFrame, continuous: frozenset[Any]) -> tuple[pd.Index, Array]:
+    """The continuous columns of floats without a gap, and the rows that hold their extremes.
+
+    They have no strata, and are most of a table, so they are judged together.
+    """
+    is_float = [isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in rows.dtypes]
+    labels = rows.columns[np.array(is_float) & rows.columns.isin(continuous) & (len(rows) > 0)]
+    if not len(labels):
+        return labels, np.empty(0, dtype=np.intp)
+    values = rows[labels].to_numpy()
+    ends = np.array([values.argmin(axis=0), values.argmax(axis=0)])
+    is_full = ~np.isnan(values[ends[0], np.arange(len(labels))])  # argmin stops at a NaN
+    return labels[is_full], ends[:, is_full]
 
 
 def _numbers(cells: pd.Series) -> Array:
