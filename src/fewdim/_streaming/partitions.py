@@ -89,6 +89,10 @@ class _Partition:
             if len(frame) != len(self._frames[0]):
                 raise ValueError(_unlike(name))
 
+    def __sizeof__(self) -> int:
+        """By this Dask knows to send the work to the rows, and not the rows to an idle worker."""
+        return int(sum(frame.memory_usage().sum() for frame in self._frames))
+
     def __iter__(self) -> Iterator[pd.DataFrame]:
         X = self._frames[0]
         size = max(BLOCK_CELLS // sum(frame.shape[1] for frame in self._frames), 1)
