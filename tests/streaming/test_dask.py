@@ -3,12 +3,14 @@
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import dask.sizeof
 import numpy as np
 import pandas as pd
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._estimators.base import fitted_model
+from fewdim._streaming.partitions import joined
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 N, QUICK = 8000, {"effort": "quick", "random_state": 0}
@@ -33,6 +35,7 @@ def test_an_array_is_fitted_better_than_its_sample_allows():
     np.testing.assert_allclose(fitted_model(model).numeric.index_range, [Z.min(0), Z.max(0)])
 
 
+@pytest.mark.filterwarnings("ignore:Huber's loss left out")
 @pytest.mark.parametrize("loss", ["huber", "poisson"])
 def test_the_other_losses_gain_from_all_the_rows(loss):
     truth = np.exp(X @ [0.4, -0.4, 0, 0]) if loss == "poisson" else X @ [1.0, -2, 0.5, 0]
@@ -63,6 +66,21 @@ def test_a_rare_class_in_the_last_partition_is_learned():
     shares = model.predict_proba(rows).mean(axis=0)
     assert list(model.classes_) == ["high", "low", "rare"] and model.score(rows, labels) > 0.98
     assert shares[2] == pytest.approx((labels == "rare").mean(), rel=0.5)
+
+
+def test_a_class_of_one_row_in_500_is_told_from_the_other():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(20_000, 3))
+    chances = 1 / (1 + np.exp(10 - 3 * rows[:, 0]))
+    labels = random.random(len(rows)) < chances
+    model = MultiIndexClassifier(**QUICK).fit(da.from_array(rows, (10_000, 3)), labels)
+    # A constant is wrong by 1.5 times the mean chance.
+    assert np.abs(model.predict_proba(rows)[:, 1] - chances).mean() < 0.5 * chances.mean()
+
+
+def test_dask_is_told_how_much_it_would_cost_to_move_a_partition():
+    (part,) = joined(da.from_array(X), {"y": NOISE}).parts
+    assert dask.sizeof.sizeof(part.compute()) == pytest.approx(X.nbytes + NOISE.nbytes, rel=0.01)
 
 
 def test_a_small_table_gives_the_model_that_it_gives_in_memory():

@@ -10,6 +10,8 @@ from fewdim._solvers.problem import ANY_RANK, Hyperparameters
 
 # Diagonal layers in a sparse network. With two, an input costs its weight to the power 2/3.
 SPARSE_GATES = 2
+# A ratio to the mean squared error that no row reaches. Infinity times an error of 0 would be NaN.
+NO_ROW_IS_HARD = 1e12
 
 
 class Start(NamedTuple):
@@ -220,16 +222,20 @@ class SearchConfig(SolverConfig):
             ensemble_size=size,
         )
 
-    def for_stream(self) -> Self:
+    def for_stream(self, constant_loss: float) -> Self:
         """These settings, for a search whose one best network is then trained in passes.
 
         The passes take most of the time and cannot mend a poor choice, so the search goes further.
+        If nearly all rows are of one class, even a constant has little loss, and the usual first
+        alpha would leave no unit alive. The other rows are all hard, so hard rows count in full.
         """
         return replace(
             self,
+            first_alpha=self.first_alpha * min(constant_loss or 1, 1),
             constrained_steps=ceil(self.constrained_steps * 5 / 2),
             polish_rounds=2 * self.polish_rounds,
             ensemble_size=1,
+            hard_row_ratio=NO_ROW_IS_HARD,
             wide_layer=False,
             restart_ranks=(),
         )

@@ -126,7 +126,8 @@ def fit_arrays(
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
     if data.whole:
         all_rows = replace(all_rows, whole=scaled_whole(data.whole, columns, y_mean, y_scale))
-        options = replace(options, config=options.config.for_stream())
+        constant = np.broadcast_to(all_rows.best_constant(), all_rows.Y.shape)
+        options = replace(options, config=options.config.for_stream(all_rows.mean_loss(constant)))
     if device == "cpu":
         kernel.warn_if_missing()
     with one_thread():

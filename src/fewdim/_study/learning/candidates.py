@@ -54,7 +54,10 @@ def pushed(fit: Fit, U: Array, rng: np.random.Generator) -> Array:
     X, Q = standardised(U), np.linalg.qr(numeric.loadings[:, :k].T)[0]
     low, high = table[np.searchsorted(SCORES, [-EDGE, EDGE])]
     low, high, indices = np.minimum(low, X), np.maximum(high, X), X @ Q
-    away, c = rng.choice(PUSHES, (len(X), 1)).clip(max=reach(fit)) * (X - indices @ Q.T), indices.copy()
+    away, c = (
+        rng.choice(PUSHES, (len(X), 1)).clip(max=reach(fit)) * (X - indices @ Q.T),
+        indices.copy(),
+    )
     for _ in range(STEPS):
         X = np.clip(away + c @ Q.T, low, high)
         free = ((low < X) & (high > X)).mean(axis=1, keepdims=True)

@@ -65,7 +65,9 @@ def propose(
     return U[:count]
 
 
-def _surrogate(domain: Domain, runs: Runs, y: Array, limits: Array, count: int, fewest: int) -> Surrogate | None:
+def _surrogate(
+    domain: Domain, runs: Runs, y: Array, limits: Array, count: int, fewest: int
+) -> Surrogate | None:
     """That of output y, or None if the runs are too few or show no direction."""
     inside = (abs(runs.U - 0.5) <= 0.5 + 10.0**-DECIMALS).all(axis=1)
     U, y = runs.U[inside], y[inside]
@@ -75,9 +77,7 @@ def _surrogate(domain: Domain, runs: Runs, y: Array, limits: Array, count: int, 
     return Surrogate(fit, U, y) if fit.rank and fit.error < LOST else None
 
 
-def _fill(
-    domain: Domain, runs: Runs, count: int, width: float, rng: np.random.Generator
-) -> Array:
+def _fill(domain: Domain, runs: Runs, count: int, width: float, rng: np.random.Generator) -> Array:
     """Runs that bring those so far nearest to the inputs' distributions, widened by `width`."""
     size, taken = TARGETS + 2 * count, runs.U
     pool = _new(domain.repair(widened(domain, domain.draw(size, rng), width)), taken)
