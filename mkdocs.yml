@@ -21,6 +21,7 @@ nav:
       - suggest.md
   - Ask about uncertainty:
       - uncertainty.md
+      - questions.md
   - Study the method:
       - method.md
       - poster.md

@@ -85,6 +85,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/tutorial.md",
         "docs/guide.md",
         "docs/uncertainty.md",
+        "docs/questions.md",
         "docs/diagnostics.md",
         "docs/command-line.md",
         "docs/suggest.md",

@@ -88,7 +88,8 @@ class Propagation:
     def __init__(self, surrogate: Surrogate, rng: np.random.Generator) -> None:
         self._surrogate, self._seed = surrogate, int(rng.integers(2**63))
         cubes = [surrogate.domain.draw(ROWS, rng) for _ in range(REPLICATES)]
-        y, X = np.array([surrogate(U) for U in cubes]), surrogate.encoded(cubes[0])
+        surrogate.quicken((X := surrogate.encoded(cubes[0]))[:CHECKED])
+        y = np.array([surrogate(U) for U in cubes])
         draws, resolution = surrogate.draws(X)[:, 0], -np.log(1 - COVERAGE) / y.size
         self._start = ndtri(cubes[0][:PARTICLES].clip(EDGE, 1 - EDGE))
         self._plain = {

@@ -37,7 +37,9 @@ def amount(row: pd.Series) -> list[str]:
 
 
 def share(row: pd.Series) -> list[str]:
-    return [f"{row['estimate']:.1%}", f"{row['lower']:.1%} to {row['upper']:.1%}"]
+    decimals = 1 if row["upper"] - row["lower"] >= 0.002 else 2
+    estimate, lower, upper = (f"{x:.{decimals}%}" for x in row)
+    return [estimate, f"{lower} to {upper}"]
 
 
 def chance(row: pd.Series) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from fewdim._inspection.sensitivity import sensitivity
 from fewdim._math.factors import checked_integer
@@ -65,7 +65,7 @@ class SensitivityDisplay(Display):
         ax.set_ylim(max(len(names), LEAST_SLOTS) - 0.4, -0.6)
         ax.set_xlim(left=0)
         ax.tick_params("y", length=0)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         legend(ax, [group[0] for group in bars], ["total", "alone"], loc="lower right")
         which = f"the largest {len(names)} of {len(self.total):,}" * (len(names) < len(self.total))
         label_axes(ax, "share of the variance", which)
