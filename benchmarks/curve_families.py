@@ -1,7 +1,6 @@
 """Families of curves. Each maps inputs in [-1, 1] to a curve on points t in [0, 1]."""
 
 import numpy as np
-
 from common import TEST_ROWS, teacher
 
 

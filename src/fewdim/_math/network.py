@@ -105,11 +105,18 @@ class Network:
         """
         X = self._rows(X)
         gradients = np.empty((len(X), *self.c.shape, X.shape[1]))
-        for rows in row_blocks(len(X), self.c.size * max(self.W.shape)):
+        by_input = self.c.size > X.shape[1]  # the smaller factor is the one that is spread out
+        for rows in row_blocks(
+            len(X), min(self.c.size, X.shape[1]) * max(*self.W.shape, self.c.size)
+        ):
             with np.errstate(over="ignore", invalid="ignore"):
                 H, root = map(_in_range, self._units(X[rows]))
             slope = np.divide(H, root, out=np.zeros_like(H), where=root > 0)
-            gradients[rows] = ((slope[:, None] if self.c.ndim else slope) * self.a.T) @ self.W
+            if by_input and self.c.ndim:
+                spread = (slope[:, None] * self.W.T).reshape(len(H) * X.shape[1], len(self.a))
+                gradients[rows] = (spread @ self.a).reshape(len(H), X.shape[1], self.c.size).mT
+            else:
+                gradients[rows] = ((slope[:, None] if self.c.ndim else slope) * self.a.T) @ self.W
         return gradients
 
     def _rows(self, X: ArrayLike) -> Array:

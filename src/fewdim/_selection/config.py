@@ -136,6 +136,20 @@ class SearchConfig(SolverConfig):
     #: which a large table leaves little, and each member costs passes over all the rows.
     max_ensemble_rows: int = 30_000
 
+    # Several outputs.
+
+    #: Up to the first number, each output is also fitted alone. Past the second, the joint search
+    #: is on principal components, since its time grows faster than the outputs do.
+    separate_outputs: int = 32
+    uncompressed_outputs: int = 8
+    #: The components of one search, and the fewest and the most searches. Past the fewest, a search
+    #: needs components that hold this share of the standardised outputs' variance.
+    components_per_search: int = 3
+    component_searches: tuple[int, int] = (2, 4)
+    unsearched_share: float = 0.1
+    #: A lower rank may leave no more than the rest of this share of the outputs clearly worse.
+    guarded_outputs: float = 0.98
+
     # The ensemble.
 
     #: The most candidates in the final average.
@@ -220,6 +234,20 @@ class SearchConfig(SolverConfig):
             polish_rounds=ceil(self.polish_rounds / 3),
             regrowths=0,
             ensemble_size=size,
+        )
+
+    def for_components(self) -> Self:
+        """These settings, for a short search that only has to supply directions and units."""
+        return replace(
+            self,
+            starts=self.starts[: ceil(len(self.starts) / 3)],
+            width=ceil(self.width * 3 / 4),
+            alpha_step=max(self.alpha_step, 10.0),
+            patience=max(self.patience - 1, 1),
+            polish_rounds=self.polish_rounds // 6,
+            wide_layer=False,
+            regrowths=0,
+            ensemble_size=ceil(self.ensemble_size / 3),
         )
 
     def for_stream(self, constant_loss: float) -> Self:

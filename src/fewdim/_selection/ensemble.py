@@ -1,7 +1,7 @@
 """Average candidates. An average of shallow networks is one shallow network."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,21 @@ from fewdim._solvers.layers import Layers
 Ensemble: TypeAlias = dict[Candidate, float]
 
 
+class Scored(Protocol):
+    """Anything with held-out outputs and their mean loss."""
+
+    @property
+    def F(self) -> Array: ...
+    @property
+    def loss(self) -> float: ...
+
+
+Member = TypeVar("Member", bound=Scored)
+
+
 def select_ensemble(
-    candidates: list[Candidate], out_of_fold: OutOfFold, config: SearchConfig
-) -> Ensemble:
+    candidates: list[Member], out_of_fold: OutOfFold, config: SearchConfig
+) -> dict[Member, float]:
     """Weights for a few of the candidates, by bagged forward selection.
 
     Forward selection adds, again and again, the candidate that leaves the average with the least

@@ -8,18 +8,17 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._selection.clusters import Clusters, find_clusters
 from fewdim._selection.columns import canonical_order, in_given_order
-from fewdim._selection.compression import compress
 from fewdim._selection.folds import given_folds, group_kfold
 from fewdim._selection.model import NumericModel
 from fewdim._selection.options import Options
+from fewdim._selection.outputs.choice import select_outputs
+from fewdim._selection.outputs.searcher import Searcher
 from fewdim._selection.posterior.support import Support
 from fewdim._selection.posterior.variance import Posterior
 from fewdim._selection.process_state import one_thread
 from fewdim._selection.rows import DistinctRows, distinct_rows
 from fewdim._selection.scaling import scale_dataset, scaled_whole
-from fewdim._selection.select import select
 from fewdim._selection.summary import summarize
-from fewdim._selection.workers import worker_pool
 from fewdim._solvers import kernel
 from fewdim._solvers.losses import Loss, labels_of
 from fewdim._solvers.problem import Sample
@@ -131,10 +130,9 @@ def fit_arrays(
     if device == "cpu":
         kernel.warn_if_missing()
     with one_thread():
-        compression = compress(all_rows, folds, options.rank or 0, options.config)
-        with worker_pool(n_jobs, device, compression.folds[0].train.dataset) as workers:
-            selection = select(all_rows, compression, options, workers, seed)
-        if compression.folds[0].train.dataset is dataset:  # the selection may have divided them
+        searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
+        selection = select_outputs(searcher, y_scale)
+        if selection.out_of_fold.folds[0].train.dataset is dataset:  # it may have divided them
             folds = selection.out_of_fold.folds
         y_mean = y_mean.reshape(shape)
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
@@ -144,7 +142,7 @@ def fit_arrays(
         if not loss.is_classification:
             posterior = Posterior.learn(model, support, splits, folds, Y, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
-    predictions = loss.predict(selection.rank_outputs[selection.rank]) * y_scale + y_mean
+    predictions = loss.predict(selection.F) * y_scale + y_mean
     out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
     by_row = distinct.row_means(tested, predictions)

@@ -85,10 +85,14 @@ class SubspaceProjector:
             W[live], b[live], a[live], link.c + mean[dead] @ a[dead], softness=softness[live]
         )
 
+    def indices(self, rank: int, X: Array) -> Array:
+        """The first `rank` indices of scaled rows X."""
+        return np.asarray(X @ self.subspace.basis[:, :rank])
+
     def predict(self, rank: int, X: Array) -> Array:
         """The values of `link` at scaled rows X."""
         (W, b), old = self._first_layer(rank), self.network
-        z = X @ self.subspace.basis[:, :rank] @ W.T + b
+        z = self.indices(rank, X) @ W.T + b
         return np.asarray(units(z, old.softness)[0] @ old.a + old.c)
 
     def drop_weak_inputs(self, budget: float, min_inputs: int) -> Network:
@@ -99,6 +103,12 @@ class SubspaceProjector:
         W[:, order[activity[order].cumsum() <= budget]] = 0
         old = self.network
         return Network(W, old.b, old.a, old.c, softness=old.softness)
+
+
+def on_inputs(link: Network, subspace: ActiveSubspace) -> Network:
+    """A network on a subspace's first indices, as one on the scaled inputs."""
+    W = link.W @ subspace.basis[:, : link.W.shape[1]].T
+    return Network(W, link.b, link.a, link.c, softness=link.softness)
 
 
 def _basis(W: Array) -> Array:

@@ -38,7 +38,7 @@ def linear_if_as_good(
     errors, least = (
         out_of_fold.deciding_errors(np.asarray(outputs)) for outputs in (linear[0].F, F)
     )
-    ties = _within_noise(errors, least, out_of_fold, config, full_margin=False)
+    ties = within_noise(errors, least, out_of_fold, config, full_margin=False)
     return linear if ties else candidates
 
 
@@ -120,13 +120,13 @@ def _lowest_within_noise(
     return next(
         rank
         for rank, errors in enumerate(row_errors)
-        if _within_noise(
+        if within_noise(
             errors, row_errors[best], out_of_fold, config, full_margin=full_margin or not rank
         )
     )
 
 
-def _within_noise(
+def within_noise(
     errors: Array, least: Array, out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
 ) -> bool:
     """Whether a simpler model, with these errors on each row, is as good as the best."""

@@ -1,5 +1,6 @@
 """From folds to one reduced network, in scaled units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,11 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.compression import Compression
+from fewdim._selection.ensemble import fold_average
 from fewdim._selection.gradient_check import gradient_disagreements
 from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
-from fewdim._selection.projection import DIRECTIONS, SubspaceProjector
+from fewdim._selection.projection import DIRECTIONS, SubspaceProjector, on_inputs
 from fewdim._selection.rank import linear_if_as_good, rank_path, select_rank
 from fewdim._selection.refit import refit
 from fewdim._selection.search import HyperparameterSearch
@@ -39,6 +41,18 @@ class Selection:
     linear_predictions: Array
     #: For outputs whose given gradients disagree with their values, by what factor.
     gradient_ratios: dict[int, float]
+    #: Gives each fold's counterpart of `network`, which only a fit of several outputs asks for.
+    fold_networks: Callable[[], list[Network]]
+
+    @property
+    def network(self) -> Network:
+        """The model, on the scaled inputs."""
+        return on_inputs(self.link, self.subspace)
+
+    @property
+    def F(self) -> Array:
+        """The held-out outputs at the chosen rank."""
+        return self.rank_outputs[self.rank]
 
 
 def select(
@@ -66,14 +80,16 @@ def select(
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
-    if rank:
-        link = projector.prune(rank, config.prune_tolerance * loss**0.5)
-    else:
-        constant = all_rows.best_constant()
-        link = Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)
+    tolerance = config.prune_tolerance * loss**0.5
+
+    def fold_network(k: int) -> Network:
+        own = SubspaceProjector(fold_average(ensemble, k), folds[k].train, config, max(rank, 1))
+        link = own.prune(rank, tolerance) if rank else constant_link(folds[k].train)
+        return compression.expanded(on_inputs(link, own.subspace))
+
     return Selection(
         rank,
-        link,
+        projector.prune(rank, tolerance) if rank else constant_link(all_rows),
         projector.subspace,
         stage,
         final.stop_reasons,
@@ -81,4 +97,11 @@ def select(
         [result.F for result in results],
         np.concatenate(linear or [linear_predictions(fold) for fold in folds]),
         {} if all_rows.dataset.G is None else gradient_disagreements(candidates, out_of_fold),
+        lambda: [fold_network(k) for k in range(len(folds))],
     )
+
+
+def constant_link(sample: Sample) -> Network:
+    """The link of rank 0."""
+    constant = sample.best_constant()
+    return Network(np.empty((0, 0)), [], np.empty((0, len(constant))), constant)

@@ -1,0 +1,1 @@
+"""Several numeric outputs, by several searches that end in one network."""
