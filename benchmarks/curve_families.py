@@ -50,13 +50,13 @@ def _indices(X, rank, seed):
 FAMILIES = {oscillation: 8, front: 12, spectrum: 10, dose: 6, modes: 20}
 
 
-def curves(family, n_train, points, noise, seed):
+def curves(family, n_train, points, noise, seed, n_test=TEST_ROWS // 2):
     """Noisy training rows, then test inputs with their true curves and their noisy ones.
 
     The noise is a share of the curves' root-mean-square deviation from their mean.
     """
     random = np.random.default_rng(seed)
-    X = random.uniform(-1, 1, (n_train + TEST_ROWS // 2, FAMILIES[family]))
+    X = random.uniform(-1, 1, (n_train + n_test, FAMILIES[family]))
     truth = family(X, np.linspace(0, 1, points), seed)
     Y = truth + noise * np.sqrt(truth.var(axis=0).mean()) * random.normal(size=truth.shape)
     return X[:n_train], Y[:n_train], X[n_train:], truth[n_train:], Y[n_train:]

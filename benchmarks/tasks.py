@@ -1,7 +1,6 @@
 """Several outputs, classes and gradients: python benchmarks/tasks.py --jobs 2
 
 outputs    five outputs on one planted plane, jointly and separately
-joint      the tables hiv and tecator, jointly and separately
 digits     the table pendigits at ranks 2, 3 and free, beside LDA with neighbours and an MLP
 xor        the plane of a rotated XOR
 gradients  the tables onera_m6_drag and naca0012_drag, with and without their gradients
@@ -23,12 +22,11 @@ INPUTS, PLANE = 20, 2  # the poster's number of inputs, and its higher rank
 OUTPUTS, NOISE = 5, 0.05  # the noise is a share of each output's standard deviation
 NEIGHBOURS = 15  # enough to smooth the overlap of classes in two or three dimensions
 MLP_EPOCHS = 1000  # the default of 200 stops before it converges
-JOINT_TABLES, GRADIENT_TABLES = ("hiv", "tecator"), ("onera_m6_drag", "naca0012_drag")
+GRADIENT_TABLES = ("onera_m6_drag", "naca0012_drag")
 
 # Training rows and seeds. The rows are few enough that the problem is hard.
 FULL = {
     "outputs": (80, 5),
-    "joint": (100, 3),
     "digits": (2000, 1),
     "xor": (400, 10),
     "gradients": (100, 1),
@@ -66,29 +64,6 @@ def outputs(options, n, seeds):
         with_median(rows),
         f"ReLU teachers with d = {INPUTS}, n = {n} and {NOISE:.0%} noise. Errors are means over "
         "the outputs, against their true values.",
-    )
-
-
-def joint_case(X, Y, n, seed):
-    models, errors, _ = zip(*joint_and_separate(*common.split(X, Y, n, seed), seed), strict=True)
-    return models[0][0].rank_, errors
-
-
-def joint(options, n, seeds):
-    def rows():
-        for name in JOINT_TABLES:
-            X, Y = common.read_table(options.tables, name)
-            cases = [(X, Y.to_numpy(float), n, seed) for seed in range(seeds)]
-            ranks, errors = zip(*common.side_by_side(joint_case, cases, options.jobs), strict=True)
-            means = np.apply_along_axis(common.geometric_mean, 0, errors)
-            for output, (together, apart) in zip(Y, means.T, strict=True):
-                yield name, output, ", ".join(map(str, ranks)), together, apart, together / apart
-
-    common.print_table(
-        "Tables with several outputs",
-        ["Table", "Output", "Joint ranks", "Joint 1 - R²", "Separate", "Ratio"],
-        rows(),
-        f"Geometric means over {seeds} random splits with {n} training rows.",
     )
 
 
@@ -164,7 +139,7 @@ def with_median(rows):
 
 
 def main():
-    parts = {part.__name__: part for part in (outputs, joint, digits, xor, gradients)}
+    parts = {part.__name__: part for part in (outputs, digits, xor, gradients)}
     parser = common.command_line(__doc__, parts, tables=True)
     parser.add_argument("--jobs", type=int, default=1, help="cases to run side by side")
     options = parser.parse_args()

@@ -49,7 +49,7 @@ def test_a_replaced_setting_reaches_the_fit(change):
 
 def test_every_setting_is_read():
     package = Path(fewdim.__file__).parent
-    source = "".join(path.read_text() for path in package.glob("_s*/*.py"))
+    source = "".join(path.read_text() for path in package.glob("_s*/**/*.py"))
     names = [field.name for field in fields(SearchConfig)]
     assert len(names) > 40
     assert [n for n in names if f"config.{n}" not in source and f"self.{n}" not in source] == []

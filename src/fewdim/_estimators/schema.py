@@ -68,6 +68,7 @@ POSTERIOR = {
     "posterior.metric": "metric",
     "posterior.nugget": "nugget",
     "posterior.typical_variance": "typical_variance",
+    "posterior.mixing": "mixing",
     "posterior.noise_share": "noise_share",
     "posterior.y_scale": "y_scale",
     "posterior.scores": "scores",

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fewdim._math.arrays import Array, finite_array
 from fewdim._math.network import Network
 
-# Singular values under this share of the largest are round-off.
+# Singular values, or eigenvalues, under this share of the largest are round-off.
 ROUND_OFF = 1e-12
 
 
@@ -91,3 +91,12 @@ def with_fixed_signs(basis: Array) -> Array:
     """`basis` with each column turned so that its largest entry is positive."""
     largest = basis[np.abs(basis).argmax(axis=0), np.arange(basis.shape[1])]
     return np.asarray(basis * np.where(largest < 0, -1.0, 1.0))
+
+
+def principal_axes(A: Array) -> tuple[Array, Array]:
+    """The squared singular values (k,) of A, falling, and the right singular vectors (m, k)."""
+    wide = len(A) < A.shape[1]
+    values, vectors = np.linalg.eigh(A @ A.T if wide else A.T @ A)
+    real = np.flatnonzero(values > ROUND_OFF * values.max(initial=0))[::-1]
+    values, vectors = values[real], vectors[:, real]
+    return values, A.T @ (vectors / np.sqrt(values)) if wide else vectors

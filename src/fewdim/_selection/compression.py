@@ -12,13 +12,11 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
+from fewdim._math.subspace import ROUND_OFF
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.folds import Fold, compact_folds
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.screening import promising_inputs
-
-# A component with less than this share of the largest one's variance is round-off.
-ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,8 @@ def fit_arrays(
         support, splits = Support.learn(model, data.X, folds)
         posterior = None
         if not loss.is_classification:
-            posterior = Posterior.learn(model, support, splits, folds, Y, y_scale)
+            F = selection.F * y_scale + y_mean
+            posterior = Posterior.learn(model, support, splits, folds, Y, F, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
     predictions = loss.predict(selection.F) * y_scale + y_mean
     out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])

@@ -13,6 +13,7 @@ import numpy as np
 from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
+from fewdim._math.subspace import principal_axes
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.linear import linear_predictions
 from fewdim._selection.outputs.readout import (
@@ -20,7 +21,6 @@ from fewdim._selection.outputs.readout import (
     Components,
     Readout,
     Ridge,
-    principal_axes,
     unit_values,
 )
 from fewdim._selection.outputs.searcher import Searcher

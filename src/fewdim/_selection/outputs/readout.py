@@ -16,7 +16,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._selection.compression import ROUND_OFF
+from fewdim._math.subspace import principal_axes
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.validation import OutOfFold
 from fewdim._solvers.layers import units
@@ -37,15 +37,6 @@ class Basis(NamedTuple):
         """The principal components of centred `rows` (n, m), with each column times its scale."""
         axes = principal_axes(rows * scale)[1]
         return cls(scale[:, None] * axes, axes.T / np.where(scale > 0, scale, np.inf))
-
-
-def principal_axes(A: Array) -> tuple[Array, Array]:
-    """The squared singular values (k,) of A, falling, and the right singular vectors (m, k)."""
-    wide = len(A) < A.shape[1]
-    values, vectors = np.linalg.eigh(A @ A.T if wide else A.T @ A)
-    real = np.flatnonzero(values > ROUND_OFF * values.max(initial=0))[::-1]
-    values, vectors = values[real], vectors[:, real]
-    return values, A.T @ (vectors / np.sqrt(values)) if wide else vectors
 
 
 class Ridge:

@@ -31,9 +31,9 @@ def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
     dataset, options, folds = searcher.all_rows.dataset, searcher.options, searcher.folds
     config, m, G = options.config, dataset.Y.shape[1], dataset.G
     parts, mixes, out_of_fold = [joint], [np.eye(m)], joint.out_of_fold
-    for j in np.flatnonzero(out_of_fold.varies):
+    for j in np.flatnonzero(out_of_fold.varies).tolist():
         known = None if G is None or np.isnan(G[:, j]).all() else G[:, [j]]
-        with _progress.part(int(j), m):
+        with _progress.part(j, m):
             alone = searcher.for_targets(dataset.Y[:, [j]], known, config).run()
         if share := _own_share(alone, joint.F[:, [j]], config):
             parts.append(alone)

@@ -52,7 +52,7 @@ class CountPosterior(Posterior):
         spread = Spread.of_counts(plain.spread, np.log(mean), relative, y_scale)
         c, q = dispersion[0] / 2, _power(dispersion, held_out)
         scores = np.abs(((Y + c) / (held_out + c)) ** q - 1) / q * (held_out + c) / np.sqrt(V)
-        shape = plain.support, plain.metric, plain.nugget, plain.typical_variance
+        shape = plain.support, plain.metric, plain.nugget, plain.typical_variance, plain.mixing
         return cls(*shape, share, spread, y_scale, scores, weights, dispersion)
 
     def count_deviation(self, numeric: NumericModel, X: Array, mu: Array) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array, row_blocks, squared_distances
+from fewdim._math.subspace import principal_axes, with_fixed_signs
 
 # A direction counts by its singular value to this power, which is low, as a weak direction is still
 # poorly known. One that the fit dropped counts by the floor.
@@ -28,6 +29,8 @@ NUGGET_SHARE, LEAST_NUGGET = 0.1, 1e-9
 FREQUENCIES = 256
 # Matérn 5/2's spectrum is Student's t with this many degrees of freedom.
 SMOOTHNESS = 5
+# The most independent functions that the outputs of one draw are mixed from.
+MIXED_FUNCTIONS = 32
 
 
 def metric_of(singular_values: Array, anchors: Array) -> Array:
@@ -36,6 +39,21 @@ def metric_of(singular_values: Array, anchors: Array) -> Array:
     metric = np.pad(relative, (0, anchors.shape[1] - len(relative)), "edge") ** METRIC_POWER
     metric += METRIC_FLOOR
     return np.asarray(metric / (LENGTH * np.sqrt((anchors * metric).var(axis=0).sum()) or 1.0))
+
+
+def mixing_of(changes: Array) -> Array:
+    """M (functions, m), where ``M^T M`` is the correlation of the outputs' ignorance.
+
+    `changes` (n, m) is how the predictions at some rows change when those rows are held out. Unlike
+    the residuals, it has only shapes that the model can take, and so no rough noise.
+    """
+    lengths = np.linalg.norm(changes, axis=0)
+    values, axes = principal_axes(changes / np.where(lengths > 0, lengths, 1))
+    if not len(values):
+        return np.ones((1, len(lengths)))
+    mixing = (with_fixed_signs(axes) * np.sqrt(values)).T[:MIXED_FUNCTIONS]
+    mixing[0, ~mixing.any(axis=0)] = 1
+    return np.asarray(mixing / np.linalg.norm(mixing, axis=0))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,13 @@ import numpy as np
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._selection.folds import Fold
 from fewdim._selection.model import NumericModel, conformal_quantile
-from fewdim._selection.posterior.ignorance import LEAST_NUGGET, NUGGET_SHARE, Process, metric_of
+from fewdim._selection.posterior.ignorance import (
+    LEAST_NUGGET,
+    NUGGET_SHARE,
+    Process,
+    metric_of,
+    mixing_of,
+)
 from fewdim._selection.posterior.spread import TINY, Spread
 from fewdim._selection.posterior.support import LARGEST, Split, Support, coordinates
 
@@ -39,6 +45,8 @@ class Posterior:
     metric: Array
     nugget: float
     typical_variance: float
+    #: (functions, m): a draw's outputs are these mixtures of independent functions.
+    mixing: Array
     noise_share: Array
     spread: Spread
     y_scale: Array
@@ -54,9 +62,13 @@ class Posterior:
         splits: list[Split],
         folds: list[Fold],
         Y: Array,
+        tested: Array,
         y_scale: Array,
     ) -> Self:
-        """Calibrate on the folds' held-out rows. Y (n, m) is in the user's units."""
+        """Calibrate on the folds' held-out rows, at which their networks gave `tested`.
+
+        That and Y (n, m) are in the user's units.
+        """
         places = np.concatenate([split.places for split in splits])
         X, C = np.concatenate([s.X for s in splits]), np.concatenate([s.C for s in splits])
         rows = np.concatenate([fold.test.rows for fold in folds])[places]
@@ -81,9 +93,9 @@ class Posterior:
         factor = np.sqrt(weights @ scores**2) + TINY
         optimism = np.sqrt(1 + share * min(OPTIMISM / len(rows), MOST_OPTIMISM))
         spread = spread.times(factor * optimism)
-        return cls(
-            support, metric, nugget, typical, share, spread, y_scale, scores / factor, weights
-        )
+        mixing = mixing_of((tested[places] / unit - F) * np.sqrt(weights)[:, None] / (shape * h))
+        process = support, metric, nugget, typical, mixing
+        return cls(*process, share, spread, y_scale, scores / factor, weights)
 
     @cached_property
     def _process(self) -> Process:
@@ -119,8 +131,9 @@ class Posterior:
         """(n, m, count) draws of the noise-free function, less the prediction."""
         near, far, _ = self.deviations(numeric, X)
         points, rng = coordinates(numeric, X) * self.metric, np.random.default_rng(seed)
-        unit = self._process.draws(points, count * near.shape[1], rng)
-        return np.asarray(np.hypot(near, far)[:, :, None] * unit.reshape(len(X), count, -1).mT)
+        functions = self._process.draws(points, count * len(self.mixing), rng)
+        unit = functions.reshape(len(X), count, len(self.mixing)) @ self.mixing
+        return np.asarray(np.hypot(near, far)[:, :, None] * unit.mT)
 
 
 def _level_and_slope(numeric: NumericModel, X: Array, unit: Array) -> tuple[Array, Array]:
