@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fewdim._report import pictures
+from fewdim._report import drawing
 
 FIT = "fit beams.csv --target sag --rank 0"
 
@@ -17,7 +17,7 @@ def folder(beams, tmp_path, monkeypatch):
     for path in (beams.table, beams.model):
         shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pictures, "_picture", lambda draw, *texts: pictures.Picture("", *texts))
+    monkeypatch.setattr(drawing, "_address", lambda draw: "")
     shutil.copy("beams.csv", "other.csv")
     shutil.copy("beams.fewdim", "other.fewdim")
     Path("index.html").write_text("<!DOCTYPE html><title>Mine</title>")
@@ -52,7 +52,7 @@ def redirected(descriptor, name, mode):
         ("export beams.fewdim -o other.fewdim", "is not a graph"),
         ("predict beams.fewdim beams.csv -o other.fewdim", "is not a file of predictions"),
         ("predict beams.fewdim beams.csv -o index.html", "is not a file of predictions"),
-        ("predict beams.fewdim beams.csv -o other.csv", "a table of the model's inputs"),
+        ("predict beams.fewdim beams.csv -o other.csv", "is not a file of predictions"),
     ],
 )
 def test_an_input_or_a_file_of_another_kind_is_kept(refused, command, message):
@@ -60,6 +60,32 @@ def test_an_input_or_a_file_of_another_kind_is_kept(refused, command, message):
     with redirected(0, "beams.csv", "rb"):
         assert message in refused(*command.split())
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"Call the supplier\n",
+        b"Call the supplier\nabout the beams\n",
+        b"\n\n",
+        b"a,b\n0.30000000000000004,2.0\n",
+        b"sag\n12\n3.50\n",
+        b"sag,operator\n1.5,Ana\n",
+        b"cost\n1.5\n2.25\n",
+        "Tr\xe4ger\n".encode("latin-1"),
+    ],
+)
+def test_predictions_do_not_replace_other_text(refused, text):
+    Path("mine").write_bytes(text)
+    assert "so it is kept" in refused("predict", "beams.fewdim", "beams.csv", "-o", "mine")
+    assert Path("mine").read_bytes() == text
+
+
+def test_predictions_replace_those_with_other_flags_or_of_another_target(run):
+    Path("out").write_text("lift,lift_lower,lift_upper\n0.30000000000000004,0.1,0.5\n")
+    for flags in "--interval 0.5 --std --flag-extrapolation --indices", "", "--std":
+        assert run("predict", "beams.fewdim", "beams.csv", "-o", "out", *flags.split()).status == 0
+    assert Path("out").read_text().startswith("sag,sag_std\n")
 
 
 def test_the_posters_table_does_not_replace_another(refused):

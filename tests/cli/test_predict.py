@@ -82,12 +82,12 @@ def test_incomplete_rows_keep_their_places(predict, refused, beams, tmp_path, mo
     assert "No result for 4 rows" in notes
 
     holed.to_csv(tmp_path / "holed.csv", index=False)
-    (out := tmp_path / "out.csv").write_text("earlier")
+    (out := tmp_path / "out.csv").write_text("sag\n1.5\n")
     line = refused("predict", beams.model, tmp_path / "holed.csv", "-o", out)
     assert (
         "3 rows with a missing or infinite value in 'span' and 'alloy' (lines 4, 5 and 8)" in line
     )
-    assert out.read_text() == "earlier"
+    assert out.read_text() == "sag\n1.5\n"
 
 
 def test_a_placeholder_is_missing_in_every_command(run, predict, refused, beams, tmp_path):

@@ -38,10 +38,14 @@ def check_output(path: Path, kind: FileKind, inputs: Iterable[Path | None] = ())
     if holds_data(path):
         with path.open("rb") as file:
             if not re.match(kind.start, file.read(HEAD_BYTES), re.DOTALL):
-                raise ValueError(
-                    f"{path} exists and is not {kind.name}, so it is kept. Choose another "
-                    "output, or delete it first."
-                )
+                raise kept(path, kind.name)
+
+
+def kept(path: Path, kind: str) -> ValueError:
+    return ValueError(
+        f"{path} exists and is not {kind}, so it is kept. Choose another output, or delete it "
+        "first."
+    )
 
 
 def check_standard_output(inputs: Iterable[Path | None]) -> None:

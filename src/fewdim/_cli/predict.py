@@ -1,6 +1,5 @@
 """`fewdim predict`: a model's answers for the rows of a table."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,7 @@ def predict(
     else:
         outputs.check_output(output, outputs.CSV, [model, table])
 
+    from fewdim._cli.earlier_predictions import holds_predictions
     from fewdim._cli.predictions import Extras, Predictions
     from fewdim._estimators.load import load
     from fewdim._io.results import write_csv
@@ -60,21 +60,10 @@ def predict(
     predictions = Predictions(
         load(model), Extras(interval, std, flag_extrapolation, indices), skip_missing
     )
-    if output is not None and _has_columns(output, predictions.encoder.input_names):
-        raise ValueError(
-            f"{output} is a table of the model's inputs, so it is kept. Choose another output, "
-            "or delete it first."
-        )
+    if output is not None and outputs.holds_data(output):
+        targets = [column.name for column in predictions.encoder.targets]
+        if not holds_predictions(output, targets, predictions.fitted.classes is not None):
+            raise outputs.kept(output, f"{outputs.CSV.name} from this model")
     with terminal.collected_warnings() as warned, open_table(table, reading) as rows:
         write_csv(predictions.blocks(rows), output)
     terminal.note(*rows.notes, *warned)
-
-
-def _has_columns(path: Path, names: list[str]) -> bool:
-    """Whether a table with these columns is there already, such as the one that is piped in."""
-    from fewdim._tables.opening import open_table
-
-    if outputs.holds_data(path):
-        with suppress(ValueError), open_table(path.absolute(), TableOptions()) as table:
-            return table.has_header and set(names) <= set(table.names)
-    return False
