@@ -64,6 +64,22 @@ def test_ten_rows_are_too_few_whatever_the_score():
     assert ("few_rows", ()) in found(X[:10], X.span[:10] + X.load[:10])
 
 
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_replicates_count_once_towards_enough_rows(jitter):
+    rng = np.random.default_rng(1)
+    repeated = X.iloc[np.arange(96) % 12] + jitter * rng.normal(size=(96, 4))
+    y = repeated.span + repeated.load + 0.01 * rng.normal(size=96)
+    model = fewdim.MultiIndexRegressor(effort="quick", random_state=0).fit(repeated, y)
+    (message,) = (finding.message for finding in model.diagnostics_ if finding.code == "few_rows")
+    assert message.startswith("With 12 designs in 96 distinct rows for 4 inputs")
+    assert "Try 24 designs or more" in message
+
+
+def test_a_replicated_full_factorial_is_not_asked_for_more_designs():
+    grid = np.tile(np.indices((4, 4)).reshape(2, -1).T, (6, 1))
+    assert ("few_rows", ()) not in found(grid, grid @ [1, 2] + 0.1 * np.sin(range(96)))
+
+
 def test_the_terminal_the_json_the_file_and_the_report_say_the_same(tmp_path, capsys):
     table, model, page = (str(tmp_path / name) for name in ("t.csv", "m.fewdim", "r.html"))
     X.assign(stress=Y.mask(Y.index == 7, -9999)).to_csv(table, index=False)

@@ -6,25 +6,27 @@ from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import outliers, rejected_values
-from fewdim._diagnostics.related_rows import clustered_rows, serial_rows
+from fewdim._diagnostics.related_rows import clustered_rows, repeated_designs, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
 from fewdim._math.arrays import Array
-from fewdim._selection.clusters import Clusters
-from fewdim._selection.model import NumericModel
+from fewdim._selection.fit import FitResult
 
 
 def diagnose(
-    observed: Observed, numeric: NumericModel, clusters: Clusters | None, chose_folds: bool
+    observed: Observed, result: FitResult, chose_folds: bool
 ) -> tuple[tuple[Finding, ...], Array]:
     """The findings, those that can spoil a fit first, and the inputs' linear dependences.
 
     `chose_folds` says that the user gave neither groups nor splits.
     """
+    numeric, clusters = result.model, result.clusters
     encoder, apart = observed.encoder, list(outliers(observed, numeric.input_range))
     importances = encoder.by_input(numeric.importances)
     # One row that is far out in several inputs would make them seem to move together.
     design = Design(observed, left_out=[row for finding in apart for row in finding.rows])
     relations, dependent = dependences(design)
+    n_designs = repeated_designs(observed, clusters, result.n_designs)
+    evidence = Evidence(numeric, observed.is_classification)
     findings = (
         *rejected_values(observed),
         *apart,
@@ -33,7 +35,7 @@ def diagnose(
         *(serial_rows(observed) if chose_folds and not clusters else ()),
         *dependent,
         *poor_design(design, importances),
-        *few_rows(Evidence(numeric, observed.is_classification), len(encoder.inputs), bool(apart)),
+        *few_rows(evidence, len(encoder.inputs), bool(apart), n_designs),
         *(() if observed.chose_logarithms else helpful_logarithms(observed, numeric)),
     )
     return findings, relations

@@ -42,9 +42,14 @@ class Evidence:
         )
 
 
-def few_rows(evidence: Evidence, n_inputs: int, has_outliers: bool = False) -> Iterator[Finding]:
-    """A finding if the rows are too few to trust what was found, or to trust that nothing was."""
-    n, some = evidence.n, evidence.found or evidence.odds_only
+def few_rows(
+    evidence: Evidence, n_inputs: int, has_outliers: bool = False, n_designs: int | None = None
+) -> Iterator[Finding]:
+    """A finding if the rows are too few to trust what was found, or to trust that nothing was.
+
+    Where the rows repeat `n_designs` designs, those count: a replicate shows no new direction.
+    """
+    n, some = n_designs or evidence.n, evidence.found or evidence.odds_only
     thin = n < ROWS_PER_INPUT * n_inputs and evidence.skill < STRONG
     # The score may be so uncertain that it could hide a fit that is more than weak. An outlier
     # blurs it too, and more rows are no cure for that.
@@ -52,9 +57,12 @@ def few_rows(evidence: Evidence, n_inputs: int, has_outliers: bool = False) -> I
     if n < FEWEST_ROWS or thin or (blurred and not some and not has_outliers):
         doubt = "be sure of the directions" if some else "tell whether there is structure"
         luck = " Even a good held-out score can be luck." * (n < FEWEST_ROWS and some)
+        size, unit = counted(evidence.n, "distinct row"), "rows"
+        if n < evidence.n:
+            size, unit = f"{counted(n, 'design')} in {size}", "designs"
         yield Finding(
             "few_rows",
-            f"With {counted(n, 'distinct row')} for {counted(n_inputs, 'input')}, the samples are "
-            f"too few to {doubt}.{luck} Try {max(ROWS_PER_INPUT * n_inputs, 2 * n, FEWEST_ROWS):,} "
-            "rows or more, or fewer inputs.",
+            f"With {size} for {counted(n_inputs, 'input')}, the samples are too few to {doubt}."
+            f"{luck} Try {max(ROWS_PER_INPUT * n_inputs, 2 * n, FEWEST_ROWS):,} {unit} or more, or "
+            "fewer inputs.",
         )

@@ -7,7 +7,15 @@ import numpy as np
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import JUDGED_ROWS, Observed
 from fewdim._math.arrays import Array
-from fewdim._selection.clusters import SEARCHED_COLUMNS, Clusters, evenly, is_grid, standardized
+from fewdim._selection.clusters import (
+    GRID_CELLS,
+    SEARCHED_COLUMNS,
+    Clusters,
+    evenly,
+    is_grid,
+    n_levels,
+    standardized,
+)
 from fewdim._text.wording import counted, named
 
 # A column drifts if its mean squared bend over LAG rows is some times that over one row. The
@@ -36,6 +44,22 @@ def clustered_rows(observed: Observed, clusters: Clusters) -> Finding:
         "folds yourself, pass groups (--groups) or cv."
     )
     return Finding("clustered_rows", message, tuple(rows.tolist()), names)
+
+
+def repeated_designs(observed: Observed, clusters: Clusters | None, n_settings: int) -> int | None:
+    """The number of designs, given that of the inputs' distinct settings.
+
+    It is None if no row repeats another, or if the settings are about all that the inputs' values
+    allow, as in a full factorial, where more rows could only be replicates.
+    """
+    if clusters:
+        return len(np.unique(clusters.labels[clusters.labels >= 0]))
+    if n_settings >= np.count_nonzero(observed.weights):
+        return None
+    cells, inputs = 0.0, list(observed.encoder.spans())
+    for column, span in (inputs[at] for at in evenly(len(inputs), SEARCHED_COLUMNS)):
+        cells += np.log(len(column.levels) or n_levels(observed.values[observed.judged, span])[0])
+    return None if cells <= np.log(GRID_CELLS * n_settings) else n_settings
 
 
 def serial_rows(observed: Observed) -> Iterator[Finding]:

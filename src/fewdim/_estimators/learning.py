@@ -76,7 +76,7 @@ def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> Fi
         rejected=None if robust is None else robust.rejected,
     )
     chose_folds = cv_is_count and data.groups is None
-    findings, dependences = diagnose(observed, result.model, result.clusters, chose_folds)
+    findings, dependences = diagnose(observed, result, chose_folds)
     hashes, slopes = row_hashes(data.X), None
     if classes is None:
         slopes = average_slopes(
