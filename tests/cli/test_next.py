@@ -148,6 +148,12 @@ def test_the_best_run_is_within_the_limits_and_names_may_differ_by_case(run):
     assert "only some outputs as pending (line 5)" in result.err
 
 
+def test_a_failure_holds_under_another_goal_until_its_cell_is_emptied(run):
+    rows = "2,4,tin,failed,,crash,\n3,4,tin,,,crash,\n4,4,tin,,,,failed\n"
+    Path("runs.csv").write_text("span,ribs,alloy,sag,mass,run_error,audit\n" + rows)
+    assert "1 failed and 3 pending" in run("next", "runs.csv", *GOAL).err
+
+
 def test_a_misspelt_choice_is_named(run):
     Path("runs.csv").write_text(TABLE.replace("TIN", "tni"))
     assert "(line 6, where 'alloy' is 'tni')" in run("next", "runs.csv", *GOAL).err

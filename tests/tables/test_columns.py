@@ -27,7 +27,9 @@ def changed(values, *cells):
     return [*values[:2], *cells, *values[2 + len(cells) :]]
 
 
-@pytest.mark.parametrize("mark", ["", "NaN", "NA", "?", "#N/A", "inf", "-Infinity", "None", "****"])
+@pytest.mark.parametrize(
+    "mark", ["", "NaN", "NA", "?", "#N/A", "inf", "-Infinity", "None", "****", "Failed"]
+)
 def test_failed_runs_are_an_error_or_dropped(train, mark):
     content = table(y=changed(Y, mark, mark))
     with pytest.raises(ValueError, match=r"2 rows .* 'y' \(lines 4 and 5\).*--drop-missing"):
@@ -54,8 +56,8 @@ def test_a_stray_word_is_an_error_and_never_a_category(train, column, values):
 
 
 def test_numbers_among_many_failures_are_still_numbers(train):
-    with pytest.raises(ValueError, match="'failed' on line 4"):
-        train(table(x=changed(X, *["failed"] * 5)))
+    with pytest.raises(ValueError, match="'crashed' on line 4"):
+        train(table(x=changed(X, *["crashed"] * 5)))
 
 
 @pytest.mark.parametrize("form", ["{} mm", "{}%", "${}"])

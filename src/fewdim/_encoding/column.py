@@ -13,6 +13,7 @@ import pandas as pd
 from fewdim._encoding.frames import rows_text
 from fewdim._math.arrays import Array
 from fewdim._text.cells import (
+    FAILED,
     TRUTH,
     UNCALCULATED,
     as_column,
@@ -208,7 +209,7 @@ def numbers(cells: pd.Series, name: str) -> Array:
     if holds_durations(cells):
         cells = cells.map(_seconds)
         distinct = cells.dropna().unique()
-    if words := [cell for cell in distinct if is_word(cell)]:
+    if words := [cell for cell in distinct if is_word(cell) and cell.lower() != FAILED]:
         advice = "Correct it, or empty the cell if the value is missing."
         if spells_number(words[0]):
             advice = "Its decimal mark differs from the others': correct it, or check --decimal."

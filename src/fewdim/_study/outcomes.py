@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._text.cells import parse_cell
+from fewdim._text.cells import FAILED, parse_cell
 from fewdim._text.wording import named, quoted
-
-FAILED = "failed"
 
 # What people write in place of a result. Any other word may be a mistyped number, and is refused.
 _FAILURE = re.compile(r"fail|error|crash|diverg|abort|time[d -]*out|invalid", re.IGNORECASE)

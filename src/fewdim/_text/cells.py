@@ -25,6 +25,9 @@ MISSING = re.compile(
 # These also stand for no value among numbers, but among words they can be a category.
 BLANK_WORDS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
 
+# What a study writes for a run's lost result. It can also be a class, or the name of a column.
+FAILED = "failed"
+
 # Stands for a workbook's formula that has no value yet. It is an error only where it is used.
 UNCALCULATED = "#UNCALCULATED"
 

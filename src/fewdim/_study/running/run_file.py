@@ -12,7 +12,7 @@ from fewdim._io.atomic import is_stream, replacing
 from fewdim._io.results import as_text
 from fewdim._study.campaign import Campaign, History
 from fewdim._study.objective import ERROR, STATUS
-from fewdim._study.outcomes import FAILED, output_number
+from fewdim._study.outcomes import output_number
 from fewdim._study.running.columns import find_columns, header_score
 from fewdim._study.running.reading import (
     check_doubt,
@@ -28,7 +28,7 @@ from fewdim._tables.grid import read_grid
 from fewdim._tables.layout import HEAD_LINES
 from fewdim._tables.table import reading
 from fewdim._tables.totals import labelled_as_total
-from fewdim._text.cells import UNCALCULATED, Cell, is_number, label
+from fewdim._text.cells import FAILED, UNCALCULATED, Cell, is_number, label
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, quoted
 
@@ -195,7 +195,8 @@ class RunFile:
     def _results(self, row: int, inputs: Mapping[str, Cell]) -> list[float]:
         """A run's outputs, with NaN for a failure and inf for an empty cell.
 
-        A saved `Study.table` has empty cells for a failure, and says so in its status.
+        An empty cell is also a failure if the row's status says so, as in a saved `Study.table`,
+        or if the run failed under another goal.
         """
         cells, width = self._grid.rows[row], len(self._header)
         if self._grid.sep == "," and any(cells[width:]):
@@ -209,7 +210,9 @@ class RunFile:
             if item.kind != "choice" and not is_number(inputs[item.name]):
                 check_doubt(item.name, text, self._decimal)
                 raise ValueError(f"{quoted(item.name)} must be a number, but is {quoted(text)}.")
-        results = [math.nan if texts[STATUS] == FAILED else math.inf] * len(self._outputs)
+        has_error = self._text(row, self._columns.get(ERROR))
+        has_failed = FAILED in (cells if has_error else [texts[STATUS]])
+        results = [math.nan if has_failed else math.inf] * len(self._outputs)
         for at, name in enumerate(self._outputs):
             if text := texts[name]:
                 check_doubt(name, text, self._decimal)
