@@ -106,6 +106,16 @@ def test_a_space_file_gives_each_kind_its_distribution(tmp_path, text):
     assert set(plan.alloy) == {"2024", "tin"} and set(plan.g) == {9.81}
 
 
+@pytest.mark.parametrize("title", ["", "Wing, second try\n\n"])
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_space_file_may_have_short_rows_and_many_choices(tmp_path, title, sep):
+    rows = "input,lower,upper,choices,mean,sd\na,1,2\nb,,,1|2|4|8|16|32\nc,,,,5,1\nd,,,,7,1\n"
+    (path := tmp_path / "space.csv").write_text(title + rows.replace(",", sep))
+    plan = Space.read(path).sample(60, random_state=0)
+    assert set(plan.b) == {"1", "2", "4", "8", "16", "32"}
+    assert plan[["a", "c", "d"]].median().tolist() == pytest.approx([1.5, 5, 7], abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -114,6 +124,8 @@ def test_a_space_file_gives_each_kind_its_distribution(tmp_path, text):
         (FILE.replace("4,7", "4,7.5"), "line 4: .* whole numbers"),
         (FILE.replace("integer", "intger"), "'intger', but must be one of"),
         (FILE.replace("gap", "span"), "line 8: 'span' has a row already"),
+        (FILE.replace("2024 | tin", '"lead, tin"'), "line 5: .* must be separated by"),
+        ("input,lower,upper,mean,std\na,1,9,3,1\n", "'a' needs a number under 'sd'"),
         (FILE.replace("kind", "type"), "Call that column 'kind'"),
     ],
 )

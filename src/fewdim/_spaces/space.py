@@ -12,7 +12,6 @@ import pandas as pd
 from fewdim._spaces.domain import Domain
 from fewdim._spaces.inputs import input_from
 from fewdim._spaces.space_file import read_inputs
-from fewdim._tables.options import TableOptions
 from fewdim._text.wording import counted
 
 
@@ -66,7 +65,7 @@ class Space:
         constraints : list of str, optional
             As for `Space`.
         """
-        return cls(read_inputs(Path(path), TableOptions()), constraints)
+        return cls(read_inputs(Path(path)), constraints)
 
     def sample(self, n: int, random_state: Any = None) -> pd.DataFrame:
         """A plan of `n` different runs that fill the space, with a column for each input.

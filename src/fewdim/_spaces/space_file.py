@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,17 @@ from scipy import stats
 
 from fewdim._math.arrays import Array
 from fewdim._spaces.inputs import input_from
+from fewdim._tables.grid import TextGrid, best_score, read_grid
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
-from fewdim._text.cells import Cell, label
+from fewdim._text.cells import Cell, folded, label
 from fewdim._text.names import Names
 from fewdim._text.wording import listed, quoted, where
 
 COLUMNS = ("input", "lower", "upper", "kind", "mean", "sd", "choices")
 KINDS = ("uniform", "log", "integer", "choice", "normal", "lognormal")
+# Bytes of a file that is searched for the header. A larger one is a table of runs, by mistake.
+MAX_SEARCHED = 2**20
 
 
 class _TruncatedLognormal(stats.rv_continuous):  # type: ignore[misc]
@@ -46,9 +50,25 @@ def _of_logarithm(mu: Array, s: Array, low: Array, high: Array) -> tuple[Array, 
         return (np.log(low) - mu) / s, (np.log(high) - mu) / s, mu, s
 
 
-def read_inputs(path: Path, options: TableOptions) -> dict[str, Any]:
+def _options(path: Path) -> TableOptions:
+    """Find the header by its names, as counting numbers could take the | for the separator."""
+    options = TableOptions(units=False, ragged=True)
+
+    def score(cells: list[str]) -> int:
+        return len(set(COLUMNS).intersection(map(folded, cells)))
+
+    with suppress(ValueError, OSError):  # the table's reader has its own words for these
+        if path.is_file() and path.stat().st_size < MAX_SEARCHED:
+            grid = read_grid(path, score)
+            if isinstance(grid, TextGrid) and best_score(grid.rows, score) > 1:
+                top = int(np.argmax([score(cells) for cells in grid.rows]))
+                return replace(options, sep=grid.sep, header=grid.line(top))
+    return options
+
+
+def read_inputs(path: Path) -> dict[str, Any]:
     """The file's inputs, as `Space` takes them."""
-    with open_table(path, replace(options, units=False)) as table:
+    with open_table(path, _options(path)) as table:
         names = Names(table.names, table.source)
         positions = {key: at for key in COLUMNS if (at := names.match(key)) is not None}
         if not table.has_header and len(table.names) == 3:
@@ -81,7 +101,7 @@ def read_inputs(path: Path, options: TableOptions) -> dict[str, Any]:
 
 
 def _entry(name: str, row: Mapping[str, Cell]) -> Any:
-    implied = "choice" if "choices" in row else "normal" if "sd" in row else "uniform"
+    implied = "choice" if "choices" in row else "normal" if {"mean", "sd"} & set(row) else "uniform"
     kind = label(row.get("kind", implied)).lower()
     if kind not in KINDS:
         raise ValueError(f"The kind of {name} is {quoted(kind)}, but must be one of {_kinds()}.")
@@ -94,7 +114,10 @@ def _entry(name: str, row: Mapping[str, Cell]) -> Any:
         return cell
 
     if kind == "choice":
-        return [text.strip() for text in label(row.get("choices", "")).split("|") if text.strip()]
+        texts = label(row.get("choices", "")).split("|")
+        if len(texts) == 1 and {",", ";"} & set(texts[0]):
+            raise ValueError(f"The choices of {name} must be separated by |, as in a|b|c.")
+        return [text.strip() for text in texts if text.strip()]
     if "lower" in row and row["lower"] == row.get("upper"):
         value = row["lower"]
         return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -105,9 +105,11 @@ class TextGrid:
             if end != sep:
                 self._ends.append(end)
 
+    def line(self, row: int) -> int:
+        return row + 1 + sum(cell.count("\n") for cells in self._written[:row] for cell in cells)
+
     def place(self, row: int) -> str:
-        breaks = sum(cell.count("\n") for cells in self._written[:row] for cell in cells)
-        return f"line {row + breaks + 1}"
+        return f"line {self.line(row)}"
 
     def put(self, row: int, column: int, value: Value | None) -> None:
         while len(self.rows) <= row:

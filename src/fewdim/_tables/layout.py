@@ -46,7 +46,8 @@ class Layout:
             span = f"lines 1 to {titles[-1].end}" if titles[-1].end > 1 else "line 1"
             self.notes.insert(0, f"Skipped {span}, above the table.")
         self.width = len(names)
-        self.least = self.width if sep == SPACES else max(self.shape.numeric, default=0) + 1
+        last = 0 if options.ragged else max(self.shape.numeric, default=0)
+        self.least = self.width if sep == SPACES else last + 1
         bodies = (row.cells[: self.width] for row in data)
         used = [n for n, cells in enumerate(zip_longest(names, *bodies)) if any(cells)]
         self.kept = slice(used[0], used[-1] + 1)

@@ -15,7 +15,8 @@ class TableOptions:
     """How to read a table. What is None is worked out from the file.
 
     `header` is the line that holds the names, counted from 1 as an editor does. `na` are further
-    marks for a missing value. `units` is whether a row of words under the header may be units.
+    marks for a missing value. `units` is whether a row of words under the header may be units,
+    and `ragged` whether a row may leave out its last cells even where others have numbers.
     """
 
     sep: str | None = None
@@ -25,6 +26,7 @@ class TableOptions:
     sheet: str | None = None
     na: tuple[str, ...] = ()
     units: bool = True
+    ragged: bool = False
 
     @classmethod
     def parse(
