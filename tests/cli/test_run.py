@@ -136,6 +136,18 @@ def test_it_stops_if_the_first_runs_all_fail(run):
     assert len(logged("started")) == HOPELESS
 
 
+def test_a_table_of_nothing_but_failures_says_how_to_try_them_again(run):
+    Path("runs.csv").write_text("x,y\n5,failed\n")
+    assert "empty their cells" in run(*STUDY, "--budget", 1, *COMMAND).err
+
+
+def test_a_table_that_is_moved_away_is_not_started_afresh(run):
+    arguments = [*STUDY, "--budget", 1, "--", "sh", "-c", "mv runs.csv away; sh simulator.sh {x}"]
+    assert "emptied or moved" in run(*arguments).err and not Path("runs.csv").exists()
+    Path("away").rename("runs.csv")
+    assert "1 done" in run(*arguments).out and len(logged("started")) == 1
+
+
 def test_a_misspelt_output_stops_it_at_once_and_loses_no_result(run):
     result = run(*STUDY[:-1], "step", "--budget", 50, *COMMAND)
     assert result.status == 2 and "It gave no 'step'" in result.err.splitlines()[-1]

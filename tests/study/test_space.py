@@ -63,6 +63,7 @@ def test_a_small_space_gives_each_design_once_and_then_says_so():
         ({}, None, "at least one input"),
         ({"a": (2, 1)}, None, "'a', 2, is above"),
         ({"a": (0, np.inf)}, None, "two finite numbers"),
+        ({"a": (-1e308, 1e308)}, None, "too wide"),
         ({"a": ("tin", "lead")}, None, "choices as a list"),
         ({"a": range(3, 3)}, None, "no values"),
         ({"a": []}, None, "no choices"),

@@ -1,7 +1,7 @@
 """How a study stands: its progress as it runs, and its best run."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from fewdim._cli import terminal
 from fewdim._io.results import as_text
 from fewdim._study.campaign import Campaign
 from fewdim._study.running.command import Outcome
+from fewdim._study.running.driver import Report
 from fewdim._study.running.run_file import RunFile
 from fewdim._text.wording import counted
 
@@ -31,24 +32,23 @@ def standing(table: RunFile, campaign: Campaign) -> list[str]:
 
 
 @contextmanager
-def progress(
-    table: RunFile, campaign: Campaign, budget: int
-) -> Iterator[Callable[[RunFile, int, Outcome], None]]:
-    """A function to call as each run ends. It moves a bar in a terminal, or else writes a line."""
+def progress(table: RunFile, campaign: Campaign, budget: int) -> Iterator[Report]:
+    """A function to call as runs end. It moves a bar in a terminal, or else writes lines."""
     columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
     is_drawn = sys.stderr.isatty()
     bar = Progress(*columns, text, console=Console(stderr=True), transient=True)
     task = bar.add_task(_so_far(table, campaign), total=budget, completed=_finished(table))
 
-    def report(table: RunFile, at: int, outcome: Outcome) -> None:
-        count, so_far = _finished(table), _so_far(table, campaign)
-        bar.update(task, completed=count, description=so_far)
-        if outcome.fault:
-            terminal.status(f"Run {count} of {budget} failed. {outcome.fault}")
-        elif not is_drawn:
-            gave = _outputs(table, campaign, at)
-            terminal.status(f"Run {count} of {budget}: {gave}{f' ({so_far})' * bool(so_far)}")
+    def report(table: RunFile, ended: dict[int, Outcome]) -> None:
+        finished, so_far = _finished(table), _so_far(table, campaign)
+        bar.update(task, completed=finished, description=so_far)
+        for count, (at, outcome) in enumerate(ended.items(), finished - len(ended) + 1):
+            if outcome.fault:
+                terminal.status(f"Run {count} of {budget} failed. {outcome.fault}")
+            elif not is_drawn:
+                aside = f" ({so_far})" if so_far and count == finished else ""
+                terminal.status(f"Run {count} of {budget}: {_outputs(table, campaign, at)}{aside}")
 
     if is_drawn:
         with bar:

@@ -22,13 +22,16 @@ RunsFile = Annotated[
         show_default=False,
     ),
 ]
-Minimize = Annotated[str | None, Option(metavar="COL", help="Seek the least value of this output.")]
-Maximize = Annotated[str | None, Option(metavar="COL", help="Seek its greatest value.")]
-Learn = Annotated[str | None, Option(metavar="COL", help="Seek the best model of it.")]
+# Lists, so that a second goal is refused and does not take the place of the first.
+Goal = list[str] | None
+Minimize = Annotated[Goal, Option(metavar="COL", help="Seek the least value of this output.")]
+Maximize = Annotated[Goal, Option(metavar="COL", help="Seek its greatest value.")]
+Learn = Annotated[Goal, Option(metavar="COL", help="Seek the best model of it.")]
 BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
 
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
 MAX_BATCH = 1000
+RETRY = "To try the failed runs again, empty their cells that say 'failed'."
 
 
 def next_runs(
@@ -56,16 +59,15 @@ def next_runs(
     from fewdim._study.running.lock import locked
     from fewdim._study.running.run_file import RunFile
 
-    RunFile(runs, campaign)  # so that a table which is refused is left with no lock beside it
+    table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it
     with locked(runs):
-        history, verb = RunFile(runs, campaign).history, "Added" if runs.exists() else "Wrote"
+        history, verb = table.current().history, "Added" if runs.exists() else "Wrote"
         wanted = n if budget is None else max(min(n, budget - len(history.U)), 0)
         new = campaign.domain.from_unit(campaign.propose(history, wanted))
-        table = RunFile(runs, campaign)  # the user may have saved it during the search
+        table = table.current()  # the user may have saved it during the search
         if len(new):
             table.add(new)
-            table.save()
-            table = RunFile(runs, campaign)
+            table = table.saved()
     write_csv([new], None)
     terminal.note(*table.notes)
     if len(new) < wanted:
@@ -130,11 +132,13 @@ def run(
         check_program(command[0])
     with cluster.running_on(scheduler), locked(runs):
         terminal.note(*table.notes)
+        if table.history.failed.any() and not table.history.done.any():
+            terminal.note(f"No run in {runs} has succeeded. {RETRY}")
         if simulator.unused:
             terminal.note(f"The command does not take {named(simulator.unused)}.")
         with progress(table, campaign, budget) as report:
             launcher = _launcher(runs, scheduler)
-            driver = Driver(runs, campaign, simulator, launcher, budget, parallel, timeout, report)
+            driver = Driver(table, campaign, simulator, launcher, budget, parallel, timeout, report)
             try:
                 table = driver.run()
             finally:
@@ -143,8 +147,7 @@ def run(
     if driver.is_hopeless or (driver.outcomes and not table.history.done.any()):
         raise ValueError(
             f"Stopped, as the first runs all failed. {driver.outcomes[-1].fault.rstrip('.')}. "
-            f"The error output is in {log_of(runs)}. To try those runs again, empty their cells "
-            "that say 'failed'."
+            f"The error output is in {log_of(runs)}. {RETRY}"
         )
     if (~table.history.pending).sum() < budget:
         terminal.note("Every design of the space has been run.")
@@ -156,13 +159,17 @@ def run(
 def _campaign(
     space: Path,
     require: list[str] | None,
-    goals: tuple[str | None, str | None, str | None],
+    goals: tuple[Goal, Goal, Goal],
     limit: list[str] | None,
     budget: int | None,
     seed: int,
 ) -> "Campaign":
-    if goals.count(None) != 2:
-        raise ValueError("Give exactly one of --minimize, --maximize and --learn.")
+    if sum(len(names or ()) for names in goals) != 1:
+        raise ValueError(
+            "Give exactly one of --minimize, --maximize and --learn, once. Other outputs can have "
+            "a --limit."
+        )
+    least, greatest, learnt = (names[0] if names else None for names in goals)
     limits = parse_limits(limit)
 
     from fewdim._spaces.space import domain_of
@@ -171,7 +178,7 @@ def _campaign(
 
     domain = domain_of(read_space(space, require))
     objective = Objective.checked(
-        {"minimize": goals[0], "maximize": goals[1], "learn": goals[2]},
+        {"minimize": least, "maximize": greatest, "learn": learnt},
         limits,
         [item.name for item in domain.inputs],
     )

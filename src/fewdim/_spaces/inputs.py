@@ -144,6 +144,8 @@ def _range(name: str, ends: tuple[Any, ...]) -> Input:
         )
     if low == high:
         return fixed(name, ends[0])
+    if math.isinf(high - low):
+        raise ValueError(f"The range of {quoted(name)} is too wide to compute with.")
     return Input(name, "uniform", low, high, stats.uniform(low, high - low))
 
 

@@ -33,6 +33,8 @@ class Objective:
             raise ValueError("Give exactly one of minimize, maximize and learn.")
         if not isinstance(limits := {} if limits is None else limits, Mapping):
             raise ValueError("limits must be a dict, such as {'stress': (None, 200)}.")
+        if taken := {STATUS, ERROR}.intersection(inputs):
+            raise ValueError(f"A study keeps the column {quoted(min(taken))}. Rename that input.")
         for name in (given[0][1], *limits):
             if not isinstance(name, str) or not name.strip() or name in (STATUS, ERROR):
                 raise ValueError(f"{name!r} cannot be the name of an output.")

@@ -24,6 +24,9 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.25
 # Characters of a failed run's standard output that go in the log.
 LOGGED_OUTPUT = 2**14
 
+# Takes the table, and the outcomes of the runs that have just ended, by their positions in it.
+Report = Callable[[RunFile, dict[int, Outcome]], None]
+
 
 def log_of(table: Path) -> Path:
     return table.with_name(f"{table.name}.log")
@@ -33,42 +36,45 @@ def log_of(table: Path) -> Path:
 class Driver:
     """A run is in the table before it starts, and its ending is kept until it is in the table too.
 
-    The file is read again for every change, so what the user writes in it meanwhile is kept.
+    Every change is made to the file as it is then, so what the user writes meanwhile is kept.
     """
 
-    path: Path
+    table: RunFile
     campaign: Campaign
     command: Command
     launcher: Launcher
     budget: int
     parallel: int
     timeout: float | None
-    #: Called with the table, and with the position and the outcome of a run that has just ended.
-    report: Callable[[RunFile, int, Outcome], None]
+    report: Report
     #: The inputs of the runs that are going on, by key.
     going: dict[str, dict[str, Any]] = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
     #: Why the command could not be started, which is no fault of the design's.
     unstarted: str = ""
+    #: The positions of the table's pending runs, by key.
+    pending: dict[str, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.pending = self._keys(self.table)
 
     def run(self) -> RunFile:
         """Go on until the budget is spent, the space has no design left, or nothing succeeds."""
-        table = self._read()
-        self.launcher.keep(self._pending(table))
+        self._follow(self.table.current())
+        self.launcher.keep(self.pending)
         try:
-            self._start(table)
+            self._start()
             while self.going:
-                for key, ending in self._endings().items():
-                    table = self._enter(key, ending)
+                self._enter(self._endings())
                 if not self.is_hopeless and not self.unstarted:
-                    self._start(table)
+                    self._start()
         except KeyboardInterrupt:
             self.launcher.stop(self.going)
             self.going.clear()
             raise
         if self.unstarted:
             raise ValueError(self.unstarted)
-        return self._read()
+        return self.table.current()
 
     @property
     def is_hopeless(self) -> bool:
@@ -76,10 +82,11 @@ class Driver:
         many = len(self.outcomes) >= HOPELESS or any(o.is_misnamed for o in self.outcomes)
         return many and all(outcome.fault for outcome in self.outcomes)
 
-    def _read(self) -> RunFile:
-        return RunFile(self.path, self.campaign)
+    def _follow(self, table: RunFile) -> None:
+        if table is not self.table:
+            self.table, self.pending = table, self._keys(table)
 
-    def _pending(self, table: RunFile) -> dict[str, int]:
+    def _keys(self, table: RunFile) -> dict[str, int]:
         """The pending runs by key, which stays the same if a spreadsheet rounds or sorts them."""
         copies: Counter[str] = Counter()
         runs = {}
@@ -91,23 +98,19 @@ class Driver:
                 runs[hashlib.sha256(whole.encode()).hexdigest()[:24]] = at
         return runs
 
-    def _start(self, table: RunFile) -> None:
+    def _start(self) -> None:
         """Fill the free places with pending runs, and then with new ones."""
-        history = table.history
+        history = self.table.history
         room = min(self.parallel, self.budget - int((~history.pending).sum())) - len(self.going)
-        waiting = len(self._pending(table).keys() - self.going.keys())
+        waiting = len(self.pending.keys() - self.going.keys())
         if room > waiting and len(U := self.campaign.propose(history, room - waiting)):
-            table = self._added(self.campaign.domain.from_unit(U))
-        due = [(key, at) for key, at in self._pending(table).items() if key not in self.going]
+            table = self.table.current()
+            table.add(self.campaign.domain.from_unit(U))
+            self._follow(table.saved())
+        due = [(key, at) for key, at in self.pending.items() if key not in self.going]
         for key, at in due[: max(room, 0)]:
-            self.going[key] = table.inputs[at]
-            self.launcher.start(key, self.command.for_run(table.inputs[at]), self.timeout)
-
-    def _added(self, runs: pd.DataFrame) -> RunFile:
-        table = self._read()
-        table.add(runs)
-        table.save()
-        return self._read()
+            self.going[key] = inputs = self.table.inputs[at]
+            self.launcher.start(key, self.command.for_run(inputs), self.timeout)
 
     def _endings(self) -> dict[str, Ending]:
         """Wait until at least one run has ended."""
@@ -117,33 +120,33 @@ class Driver:
             pause = min(1.2 * pause, LONGEST_PAUSE)
         return found
 
-    def _enter(self, key: str, ending: Ending) -> RunFile:
-        words = self.command.for_run(self.going[key])
-        if "unstarted" in ending:
-            self.unstarted = f"Cannot start {quoted(words[0])}: {ending['unstarted']}."
-            self._forget(key, table := self._read())
-            return table
-        outcome = outcome_of(ending, self.campaign.objective.outputs, self.timeout)
-        if outcome.fault:
-            self._log(words, outcome.fault, ending)
-        table = self._read()
-        if (at := self._pending(table).get(key)) is None:  # the user has changed its row
-            at = len(table.inputs)
-            table.add(pd.DataFrame([self.going[key]], dtype=object))
-        table.record(at, outcome.values, outcome.fault)
-        table.save()
-        self._forget(key, table := self._read())
-        self.outcomes.append(outcome)
-        self.report(table, at, outcome)
-        return table
-
-    def _forget(self, key: str, table: RunFile) -> None:
-        del self.going[key]
-        self.launcher.keep({*self.going, *self._pending(table)} - {key})
+    def _enter(self, endings: dict[str, Ending]) -> None:
+        """Put the results in the table, and only then let the launcher forget them."""
+        self._follow(table := self.table.current())
+        entered: dict[int, Outcome] = {}
+        for key, ending in endings.items():
+            words = self.command.for_run(self.going[key])
+            if "unstarted" in ending:
+                self.unstarted = f"Cannot start {quoted(words[0])}: {ending['unstarted']}."
+                continue
+            outcome = outcome_of(ending, self.campaign.objective.outputs, self.timeout)
+            if outcome.fault:
+                self._log(words, outcome.fault, ending)
+            if (at := self.pending.get(key)) is None:  # the user has changed its row
+                at = table.add(pd.DataFrame([self.going[key]], dtype=object))
+            table.record(at, outcome.values, outcome.fault)
+            entered[at] = outcome
+        if entered:
+            self._follow(table.saved())
+        for key in endings:
+            del self.going[key]
+        self.launcher.keep({*self.going, *self.pending} - endings.keys())
+        self.outcomes += entered.values()
+        self.report(self.table, entered)
 
     def _log(self, words: list[str], fault: str, ending: Ending) -> None:
         parts = [f"== {datetime.now():%Y-%m-%d %H:%M:%S}  {shlex.join(words)}", fault]
         for title, text in (("output", ending["out"][-LOGGED_OUTPUT:]), ("error", ending["err"])):
             parts += [f"-- standard {title}", text.rstrip()] if text.strip() else []
-        with log_of(self.path).open("a", encoding="utf-8", errors="backslashreplace") as log:
+        with log_of(self.table.path).open("a", encoding="utf-8", errors="backslashreplace") as log:
             log.write("\n".join(parts) + "\n\n")

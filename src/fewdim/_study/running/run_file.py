@@ -36,7 +36,7 @@ from fewdim._text.wording import counted, quoted
 class RunFile:
     """The runs in a file as it is now, or none if there is no file.
 
-    Edits reach the file with `save`, and `history` only when the file is read again.
+    Edits reach the file and `history` only through `saved`.
 
     Attributes
     ----------
@@ -56,6 +56,7 @@ class RunFile:
         self._rows: list[int] = []  # each run's row of the grid
         score = header_score(self._names)
         with reading(str(path)):
+            self._content = self._on_disk()
             self._grid = read_grid(path, score)
             head = self._grid.rows[:HEAD_LINES]
             filled = [at for at, cells in enumerate(head) if any(cells)]
@@ -68,11 +69,22 @@ class RunFile:
         self._grid.decimal = self._decimal = self._grid.decimal or self._find_decimal()
         self.history = self._read_runs()
 
+    def current(self) -> "RunFile":
+        """This if the file is as it was read, and otherwise the file as it is now."""
+        if (content := self._on_disk()) == self._content:
+            return self
+        if not content:  # an editor may be saving it, and a new table would take its place
+            raise ValueError(f"{self.path} was emptied or moved while the study was using it.")
+        return RunFile(self.path, self._campaign)
+
+    def _on_disk(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
     def place(self, run: int) -> str:
         return self._grid.place(self._rows[run])
 
-    def add(self, runs: pd.DataFrame) -> None:
-        """Put runs with no outputs under the last row that has anything in it."""
+    def add(self, runs: pd.DataFrame) -> int:
+        """Put runs with no outputs under the last row in use. Returns the last run's position."""
         for name in self._outputs:
             self._column(name)
         end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
@@ -82,6 +94,7 @@ class RunFile:
             for name, value in (run | {STATUS: "pending"}).items():
                 if name in self._columns:
                     self._grid.put(row, self._columns[name], cell_for(value))
+        return len(self._rows) - 1
 
     def record(self, run: int, outputs: Mapping[str, Any], fault: str) -> None:
         """Fill a run's empty cells with what it gave, and say why if it failed."""
@@ -98,9 +111,11 @@ class RunFile:
         if STATUS in self._columns:
             self._grid.put(row, self._columns[STATUS], FAILED if fault else "done")
 
-    def save(self) -> None:
+    def saved(self) -> "RunFile":
+        """Write the edits, and read the file again."""
         with replacing(self.path) as file:
             file.write(self._grid.content())
+        return RunFile(self.path, self._campaign)
 
     @property
     def _header(self) -> list[str]:
