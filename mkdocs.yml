@@ -18,6 +18,7 @@ nav:
       - model-files.md
       - scale.md
   - Run a study:
+      - study.md
       - suggest.md
   - Ask about uncertainty:
       - uncertainty.md

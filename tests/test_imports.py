@@ -32,3 +32,8 @@ def test_a_small_regression_from_the_command_loads_only_what_it_needs():
     loaded = set(run.stdout.splitlines()[-1].split())
     assert "sklearn.base" in loaded
     assert not loaded & {"jinja2", "matplotlib", "openpyxl", "sklearn.linear_model"}
+
+
+def test_a_public_module_needs_no_import_of_its_own():
+    code = "import fewdim; fewdim.theory"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

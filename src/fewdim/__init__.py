@@ -61,9 +61,12 @@ _HOMES = {
     "subspace_distance": "_math.angles",
     "suggest": "_study.suggest",
 }
+_MODULES = ("datasets", "optuna", "plot", "theory", "torch")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"fewdim.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fewdim' has no attribute {name!r}")
     return getattr(import_module(f"fewdim.{_HOMES[name]}"), name)

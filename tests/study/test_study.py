@@ -64,6 +64,14 @@ def test_rounded_and_shuffled_results_answer_their_pending_runs():
     assert study.table.y[1:].tolist() == [1, 2, 3, 4] and set(study.table.who[1:]) == {"Ann"}
 
 
+def test_a_pending_run_from_a_file_reaches_the_function_as_the_space_gives_it():
+    study, seen = new_study(budget=1), []
+    row = {"x": "0.5", "flow": 1, "n": 2.0, "tip": 7, "y": None, "stress": None}
+    study.tell(row | {"run_status": "pending"})
+    study.run(lambda run: seen.append(run) or simulate(run))
+    assert repr(seen) == repr([{"x": 0.5, "flow": 1.0, "n": 2, "tip": "7", "g": 9.8}])
+
+
 def test_the_best_run_is_within_the_space_and_the_limits():
     study = Study(LINE, maximize="y", limits={"s": (1, 2)})
     study.tell({"x": [1, 2, 11, 3], "y": [9, 9, 9, np.nan], "s": [0.5, 3, 1, 1]})

@@ -62,12 +62,17 @@ class Ledger:
         return self._enter(rows, pending, answers=True)
 
     def _check(self, row: Row) -> None:
-        """Make numbers of a row's outputs, and give it the fixed inputs that it lacks."""
+        """Make numbers of a row's outputs, and give its inputs as the space would."""
         for item in self._domain.inputs:
             cell = row.get(item.name)
             if item.kind == "fixed":
                 row[item.name] = item.values[0] if _is_blank(cell) else cell
-            elif item.kind != "choice" and not math.isfinite(_number(cell)):
+            elif item.kind == "choice":
+                code = item.numbers([cell])[0]
+                row[item.name] = cell if math.isnan(code) else item.values[int(code)]
+            elif math.isfinite(number := _number(cell)):
+                row[item.name] = int(number) if item.step and number.is_integer() else number
+            else:
                 raise ValueError(f"{quoted(item.name)} must be a number, but is {cell!r}.")
         for name in self._outputs:
             row[name] = output_number(name, row[name])
