@@ -16,6 +16,8 @@ from fewdim._study.runs import Runs
 SIZES = (0.5, 2.0, 6.0)
 # Noise over the kernel's variance: from a sharp boundary to runs that fail by chance.
 NUGGETS = (1e-5, 1.0)
+# An input's logarithm is taken to span at least a factor of e, and at most a thousand.
+SPANS = (1.0, 7.0)
 SWEEPS = 25
 # All the sites move at once, which converges if each goes only part of the way.
 DAMPING = 0.6
@@ -40,12 +42,27 @@ def classify(features: Features, U: Array, failed: Array) -> Process:
     Of a few kernels, it takes the one that best predicts each run from the others.
     """
     D, signs = features(U[:1], 0.0).shape[1], np.where(failed, 1.0, -1.0)
-    fits = []
+    spans, fits = _spans(features, D), []
     for size, nugget in product(SIZES, NUGGETS):
-        kernel = Kernel(np.full(D, size / np.sqrt(D)), np.zeros((0, D)), 0.5, np.zeros(DEGREE))
+        kernel = Kernel(size * spans, np.zeros((0, D)), 1.0, np.zeros(DEGREE))
         score, weights, noise = _propagate(kernel.matrix(features, U), signs, nugget)
         fits.append((score, Process(kernel, weights, noise, nugget, 0.0, 1.0)))
     return max(fits, key=lambda pair: pair[0])[1]
+
+
+def _spans(features: Features, D: int) -> Array:
+    """How much each feature is expected to matter, as a unit vector.
+
+    A failure tells one bit, so the prior counts for much. Programs tend to fail where a product
+    of powers, such as a speed or a stress, grows too large. So an input that spans two decades is
+    a likelier cause than one that spans a factor of two.
+    """
+    spans = np.ones(D)
+    for column, at in enumerate(features.ordered):
+        item = features.domain.free[at]
+        if item.low > 0 and item.high < np.inf:
+            spans[column] = np.clip(np.log(item.high / item.low), *SPANS)
+    return np.asarray(spans / np.linalg.norm(spans))
 
 
 def _propagate(K: Array, signs: Array, nugget: float) -> tuple[float, Array, Array]:

@@ -10,6 +10,7 @@ from fewdim._study.optimiser import trust_region
 from fewdim._study.optimiser.acquisition import Acquisition, Term
 from fewdim._study.optimiser.first_plan import first_plan, plan_size
 from fewdim._study.optimiser.maximise import Ball, maximise
+from fewdim._study.optimiser.retreat import retreat
 from fewdim._study.optimiser.surrogates import Surrogates
 from fewdim._study.runs import Runs
 
@@ -61,6 +62,8 @@ def propose(domain: Domain, runs: Runs, count: int, budget: int | None, seed: in
             u, log_gain = maximise(acquisition, ball, candidates, taken, step.starts)
             if np.exp(log_gain) > beliefs.negligible:
                 break
+        if beliefs.has_failures and not is_last:
+            u = retreat(processes, ball, u, taken, beliefs.conditions[-1].blur)
         chosen = np.vstack([chosen, u])
     return chosen
 

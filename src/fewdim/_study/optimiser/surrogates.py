@@ -34,6 +34,7 @@ class Surrogates:
     centre: Array  #: the best run, or the nearest to the limits if none is within them
     best: float  #: the goal's process there, or inf if no run is within the limits
     negligible: float  #: a gain, on the scale of the goal's process
+    has_failures: bool  #: if so, the last process and the last condition are about failure
 
     @classmethod
     def of(cls, domain: Domain, runs: Runs, places: Array, eligible: Array, first: int) -> Self:
@@ -69,7 +70,7 @@ class Surrogates:
         gain = NEGLIGIBLE * (np.quantile(y[:first], 0.5, method="lower") - y.min())
         negligible = goal.warped(y[at] + gain) - goal.warped(y[at])
         centre = domain.repair(U[at][None])[0]
-        return cls(features, known, processes, conditions, centre, best, negligible)
+        return cls(features, known, processes, conditions, centre, best, negligible, not done.all())
 
     @property
     def directions(self) -> Array:
