@@ -1,0 +1,187 @@
+"""A study beside Optuna's two samplers, BoTorch and COBYQA, on BoTorch's test functions.
+
+Regret is the best allowed cost less the least, over the same for the median cost in the box.
+None of these problems was used to develop the search.
+"""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import optuna
+import pandas as pd
+import torch
+from botorch.acquisition.analytic import LogConstrainedExpectedImprovement, LogExpectedImprovement
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
+from botorch.test_functions import synthetic
+from common import command_line, geometric_mean, print_machine, print_table, side_by_side, timed
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from scipy.optimize import minimize
+from scipy.stats import qmc
+
+from fewdim import Space, Study
+
+FLOOR = 1e-5  # of regret: the least costs are not known more exactly
+FIRST_RUNS = 10  # BoTorch's first plan, as large as Optuna's
+# The function, the inputs in which it is hidden, the noise over the cost's spread, and the budget.
+PROBLEMS = {
+    "Hartmann 3": (lambda: synthetic.Hartmann(3), 20, 0, 100),
+    "Dixon-Price 3": (lambda: synthetic.DixonPrice(3), 12, 0, 70),
+    "Three-hump camel, noisy": (synthetic.ThreeHumpCamel, 10, 0.01, 60),
+    "Michalewicz 2": (synthetic.Michalewicz, 2, 0, 30),
+    "Powell 4": (synthetic.Powell, 4, 0, 40),
+    "Gramacy, 2 limits": (synthetic.ConstrainedGramacy, 2, 0, 30),
+    "Hartmann 6, 1 limit": (lambda: synthetic.ConstrainedHartmann(6), 6, 0, 60),
+}
+
+
+class Problem(NamedTuple):
+    d: int  #: inputs, each from 0 to 1
+    budget: int
+    outputs: Callable  #: (n, d) to (n, 1 + limits): the regret, then values to keep at most 0
+    observe: Callable  #: the same with noise
+
+
+def problem(name, seed, small):
+    """The function of a few random directions, if it has fewer arguments than there are inputs."""
+    make, d, noise, budget = PROBLEMS[name]
+    f, random = make(), np.random.default_rng([seed, d])
+    V = np.linalg.qr(random.standard_normal((d, f.dim)))[0] if f.dim < d else np.eye(d)
+    # The shift keeps a least value from lying at the centre, where some searches start.
+    shift = random.uniform(-0.2, 0.2, f.dim) * (f.dim < d or name.startswith("Powell"))
+    low, high = f.bounds.numpy()
+
+    def raw(U):
+        X = torch.tensor(np.clip(low + (high - low) * ((U - 0.5) @ V + 0.5 + shift), low, high))
+        limits = [-f.evaluate_slack_true(X)] if hasattr(f, "num_constraints") else []
+        return np.column_stack([f.evaluate_true(X) - f.optimal_value, *limits])
+
+    anywhere = raw(random.random((2000, d)))
+    scale = np.r_[np.median(anywhere[:, 0]), np.ones(anywhere.shape[1] - 1)]
+
+    def observe(U):
+        return raw(U) / scale + noise * random.standard_normal((len(U), len(scale)))
+
+    return Problem(d, FIRST_RUNS + 2 if small else budget, lambda U: raw(U) / scale, observe)
+
+
+def study(p, seed, batch=1):
+    names = [f"x{j}" for j in range(p.d)]
+    limits = [f"g{j}" for j in range(1, p.outputs(np.zeros((1, p.d))).shape[1])]
+    search = Study(
+        Space(dict.fromkeys(names, (0, 1))),
+        minimize="cost",
+        limits=dict.fromkeys(limits, (None, 0)),
+        budget=p.budget,
+        random_state=seed,
+    )
+    while left := p.budget - len(search.table):
+        rows = search.ask(min(batch, left))
+        rows[["cost", *limits]] = p.observe(rows.to_numpy())
+        search.tell(rows)
+    return search.table[names].to_numpy()
+
+
+def with_optuna(sampler):
+    def search(p, seed):
+        def cost(trial):
+            y = p.observe(np.array([[trial.suggest_float(f"x{j}", 0, 1) for j in range(p.d)]]))[0]
+            for j, value in enumerate(y[1:]):
+                trial.set_constraint(f"g{j}", value)
+            return y[0]
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        run = optuna.create_study(sampler=sampler(seed=seed))
+        run.optimize(cost, p.budget)
+        return np.array([list(trial.params.values()) for trial in run.trials])
+
+    return search
+
+
+def with_botorch(p, seed):
+    """Its default process and log expected improvement."""
+    torch.manual_seed(seed)
+    U = qmc.Sobol(p.d, seed=seed).random(FIRST_RUNS)
+    Y = p.observe(U)
+    while len(U) < p.budget:
+        model = SingleTaskGP(torch.tensor(U), torch.tensor(Y))
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+        best = Y[(Y[:, 1:] <= 0).all(axis=1), 0].min(initial=Y[:, 0].max())
+        if limits := dict.fromkeys(range(1, Y.shape[1]), (None, 0.0)):
+            gain = LogConstrainedExpectedImprovement(model, best, 0, limits, maximize=False)
+        else:
+            gain = LogExpectedImprovement(model, best, maximize=False)
+        box = torch.tensor([[0.0] * p.d, [1.0] * p.d], dtype=torch.double)
+        u = optimize_acqf(gain, box, q=1, num_restarts=4, raw_samples=256)[0].numpy()
+        U, Y = np.vstack([U, u]), np.vstack([Y, p.observe(u)])
+    return U
+
+
+def with_cobyqa(p, seed):
+    """From a random start, and from another whenever it stops with runs to spare."""
+    runs, random = {}, np.random.default_rng(seed)
+
+    def observe(u):
+        if (key := tuple(np.clip(u, 0, 1))) not in runs:
+            if len(runs) == p.budget:
+                raise TimeoutError
+            runs[key] = p.observe(np.array([key]))[0]
+        return runs[key]
+
+    has_limits = p.outputs(np.zeros((1, p.d))).shape[1] > 1
+    limits = [{"type": "ineq", "fun": lambda u: -observe(u)[1:]}] * has_limits
+    with suppress(TimeoutError):
+        while True:
+            minimize(
+                lambda u: observe(u)[0],
+                random.random(p.d),
+                method="COBYQA",
+                bounds=[(0, 1)] * p.d,
+                constraints=limits,
+                options={"initial_tr_radius": 0.25},
+            )
+    return np.array(list(runs))
+
+
+METHODS = {
+    "fewdim": study,
+    "fewdim-in-fours": lambda p, seed: study(p, seed, batch=4),
+    "Optuna-GP": with_optuna(optuna.samplers.GPSampler),
+    "Optuna-TPE": with_optuna(optuna.samplers.TPESampler),
+    "BoTorch": with_botorch,
+    "COBYQA": with_cobyqa,
+}
+
+
+def measure(method, name, seed, small):
+    torch.set_num_threads(1)
+    p = problem(name, seed, small)
+    U, seconds = timed(METHODS[method], p, seed)
+    Y = p.outputs(U)
+    regret = np.clip(Y[(Y[:, 1:] <= 0).all(axis=1), 0].min(initial=1), FLOOR, 1)
+    return {"method": method, "problem": name, "regret": regret, "seconds": seconds / p.budget}
+
+
+def main():
+    parser = command_line(__doc__, METHODS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print_machine("optuna", "botorch")
+    seeds, methods = range(1 if options.small else options.seeds), options.parts
+    cases = [(m, name, seed, options.small) for seed in seeds for name in PROBLEMS for m in methods]
+    results = pd.DataFrame(side_by_side(measure, cases, options.jobs))
+    regrets = results.pivot_table("regret", "problem", "method", geometric_mean, sort=False)
+    rows = [[name, *map(PROBLEMS[name].__getitem__, (1, 3)), *r] for name, r in regrets.iterrows()]
+    rows.append(["geometric mean", "", "", *regrets.apply(geometric_mean)])
+    rows.append(["seconds a run", "", "", *results.groupby("method", sort=False).seconds.mean()])
+    print_table("Regret", ["problem", "inputs", "runs", *regrets.columns], rows)
+
+
+if __name__ == "__main__":
+    main()
