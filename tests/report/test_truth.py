@@ -7,15 +7,16 @@ import pandas as pd
 import pytest
 
 import fewdim
-from fewdim import MultiIndexRegressor
+from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._estimators.base import fitted_model, of_table
 from fewdim._inspection.partial_dependence import grid_of
-from fewdim._report import drawing
+from fewdim._report import curve_pictures, drawing
 from fewdim._report.curves import find_curves
 from fewdim._report.dependence import Dependence
 from fewdim._report.page import render
 from fewdim._report.residuals import residuals
 from fewdim._report.rows import ReportRows
+from fewdim._report.wrong_classes import WrongClasses
 
 pytestmark = pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 
@@ -99,6 +100,38 @@ def test_a_mistyped_value_is_named(rows):
     wrong = replace(rows, y=Y + 2 * (np.arange(N) == 40))
     name, _, observed, _ = next(residuals(wrong).table())
     assert (name, float(observed)) == ("line 42", pytest.approx(Y[40] + 2, abs=1e-3))
+
+
+def test_a_wrong_label_heads_a_classifiers_suspect_rows():
+    labels, wrong = np.where(X.ramp > 0, "up", "down"), int(np.abs(X.ramp - 0.6).argmin())
+    labels[wrong] = "down"
+    model = MultiIndexClassifier(rank=1, effort="quick", random_state=0).fit(X, labels)
+    found = WrongClasses(residuals(ReportRows(of_table(model, ["y"]), X, labels, "")))
+    assert set(found.suspects) == set(np.flatnonzero(model.cv_predictions_ != labels))
+    chance = model.predict_proba(X)[wrong, 0]
+    assert next(found.table()) == [f"line {wrong + 2}", "down", "up", f"{chance:.1%}"]
+
+
+def test_among_many_small_shares_none_is_called_leading_or_idle(rows):
+    values = np.linspace(2, 1, 200)[:, None]
+    effects = replace(rows.shares.effects, values=values, ties=[])
+    flat = replace(rows.shares, names=[f"x{j}" for j in range(200)], effects=effects)
+    lead, needed = flat.sentences()
+    assert lead == "By share of variance, no input stands out: the largest is x0 (1%)."
+    assert needed.startswith("It takes 17")
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_a_curves_fixed_start_is_no_failure_and_its_band_holds_whole_errors():
+    t = np.linspace(0, 1, 9)
+    curves = np.outer(X.ramp, t) + t * np.random.default_rng(4).normal(0, 0.05, (N, 9))
+    rows = rows_of(X, curves, [f"t{place:g}" for place in t], rank=1)
+    page, errors = render(rows), residuals(rows)
+    assert "Not every output" not in page
+    assert "least 0.9" in page
+    lower, upper = curve_pictures.error_band(rows.curves[0], errors, 0)
+    whole = ((lower <= errors.errors) & (errors.errors <= upper)).all(axis=1)
+    assert whole.mean() == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.usefixtures("no_drawing")

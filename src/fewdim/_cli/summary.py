@@ -10,7 +10,14 @@ from fewdim._report.curves import outputs_title, separate_outputs
 from fewdim._report.products import chosen_logarithms, products
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import Shares
-from fewdim._report.words import plain_model, score_decimals, score_range, score_text, target_title
+from fewdim._report.words import (
+    plain_model,
+    score_decimals,
+    score_range,
+    score_text,
+    target_title,
+    varies,
+)
 from fewdim._text.wording import counted
 
 # Inputs listed for a direction and in the ranking, and outputs listed with their scores.
@@ -87,11 +94,14 @@ def _output_scores(rows: ReportRows) -> list[str]:
     targets, scores = fitted_model(rows.model).encoder.targets, rows.model.output_scores_
     separate = separate_outputs(len(targets), rows.curves)
     if len(separate) + len(rows.curves) > SCORED_OUTPUTS:
-        return [f"  {score_range(scores)}, for {target_title(targets[scores.argmin()])}"]
+        least = np.where(varies(scores), scores, np.inf).argmin()
+        return [f"  {score_range(scores)}, for {target_title(targets[least])}"]
     lines = [
         f"  {score_range(scores[curve.outputs])}  along {curve.title}" for curve in rows.curves
     ]
-    return lines + [f"  {score_text(scores[at])}  {target_title(targets[at])}" for at in separate]
+    return lines + [
+        f"  {score_range(scores[[at]])}  {target_title(targets[at])}" for at in separate
+    ]
 
 
 def _rank_table(model: Any, measure: str) -> list[str]:

@@ -32,6 +32,8 @@ DRAWN_POINTS = 400
 COLOURED_INPUTS, PICTURED_INPUTS = 6, 3
 # Values of an input at which the mean curve is drawn.
 LEVELS = 5
+# The heights of a row's curve and of its error.
+PANELS = (2, 1)
 
 _OUTSIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
@@ -41,7 +43,7 @@ def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
     yield picture(
         partial(_shares, curve, rows),
         f"Each input's share along {_called(curve, rows)}",
-        "Its share of the variance at each point. A gap is where nothing varies.",
+        "The thickness of a layer is that input's share of the variance at that point.",
     )
     for at in rows.shares.main_inputs(rows.shares.of(curve.outputs), PICTURED_INPUTS):
         grid = grid_of(encoder, rows.sample.X, at)
@@ -58,9 +60,11 @@ def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
 def of_predictions(curve: Curve, errors: Residuals) -> Iterator[Picture]:
     order = np.argsort(np.square(errors.errors[:, curve.outputs]).sum(axis=1), kind="stable")
     for title, k in {"A typical row": order[len(order) // 2], "The worst row": order[-1]}.items():
-        band = _band(errors.rows, errors.at[k])
+        band = error_band(curve, errors, k)
         caption = f"By its {'held-out ' * errors.held_out}error on {_called(curve, errors.rows)}."
-        if band is not None:
+        if errors.held_out:
+            caption += f" For {COVERAGE:.0%} of the rows, the whole error stays in the band."
+        elif band is not None:
             caption += f" The band is meant to hold {COVERAGE:.0%} of new curves whole."
         yield picture(partial(_row, curve, errors, k, band), f"{title}: {errors.name(k)}", caption)
     yield picture(
@@ -75,13 +79,25 @@ def _called(curve: Curve, rows: ReportRows, article: str = "the") -> str:
     return curve.title if len(rows.curves) > 1 else f"{article} curve"
 
 
-def _band(rows: ReportRows, row: int) -> Array | None:
-    """(2, outputs) a simultaneous band, if the model has one."""
-    fitted = fitted_model(rows.model)
+def error_band(curve: Curve, errors: Residuals, k: int) -> Array | None:
+    """(2, outputs) limits for row k's errors at all points at once, if there are any.
+
+    The model's own band is narrow at a row that it was fitted on. So held-out errors get the least
+    multiple of their root mean square that holds `COVERAGE` of them whole.
+    """
+    rows, fitted = errors.rows, fitted_model(errors.rows.model)
+    if errors.held_out:
+        size = np.sqrt(np.square(errors.errors).mean(axis=0))
+        ratios = np.abs(errors.errors) / np.where(size > 0, size, np.inf)
+        half = size * np.quantile(ratios[:, curve.outputs].max(axis=1), COVERAGE)
+        return np.array([-half, half])
     if fitted.posterior is None:
         return None
-    band = np.concatenate(fitted.interval(rows.encoded[[row]], COVERAGE, simultaneous=True))
-    return band if np.isfinite(band).all() else None
+    ends = fitted.interval(rows.encoded[errors.at[[k]]], COVERAGE, simultaneous=True)
+    band = np.concatenate(ends)
+    if not np.isfinite(band).all():
+        return None
+    return np.asarray(scored(fitted, band) - scored(fitted, errors.predicted[[k]]))
 
 
 def _drawn(curve: Curve, ax: Axes, y: str = "value") -> tuple[Array, Array]:
@@ -127,18 +143,20 @@ def _family(curve: Curve, effect: Dependence, ax: Axes) -> None:
 
 
 def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) -> None:
-    places, outputs = _drawn(curve, ax)
-    own = errors.rows.predicted[errors.at[k], outputs]
-    lines = {
-        "observed": ax.plot(places, errors.observed[k, outputs], color="black", linewidth=1),
-        "model": ax.plot(places, own, color=ACCENT, zorder=1.5),
-    }
-    if errors.held_out:
-        lines["held out"] = ax.plot(places, errors.predicted[k, outputs], "--", color=MAIN)
+    """The curve, and under it its error, which is often too small to see there."""
+    cells = ax.figure.add_gridspec(2, 1, height_ratios=PANELS)
+    ax.set_subplotspec(cells[0])
+    under = ax.figure.add_subplot(cells[1], sharex=ax)
+    places, outputs = _drawn(curve, under, "log error" if curve.log else "error")
+    lines = ax.plot(places, errors.observed[k, outputs], color="black", linewidth=1)
+    lines += ax.plot(places, errors.predicted[k, outputs], color=ACCENT, zorder=1.5, linewidth=2)
+    ax.set(yscale="log" if curve.log else "linear", ylabel="value", xlim=places[[0, -1]])
+    ax.tick_params(labelbottom=False)
+    legend(ax, lines, ["observed", "held out" if errors.held_out else "predicted"])
+    under.axhline(0, color=ACCENT, linewidth=1)
+    under.plot(places, errors.errors[k, outputs], color="black", linewidth=1)
     if band is not None:
-        ax.fill_between(places, *band[:, outputs], color=ACCENT, alpha=0.25, linewidth=0)
-    ax.set_yscale("log" if curve.log else "linear")
-    legend(ax, [line for (line,) in lines.values()], list(lines))
+        under.fill_between(places, *band[:, outputs], color=ACCENT, alpha=0.25, linewidth=0)
 
 
 def _errors(curve: Curve, errors: Residuals, ax: Axes) -> None:

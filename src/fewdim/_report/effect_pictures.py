@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from fewdim._encoding.column import level_label
 from fewdim._estimators.base import fitted_model
@@ -105,7 +105,7 @@ def _chances(effect: Dependence, ax: Axes) -> None:
         legend(ax, lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
         what = "probability" + f" ({len(shown)} most affected)" * (len(shown) < len(names))
     ax.set_ylim(bottom=0)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
     label_axes(ax, short(effect.column.name, AXIS_LENGTH), what)
 
 

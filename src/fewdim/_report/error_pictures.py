@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 
 from fewdim import plot
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.outputs import class_names, class_numbers
+from fewdim._estimators.outputs import class_names
 from fewdim._math.arrays import Array
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.pictures import pictured_outputs, which_rows
 from fewdim._report.residuals import LISTED_ROWS, Residuals
+from fewdim._report.wrong_classes import WrongClasses
 from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, dots, label_axes, short
 from fewdim.plot._rows import SUBSAMPLE, sampled
 
@@ -24,11 +25,7 @@ def of_predictions(errors: Residuals) -> Iterator[Picture]:
     rows, model, n = errors.rows, errors.rows.model, len(errors.at)
     title = "Held-out predictions" if errors.held_out else "Predictions"
     if hasattr(model, "classes_"):
-        classes = fitted_model(model).classes
-        true, named = (
-            class_numbers(model, labels.astype(np.asarray(classes).dtype), n)
-            for labels in (errors.observed, errors.predicted)
-        )
+        true, named = WrongClasses(errors).numbers
         display = plot.PredictionDisplay(y_true=true, y_pred=named, classes=class_names(model))
         yield picture(display.plot, title, f"{which_rows(n, rows)}, {errors.description()}.")
         return

@@ -17,6 +17,7 @@ from fewdim._report.residuals import residuals
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure, score_text
+from fewdim._report.wrong_classes import WrongClasses
 from fewdim._text.wording import counted
 
 # Controls, marks that reorder a line, and halves of characters, which UTF-8 cannot hold.
@@ -77,7 +78,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         shape=shape,
         rank=list(pictures.of_rank(model, ranges)),
         predictions=predictions,
-        errors=errors if model.rank_ and not verdict.classes else None,
+        errors=(WrongClasses(errors) if verdict.classes else errors) if model.rank_ else None,
         unpictured=len(encoder.targets) - pictured if model.rank_ else 0,
         failure=trust.failure(rows, verdict.measure),
         accuracy=[trust.on_this_table(rows, verdict.measure), *trust.intervals(rows)],

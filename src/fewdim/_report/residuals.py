@@ -38,6 +38,8 @@ class Residuals:
     predicted: Array
     held_out: bool
 
+    headings = ("Output", "Observed", "Predicted")
+
     @cached_property
     def observed(self) -> Array:
         return np.asarray(self.rows.y[self.at].reshape(self.predicted.shape))
@@ -97,8 +99,8 @@ class Residuals:
         shown = f" These are the {LISTED_ROWS} furthest." * (count > LISTED_ROWS)
         subject = f"is far from its {whose}" if count == 1 else f"are far from their {whose}s"
         return (
-            f"{counted(count, 'row')} {subject}.{shown} Such a row may hold a mistake, or lie "
-            "where the model knows little."
+            f"{counted(count, 'row')} {subject}, given the model's interval there.{shown} Such "
+            "a row may hold a mistake, or lie where the model knows little."
         )
 
     def table(self) -> Iterator[list[str]]:

@@ -64,11 +64,15 @@ class Shares:
         shown = min(max(needed, int((values >= NOTABLE).sum())), SHOWN)
         top = [f"{self._name(at)} ({values[at]:.0%})" for at in ranked[:shown]]
         subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
-        yield f"By share of variance, the {subject} {listed(top)}."
+        if values.max() < NOTABLE:
+            yield f"By share of variance, no input stands out: the largest is {top[0]}."
+        else:
+            yield f"By share of variance, the {subject} {listed(top)}."
         if needed > SHOWN:
             yield f"It takes {needed:,} inputs to make up {LEADING:.0%}."
         tied = {at for tie in self._notable_ties() for at in tie}
-        if idle := [self._name(j) for j in ranked[needed:] if values[j] < IDLE and j not in tied]:
+        idle = [self._name(j) for j in ranked[needed:] if values[j] < IDLE and j not in tied]
+        if idle and values[ranked[needed - 1]] >= IDLE:  # or else small shares are the rule
             who = listed(idle) if len(idle) <= SHOWN else f"{len(idle):,} others"
             yield f"Under {IDLE:.0%}{' each' * (len(idle) > 1)}: {who}."
         yield from self.on_ties()

@@ -105,7 +105,7 @@ def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
     chosen = [f"{counts[k]} chose {counted(int(k), 'direction')}" for k in order if counts[k]]
     clustered = any(finding.code == "clustered_rows" for finding in model.diagnostics_)
     units = "groups" if rows.groups is not None else "clusters of rows" if clustered else "rows"
-    refits = f"The model was fitted again on {total:,} resamples of the {units}."
+    refits = f"The model was fitted again on {total:,} resamples of the {units}, at quick effort."
     if model.rank == "auto":
         refits += f" Of these, {'; '.join(chosen)}."
     if total < ENOUGH_RESAMPLES:
@@ -137,6 +137,7 @@ def _angles(degrees: Array, rank: int) -> Iterator[str]:
     ]
     yield f"In {COVERAGE:.0%} of them, {listed(moves)}."
     if len(loose := np.flatnonzero(degrees > LOOSE_ANGLE)):
-        which = f"Direction {loose[0] + 1} is the first that" if rank > 1 else "It"
-        yield f"{which} moves by over {LOOSE_ANGLE}°, too far to be read input by input."
-    yield f"The ranges in the pictures and the table also hold {COVERAGE:.0%}."
+        later = " or a later one" * int(loose[0] + 1 < rank)
+        which = f"direction {loose[0] + 1}{later}" if rank > 1 else "the direction"
+        yield f"Over {LOOSE_ANGLE}° is too loose to read {which} input by input."
+    yield f"The ranges in the pictures and the table hold {COVERAGE:.0%} of the refits."

@@ -9,7 +9,7 @@ import numpy as np
 from fewdim._diagnostics.evidence import FEWEST_ROWS, WEAK, Evidence
 from fewdim._estimators.base import fitted_model
 from fewdim._report.curves import Curve, outputs_title, separate_outputs
-from fewdim._report.words import percent, plain_model, score_text, target_title
+from fewdim._report.words import percent, plain_model, score_text, target_title, varies
 from fewdim._text.wording import counted, listed
 
 # The leading directions are the fewest with this share of the model's gain over a constant.
@@ -20,7 +20,7 @@ LEADING = 0.9
 AS_GOOD = 1.1
 LEAST_ERROR = 1e-6
 
-_NUMBERS = {1: "One direction", 2: "Two directions"}
+_NUMBERS = {1: "One direction", 2: "Two directions", 3: "Three directions", 4: "Four directions"}
 
 
 class Verdict(Evidence):
@@ -110,11 +110,12 @@ class Verdict(Evidence):
 
     def _weak_outputs(self) -> Iterator[str]:
         targets, scores = self.encoder.targets, self.model.output_scores_
+        weak = (scores < WEAK) & varies(scores)
         for curve in self.curves:
-            if count := int((scores[curve.outputs] < WEAK).sum()):
+            if count := int(weak[curve.outputs].sum()):
                 yield f"{count:,} of the {len(curve.outputs):,} points of {curve.title}"
         for at in separate_outputs(len(targets), self.curves):
-            if scores[at] < WEAK:
+            if weak[at]:
                 yield f"{target_title(targets[at])} ({score_text(scores[at])})"
 
     def _odds(self) -> Iterator[str]:

@@ -46,8 +46,15 @@ def score_text(score: float) -> str:
     return f"{score:z.{score_decimals(score)}f}"
 
 
+def varies(scores: Array) -> Array:
+    """Which outputs' held-out scores mean something: a constant output's is exactly 0."""
+    return np.asarray(scores != 0)
+
+
 def score_range(scores: Array) -> str:
-    """One score, or the median and the least of several."""
+    """One score, or the median and the least of several, among the outputs that vary."""
+    if not len(scores := scores[varies(scores)]):
+        return "constant"
     if len(scores) == 1:
         return score_text(scores[0])
     return f"median {score_text(float(np.median(scores)))}, least {score_text(scores.min())}"

@@ -174,7 +174,7 @@ class SummaryDisplay(Display):
         (self.link_,) = ax.plot(ticks[0], fitted, color=ACCENT)
         ax.set_yscale("log" if self.log else "linear")
         label_axes(ax, "index 1", short(self.name, AXIS_LENGTH))
-        legend(ax, [self.scatter_, self.link_], ["observed", "fitted link"])
+        legend(ax, [self.scatter_, self.link_], ["observed", "model"])
 
     def _draw_surface(self, ax: Axes, Z: Array, ticks: Array, fitted: Array) -> None:
         low, high = np.min(self.y), np.max(self.y)
