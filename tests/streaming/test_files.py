@@ -96,6 +96,12 @@ def test_a_word_among_the_numbers_is_found_and_placed(frame, tmp_path, capsys):
     assert status == 2 and "'c' must hold numbers, but has 'oops' on line 3458." in err
 
 
+def test_a_count_of_bad_cells_is_said_to_be_the_samples(frame, tmp_path, capsys):
+    frame["c"] = frame.c.astype(object).mask(frame.run % 4 == 0, "oops")
+    status, _, err = fit(capsys, written(frame, tmp_path, "csv"))
+    assert status == 2 and "more like it in a sample)" in err
+
+
 @pytest.mark.parametrize("fault", ["cut short", "overwritten", "other columns", "other type"])
 def test_a_bad_file_in_the_folder_is_named_in_one_line(frame, tmp_path, capsys, fault):
     bad = written(frame, tmp_path, "folder") / "2.parquet"

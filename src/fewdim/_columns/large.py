@@ -15,7 +15,7 @@ from joblib import cpu_count
 from fewdim._columns.choice import Census, Choice, choose_columns
 from fewdim._columns.roles import Request, Roles
 from fewdim._columns.training import Training, assembled, from_cells, roles_in
-from fewdim._encoding.column import Column
+from fewdim._encoding.column import MORE_LIKE_IT, Column
 from fewdim._estimators.free_memory import free_memory
 from fewdim._estimators.streamed import Rows, Streamed
 from fewdim._streaming.parts import Parts
@@ -82,8 +82,12 @@ def _sampled(
 
     head = pd.concat(_first(chain.from_iterable(whole.parts), len(drawn.rows)))
     in_order = pd.concat([head, drawn.rows[drawn.places >= len(head)]])
-    choice = choose_columns(drawn.rows, roles, table, request, in_order)
-    _, census = choice.screen(drawn.rows)
+    try:
+        choice = choose_columns(drawn.rows, roles, table, request, in_order)
+        _, census = choice.screen(drawn.rows)
+    except ValueError as error:  # its count is not the table's
+        error.args = (str(error).replace(MORE_LIKE_IT, f"{MORE_LIKE_IT} in a sample"),)
+        raise
     whole, screen = parts(choice.inputs + choice.others), _Screen(choice)
     if roles.weights or census.lacking.count or census.imputed.count:
         # Only now is it known which rows count, so they are counted and drawn from again.

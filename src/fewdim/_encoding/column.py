@@ -36,6 +36,9 @@ CASE_MATTERS_LENGTH = 2
 # The most values that a category may have. Each is a column of the fit.
 MAX_LEVELS = 1_000
 
+# Follows the count of further bad cells in a message.
+MORE_LIKE_IT = "more like it"
+
 # Hours, minutes and seconds, as a spreadsheet, Python or pandas writes a duration.
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
@@ -238,5 +241,5 @@ def _plain_number(value: float) -> Level:
 
 
 def _first_of(cells: pd.Series, rows: Array) -> str:
-    others = f" (and {len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
+    others = f" (and {len(rows) - 1:,} {MORE_LIKE_IT})" if len(rows) > 1 else ""
     return rows_text(cells.index, rows[:1]) + others
