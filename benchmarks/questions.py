@@ -6,6 +6,7 @@ points, so that sampling costs them next to nothing. fewdim's are those of `sens
 
 import time
 import warnings
+from itertools import product
 
 import methods
 import numpy as np
@@ -18,7 +19,9 @@ import fewdim
 
 PEERS = ("Gaussian process", "polynomial chaos")
 TRUE_ROWS, PEER_ROWS = 2**18, 2**11
-ENDS = ["estimate", "lower", "upper"]
+INDICES = ("first", "total")
+# The noise of the training runs in the part `noisy`, as a share of the output's spread.
+RUN_NOISE = 0.2
 # The borehole's radius and length are found from flows at this many settings of the other inputs.
 UNKNOWN, MEASUREMENTS, TRIALS = ["x0", "x6"], 10, 50
 # The noise, as a share of the flow's spread. The second is under the model's own error.
@@ -26,9 +29,12 @@ NOISES = (0.02, 0.001)
 TIMED = ("OTLCircuit20D", "Welch20D")
 
 
-def fit(name, seed):
+def fit(name, seed, noise=0):
     """The default model, and the processor's seconds."""
     X, y = Simulator(name).runs(ROWS[name], seed)
+    y = y + np.random.default_rng([seed, list(ROWS).index(name), 2]).normal(
+        0, noise * y.std(), len(y)
+    )
     return seconds(fewdim.MultiIndexRegressor(random_state=seed).fit, X, y)
 
 
@@ -57,17 +63,29 @@ def coverage(frame):
     return len(frame), f"{held.mean():.0%}", width.median() / error.median()
 
 
-def indices(options, cached):
-    found = []
-    for name in options.only:
-        space, true = Simulator(name).space, cached(truth)(name)
-        for seed in options.seeds:
-            result = fewdim.sensitivity(cached(fit)(name, seed)[0], space, random_state=seed)
-            for kind in ("first", "total"):
-                case = {"truth": true[kind], "kind": kind, "name": name, "seed": seed}
-                found.append(getattr(result, kind).assign(**case))
-    found = pd.concat(found, ignore_index=True)
-    rows = []
+def answers(name, seed, noise, cached):
+    """A row for each index, the mean and the quantile. The last two are over the true spread."""
+    model, true = cached(fit)(name, seed, noise)[0], cached(truth)(name)
+    space, rng = Simulator(name).space, np.random.default_rng([seed, list(ROWS).index(name)])
+    shares = fewdim.sensitivity(model, space, random_state=rng)
+    spread = fewdim.propagate(model, space, random_state=rng)
+    frames = [getattr(shares, kind).assign(truth=true[kind], kind=kind) for kind in INDICES]
+    for kind, answer in (("mean", spread.mean), ("quantile", spread.quantile(QUANTILE))):
+        frame = pd.DataFrame([answer]).assign(truth=true[kind]) / true["std"]
+        frames.append(frame.assign(kind=kind))
+    return pd.concat(frames).assign(name=name, seed=seed)
+
+
+def print_answers(options, seeds, noise, cached):
+    cases = product(options.only, seeds)
+    found = pd.concat([answers(*case, noise, cached) for case in cases], ignore_index=True)
+    kinds = [*found.groupby("kind"), ("both indices", found[found.kind.isin(INDICES)])]
+    print_ranges(f"indices, means and {QUANTILE:.0%} quantiles, with {noise:.0%} noise", kinds)
+    return found
+
+
+def exact(options, cached):
+    found, rows = print_answers(options, options.seeds, 0, cached), []
     for name, total in found[found.kind == "total"].groupby("name"):
         own = geometric_mean(abs(total.estimate - total.truth).groupby(total.seed).max())
         peers = [
@@ -78,19 +96,10 @@ def indices(options, cached):
     rows.append(["geometric mean", *map(geometric_mean, np.array([row[1:] for row in rows]).T)])
     header = ["Simulator", "fewdim", *PEERS, "Over the better peer"]
     print_table("The largest error in a total index", header, rows)
-    print_ranges("indices", [*found.groupby("kind"), ("both", found)])
 
 
-def moments(options, cached):
-    found = {"mean": [], "quantile": []}
-    for name in options.only:
-        space, true = Simulator(name).space, cached(truth)(name)
-        for seed in options.seeds:
-            result = fewdim.propagate(cached(fit)(name, seed)[0], space, random_state=seed)
-            for kind, answer in (("mean", result.mean), ("quantile", result.quantile(QUANTILE))):
-                found[kind].append(np.r_[answer, true[kind]] / true["std"])
-    frames = [(kind, pd.DataFrame(rows, columns=[*ENDS, "truth"])) for kind, rows in found.items()]
-    print_ranges(f"means and {QUANTILE:.0%} quantiles, in units of the output's spread", frames)
+def noisy(options, cached):
+    print_answers(options, options.seeds, RUN_NOISE, cached)
 
 
 def print_ranges(title, frames):
@@ -140,7 +149,7 @@ def speed(options, cached):
     print_table("Processor time, in default fits", ["", "A fit, s", *calls], map(row, TIMED))
 
 
-PARTS = {part.__name__: part for part in (indices, moments, calibration, speed)}
+PARTS = {part.__name__: part for part in (exact, noisy, calibration, speed)}
 
 
 def main():

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from fewdim._inspection.ranges import COLUMNS, COVERAGE, REPLICATES, ranged, standard_error
 from fewdim._inspection.surrogate import (
     Surrogate,
+    doubting,
     from_normal,
     one_output,
     regressor_of,
@@ -30,6 +31,9 @@ LEAST_ALLOWED = 0.05
 # A quantile's shift is averaged over chances within these factors of its own, since a single one
 # would rest on a single row.
 NEARBY = np.geomspace(0.8, 1.25, 9)
+# The drawn functions' spread of a mean or a quantile counts this much. A real model's errors are
+# more alike across the space than theirs, so they cancel less.
+WIDTH = 1.5
 # The rows at a limit that are checked for extrapolation.
 CHECKED = 256
 
@@ -54,7 +58,10 @@ class WeightedSample:
         # The drawn functions share the first replicate's sampling error, which this ratio removes.
         drawn *= (p + self.resolution) / (replicates[0] + self.resolution)
         sampling = ranged(p, np.zeros(1), standard_error(replicates))[2] - p
-        low, high = np.quantile(drawn, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2]) - p
+        low, middle, high = np.quantile(drawn, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
+        # As in `ranged`, the range stretches over their spread about p too, here as ratios.
+        unleaned = (p + self.resolution) / (middle + self.resolution)
+        low, high = low * min(unleaned, 1) - p, high * max(unleaned, 1) - p
         below, above = np.hypot([min(low, 0), max(high, 0)], sampling)
         return np.array([p, p - below, max(p + above, self.resolution)]).clip(0, 1)
 
@@ -65,7 +72,7 @@ class WeightedSample:
         shifts = (drawn - _passed(self.y[0], self.weights[0], chances)).mean(axis=1)
         replicates = [_passed(y, w, chance) for y, w in zip(self.y, self.weights, strict=True)]
         estimate = _passed(self.y.ravel(), self.weights.ravel(), chance)
-        return ranged(estimate, shifts, standard_error(np.array(replicates)))
+        return ranged(estimate, shifts, standard_error(np.array(replicates)), WIDTH)
 
 
 def _passed(y: Array, weights: Array, chances: Any) -> Array:
@@ -97,14 +104,12 @@ class Propagation:
             for sign in (1, -1)
         }
         self._tails: dict[int, WeightedSample] = {}
-        self.mean, self.std = (
-            pd.Series(
-                ranged(f(y), f(draws, axis=0) - f(y[0]), standard_error(f(y, axis=1))).clip(least),
-                COLUMNS,
-                name=name,
-            )
-            for name, f, least in (("mean", np.mean, -np.inf), ("std", np.std, 0))
+        mean, std = (
+            ranged(f(y), f(draws, axis=0) - f(y[0]), standard_error(f(y, axis=1)), WIDTH)
+            for f in (np.mean, np.std)
         )
+        self.mean = pd.Series(mean, COLUMNS, name="mean")
+        self.std = pd.Series(std.clip(0), COLUMNS, name="std")
         self.samples = surrogate.domain.from_unit(cubes[0])
         self.samples.insert(self.samples.shape[1], surrogate.name, y[0], allow_duplicates=True)
         warn_of_extrapolation(surrogate.fitted.extrapolates(X).mean(), "in {} of the space")
@@ -210,4 +215,4 @@ def propagate(
     domain = domain_of(space)
     if not domain.dimension:
         raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    return Propagation(Surrogate(regressor_of(model), domain, [at], seed_from(rng)), rng)
+    return Propagation(Surrogate(doubting(regressor_of(model)), domain, [at], seed_from(rng)), rng)

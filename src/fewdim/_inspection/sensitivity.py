@@ -10,18 +10,28 @@ import pandas as pd
 
 from fewdim._inspection.anova import Polynomial, crossed, partial_variances
 from fewdim._inspection.ranges import COLUMNS, REPLICATES, ranged, standard_error
-from fewdim._inspection.surrogate import Surrogate, one_output, regressor_of, warn_of_extrapolation
+from fewdim._inspection.surrogate import (
+    Surrogate,
+    doubting,
+    one_output,
+    regressor_of,
+    warn_of_extrapolation,
+)
 from fewdim._math.arrays import Array
 from fewdim._spaces.designs import sobol
 from fewdim._spaces.space import Space, domain_of, seed_from
 from fewdim._text.wording import quoted
 
 # The pairs of rows in one replicate, and those on which the drawn functions are compared.
-ROWS, DRAWN_ROWS = 512, 1024
+ROWS, DRAWN_ROWS = 512, 512
 # Inputs are measured this many at a time, the strongest first. Only the first group has pairs.
 GROUP = 32
 # The pairs of rows that rank the inputs, and that measure the later groups in each replicate.
 FEW_ROWS = 32
+# The drawn functions' spread of an index counts this much: on the simulators, 90% ranges then hold.
+WIDTH = 0.85
+# An effect that is under this many rows' share of the held-out error can go unseen.
+UNSEEN_ROWS = 3
 # A prediction whose spread is under this share of its size is constant but for round-off.
 FLAT = 1e-13
 
@@ -103,7 +113,16 @@ class _Sample:
         pairs = np.hstack(list(replicates))[:, : DRAWN_ROWS * rows // ROWS]
         shifts = _shares(self.effects(draws, pairs, inputs))
         shifts -= _shares(self.effects(predict, pairs, inputs))
-        return ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T)).clip(0, 1)
+        found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), WIDTH)
+        found[:, 2] = np.maximum(found[:, 2], self._least_seen())
+        return found.clip(0, 1)
+
+    def _least_seen(self) -> float:
+        """The share of variance that an input may have although the fit dropped it."""
+        fitted, X = self.surrogate.fitted, self.rows[:ROWS]
+        errors = self.surrogate.draws(X)[:, 0] - self.y[:ROWS]
+        share = np.square(errors).mean() / self.y.var()
+        return float(UNSEEN_ROWS * share / fitted.numeric.n_distinct_rows)
 
 
 def _shares(V: Array) -> Array:
@@ -137,7 +156,7 @@ def sensitivity(
         )
     if not domain.dimension:
         raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    surrogate = Surrogate(regressor_of(model), domain, [at], seed_from(rng))
+    surrogate = Surrogate(doubting(regressor_of(model)), domain, [at], seed_from(rng))
     sample = _Sample(surrogate, rng)
     if not sample.y.std() > FLAT * abs(sample.y.mean()):
         raise NoIndices(

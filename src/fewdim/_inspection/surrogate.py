@@ -23,8 +23,9 @@ from fewdim._text.wording import counted, named, quoted
 DRAWS = 200
 # The most drawn values, of all the outputs, that exist at one time.
 DRAWN_ENTRIES = 2**22
-# Single precision is used if its rounding is under this share of the mean held-out error.
-ROUNDING = 0.05
+# Single precision is used if its rounding is under this share of the mean held-out error, and so
+# adds at most 4% to that error's variance.
+ROUNDING = 0.25
 # The share of rows that may extrapolate without a warning. Of held-out rows, up to 3% do.
 ORDINARY_SHARE = 0.1
 # A logged input may have this chance of not being positive, as in the far tail of a normal one.
@@ -46,6 +47,19 @@ def regressor_of(model: Any) -> FittedModel:
             "of these answers from. Refit it on its table."
         )
     return fitted
+
+
+def doubting(fitted: FittedModel) -> FittedModel:
+    """The model, with drawn functions that carry its whole held-out error, noise included.
+
+    Noise cannot be told from detail that the fit missed, and an average over the space errs by
+    either one over the root of the rows. A drawn function is only as rough as its anchors are many,
+    so in a larger table it carries that share of the noise.
+    """
+    if (posterior := fitted.posterior) is None:
+        return fitted
+    left = max(1 - len(posterior.support.anchors) / fitted.numeric.n_distinct_rows, 0)
+    return replace(fitted, posterior=replace(posterior, noise_share=left * posterior.noise_share))
 
 
 def one_output(model: Any, output: object) -> int:
