@@ -127,6 +127,7 @@ def test_a_space_file_may_have_short_rows_and_many_choices(tmp_path, title, sep)
         (FILE.replace("gap", "span"), "line 8: 'span' has a row already"),
         (FILE.replace("2024 | tin", '"lead, tin"'), "line 5: .* must be separated by"),
         ("input,lower,upper,mean,std\na,1,9,3,1\n", "'a' needs a number under 'sd'"),
+        ("input,lower,upper\na,1,9\nb,2,3\nTotal,3,12\n", "line 4: It sums up"),
         (FILE.replace("kind", "type"), "Call that column 'kind'"),
     ],
 )

@@ -16,6 +16,7 @@ from fewdim._spaces.inputs import input_from
 from fewdim._tables.grid import TextGrid, best_score, read_grid
 from fewdim._tables.opening import open_table
 from fewdim._tables.options import TableOptions
+from fewdim._tables.totals import without_totals
 from fewdim._text.cells import Cell, folded, label
 from fewdim._text.names import Names
 from fewdim._text.wording import listed, quoted, where
@@ -85,6 +86,7 @@ def read_inputs(path: Path) -> dict[str, Any]:
                 f"{table.source} has kinds of inputs under {quoted(table.names[at])}. Call that "
                 "column 'kind'."
             )
+    untotalled = pd.concat(without_totals([cells], table.unit, [])).index
     inputs: dict[str, Any] = {}
     for line, row in cells.iterrows():
         given = {key: row[at] for key, at in positions.items() if not pd.isna(row[at])}
@@ -93,6 +95,8 @@ def read_inputs(path: Path) -> dict[str, Any]:
                 raise ValueError("It names no input.")
             if (name := label(given["input"])) in inputs:
                 raise ValueError(f"{quoted(name)} has a row already.")
+            if "kind" not in given and line not in untotalled:
+                raise ValueError("It sums up the other rows. Delete it, or give it a kind.")
             inputs[name] = _entry(quoted(name), given)
             input_from(name, inputs[name])
         except ValueError as error:
