@@ -65,7 +65,7 @@ def coverage(options):
 
 def main():
     parser = common.command_line(__doc__, {"coverage": coverage})
-    parser.add_argument("--problems", type=int, default=12, help="tables of each family")
+    parser.add_argument("--problems", type=int, default=10, help="tables of each family")
     parser.add_argument("--seed", type=int, default=100, help="that of the first table")
     parser.add_argument("--jobs", type=int, default=1, help="cases to run side by side")
     options = parser.parse_args()
