@@ -117,10 +117,11 @@ def result_surface():
         "representation_cost": fewdim.representation_cost(network, 3),
         "rank_inequality": theory.rank_inequality(network, 3),
     }
+    given = {"X": X, "y": y, "space": fewdim.Space(dict.fromkeys(X, (-1.0, 1.0)))}
     for name in sorted(name for name in plot.__all__ if name.endswith("Display")):
         if (draw := getattr(getattr(plot, name), "from_estimator", None)) is None:
             continue  # it draws no model
-        results[name] = draw(regressor, X, y) if "X" in parameters(draw) else draw(regressor)
+        results[name] = draw(regressor, *(given[p] for p in parameters(draw) if p in given))
     pyplot.close("all")
 
     surface = {"best_params_ keys": sorted(regressor.best_params_)}
