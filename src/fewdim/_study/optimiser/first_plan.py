@@ -22,7 +22,8 @@ def plan_size(domain: Domain, budget: int | None) -> int:
 
 def first_plan(domain: Domain, size: int, seed: int) -> Array:
     """The centre of the space, and a space-filling plan around it."""
-    U = domain.sample(size - 1, np.random.default_rng(seed))
+    # The stream differs from that of `Space.sample`, whose runs may already be in the table.
+    U = domain.sample(size - 1, np.random.default_rng([seed, 1]))
     centre = domain.repair(np.full((1, domain.dimension), 0.5))
     shrink = min(1, np.sqrt(FULL_SIZE_INPUTS / domain.dimension))
     around = np.where(domain.unordered, U, centre + shrink * (U - centre))
