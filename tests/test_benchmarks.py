@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import r2_score
 
 from fewdim import ActiveSubspace
@@ -111,3 +112,9 @@ def test_a_wrong_rank_is_strictly_a_miss(script):
     cases = cases.assign(true_rank=2, bound=[0.2, 0.2, 0.2, np.pi / 2], fitting=2, resampling=10)
     row = script("uncertainty").bootstrap_row(cases)
     assert row[:4] == (4, 2, 1, 2) and row[-2:] == pytest.approx((1.5, 5))
+
+
+def test_the_true_chance_of_a_half_space(script):
+    laws, exact = [stats.norm(1, 2), stats.norm(), stats.norm()], stats.norm.cdf(-4)
+    chance = script("learning").true_chance(lambda X: 13 - X @ [1, 2, 1], laws, power=15)
+    assert chance == pytest.approx(exact, rel=0.02)
