@@ -41,7 +41,7 @@ WORTHWHILE = 0.15
 # Trimming leaves out errors of over this many standard deviations: 1.2% of normal ones. It goes on
 # while a round leaves at most the second number times the trimmed squared error.
 SUSPECT, BETTER = 2.5, 0.85
-MOST_TRIMS, MOST_PULLS = 4, 2
+MOST_TRIMS, MOST_PULLS = 4, 3
 # A row with a rejected output is left out whole, unless that would lose more than this share of the
 # rows. Then its other outputs stay, and the prediction stands in for the rejected one.
 MOST_ROWS_LOST = 0.25
@@ -124,14 +124,21 @@ class Rounds:
                 F, residuals, scale = self.judge(last)(self.data.X, self.Y)
             gross = self._beyond(residuals, REJECTION * scale)
             pulled = self.Y - (residuals - residuals.clip(-KINK * scale, KINK * scale))
-            if not self._worthwhile(last, np.where(gross, 0, pulled - self.Y)):
-                pulled = self.Y
-                if (gross == self.first.rejected).all():
-                    return self.first
-            takes_back = not number and (last.rejected & ~gross).any()
-            if not takes_back and not self._differs(last, pulled, gross):
+            takes_back = (last.rejected & ~gross).any()
+            # A trimmed fit extrapolates to the rows that it left out, and would pull them wrongly.
+            pulls = (number or not takes_back) and self._worthwhile(
+                last, ~gross * (pulled - self.Y)
+            )
+            values = pulled if pulls else self.Y
+            if not pulls and (gross == self.first.rejected).all():
+                following = self.first
+            elif takes_back or self._differs(last, values, gross):
+                following = self._fitted(np.where(gross, F, values), gross)
+            else:
+                following = last
+            if following is last:
                 break
-            last = self._fitted(np.where(gross, F, pulled), gross)
+            last = following
         return last
 
     def judge(self, last: Round) -> Judge:
