@@ -3,6 +3,7 @@
 from fewdim._diagnostics.design import Design, dependences, poor_design
 from fewdim._diagnostics.evidence import Evidence, few_rows
 from fewdim._diagnostics.finding import Finding
+from fewdim._diagnostics.gross_errors import gross_errors
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import outliers, rejected_values
@@ -25,6 +26,8 @@ def diagnose(
     # One row that is far out in several inputs would make them seem to move together.
     design = Design(observed, left_out=[row for finding in apart for row in finding.rows])
     relations, dependent = dependences(design)
+    if not any(set(finding.columns) & set(observed.target_names) for finding in apart):
+        apart += gross_errors(observed, result.row_predictions)
     n_designs = repeated_designs(observed, clusters, result.n_designs)
     evidence = Evidence(numeric, observed.is_classification)
     findings = (

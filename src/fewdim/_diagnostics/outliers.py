@@ -35,6 +35,8 @@ DISTINCT_SHARE, ROW_SHARE = 0.1, 0.4
 # Fewer rows say nothing about a tail.
 LEAST_ROWS = 8
 
+ROBUST_LOSS = 'fit with a robust loss: --loss huber, which in Python is loss="huber".'
+
 
 def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
     """A finding for each column with outliers. Past the first few, one covers the other columns."""
@@ -65,7 +67,7 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
             f"out. On the command line, {_remedy(observed, kinds, spoiled, is_target)}."
         )
         if is_target and observed.rejected is None and not column.counts:
-            message += ' Or fit with a robust loss: --loss huber, which in Python is loss="huber".'
+            message += f" Or {ROBUST_LOSS}"
         yield Finding("outliers", message, tuple(rows.tolist()), (column.name,))
     if others := found[SHOWN:]:
         names = tuple(column.name for column, *_ in others)

@@ -1,6 +1,6 @@
 """From what `fit` and `predict` are given to the arrays that the numeric model takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,9 +48,17 @@ class CheckedRows:
     #: The table that these rows are a sample of, if it is not in memory.
     streamed: Streamed | None = None
 
+    def named(self, encoder: Encoder) -> Encoder:
+        """For messages: `encoder`, with the names that y came with."""
+        if not self.target_names:
+            return encoder
+        pairs = zip(encoder.targets, self.target_names, strict=True)
+        return replace(encoder, targets=tuple(replace(column, name=name) for column, name in pairs))
+
     def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
         """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
-        X, Y = encoder.completed(self.values, self.index), encoder.encode_targets(Y, self.index)
+        X = encoder.completed(self.values, self.index)
+        Y = self.named(encoder).encode_targets(Y, self.index)
         if gradients is not None:
             G = checked_gradients(gradients, Y.shape, encoder)
             gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
