@@ -108,8 +108,14 @@ def test_a_wrong_label_heads_a_classifiers_suspect_rows():
     model = MultiIndexClassifier(rank=1, effort="quick", random_state=0).fit(X, labels)
     found = WrongClasses(residuals(ReportRows(of_table(model, ["y"]), X, labels, "")))
     assert set(found.suspects) == set(np.flatnonzero(model.cv_predictions_ != labels))
-    chance = model.predict_proba(X)[wrong, 0]
-    assert next(found.table()) == [f"line {wrong + 2}", "down", "up", f"{chance:.1%}"]
+    assert (found.chances["Held out"][found.suspects] <= 0.5).all()
+    chances = 1 - fitted_model(model).row_predictions[wrong, 0], model.predict_proba(X)[wrong, 0]
+    assert next(found.table()) == [
+        f"line {wrong + 2}",
+        "down",
+        "up",
+        *(f"{p:.1%}" for p in chances),
+    ]
 
 
 def test_among_many_small_shares_none_is_called_leading_or_idle(rows):

@@ -1,6 +1,7 @@
 """`fewdim fit` on tables that it streams."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,10 @@ def test_a_model_and_a_report_from_a_folder(frame, tmp_path, capsys):
     status, out, err = fit(capsys, written(frame, tmp_path, "folder"), "--json", *files)
     assert status == 0 and json.loads(out)["n_rows"] == N
     assert "trained it on all 4,000" in err and "Left out 'run': a run number" in err
-    assert "fitted on these rows" in (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "fitted on these rows" in page
+    miss = re.search(r"held-out prediction.* y is (\S+) and was predicted as (\S+)\.<", page)
+    assert float(miss[2]) == pytest.approx(float(miss[1]), abs=0.7)
     errors = fewdim.load(tmp_path / "m.fewdim").predict(frame) - truth(frame)
     assert np.square(errors).mean() < 0.04**2 and abs(errors[frame.kind == "rare"].mean()) < 0.2
 

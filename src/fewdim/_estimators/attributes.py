@@ -12,7 +12,6 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._selection.model import NumericModel, shares
-from fewdim._solvers.losses import labels_of
 
 
 class FittedAttributes:
@@ -93,9 +92,7 @@ class FittedAttributes:
             require_memory(16 * length * F.shape[1], f"A prediction for each of {length:,} rows")
             F = np.full((length, F.shape[1]), np.nan)
             F[places] = fitted.row_predictions
-        if fitted.classes is None:
-            return fitted.encoder.decode_targets(F.reshape(len(F), *fitted.numeric.link.c.shape))
-        return np.where(np.isnan(F[:, 0]), np.nan, fitted.classes.astype(object)[labels_of(F)])
+        return fitted.decoded(F)
 
     @property
     def rank_scores_(self) -> Array:

@@ -15,7 +15,7 @@ from fewdim._selection.model import NumericModel
 from fewdim._selection.posterior.counts import CountPosterior
 from fewdim._selection.posterior.support import Support, coordinates
 from fewdim._selection.posterior.variance import Posterior
-from fewdim._solvers.losses import Deviance, class_of
+from fewdim._solvers.losses import Deviance, class_of, labels_of
 
 Part = TypeVar("Part")
 
@@ -60,6 +60,12 @@ class FittedModel:
         """A classifier's, of shape (n, classes)."""
         p = Deviance().probabilities(self._logits(Z))
         return np.asarray(np.c_[1 - p, p] if p.shape[1] == 1 else p)
+
+    def decoded(self, F: Array) -> Array:
+        """The values or labels that rows of `row_predictions` stand for. NaN stays NaN."""
+        if self.classes is None:
+            return self.encoder.decode_targets(F.reshape(len(F), *self.numeric.link.c.shape))
+        return np.where(np.isnan(F[:, 0]), np.nan, self.classes.astype(object)[labels_of(F)])
 
     def interval(
         self, X: Array, coverage: float, simultaneous: bool = False

@@ -31,14 +31,21 @@ LISTED_ROWS = 10
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """The predictions, in the user's units, for the rows at the positions `at`."""
+    """The predictions, in the user's units, for the rows at the positions `at`.
+
+    If they are held out, `places` holds each one's position among the model's training rows.
+    """
 
     rows: ReportRows
     at: Array
     predicted: Array
-    held_out: bool
+    places: Array | None = None
 
     headings = ("Output", "Observed", "Predicted")
+
+    @property
+    def held_out(self) -> bool:
+        return self.places is not None
 
     @cached_property
     def observed(self) -> Array:
@@ -138,6 +145,7 @@ def _fairest(rows: ReportRows) -> Residuals:
         known = np.flatnonzero(~np.isnan(fitted.row_predictions[:, 0]))
         place = pd.Series(known, fitted.row_hashes[known]).groupby(level=0).first().reindex(hashes)
         if np.isin(hashes, fitted.row_hashes).all() and place.notna().any():
-            predicted = rows.model.cv_predictions_[place.dropna().to_numpy(np.intp)]
-            return Residuals(rows, np.flatnonzero(place.notna()), predicted.reshape(shape), True)
-    return Residuals(rows, np.arange(n), rows.predicted.reshape(shape), False)
+            places = place.dropna().to_numpy(np.intp)
+            predicted = fitted.decoded(fitted.row_predictions[places]).reshape(shape)
+            return Residuals(rows, np.flatnonzero(place.notna()), predicted, places)
+    return Residuals(rows, np.arange(n), rows.predicted.reshape(shape))

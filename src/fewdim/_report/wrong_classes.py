@@ -12,6 +12,8 @@ from fewdim._math.arrays import Array
 from fewdim._report.residuals import LISTED_ROWS, Residuals
 from fewdim._text.wording import counted
 
+FINISHED = "Finished model"
+
 
 @dataclass(frozen=True, eq=False)
 class WrongClasses:
@@ -19,7 +21,9 @@ class WrongClasses:
 
     errors: Residuals
 
-    headings = ("Observed", "Predicted", "Probability of the observed class")
+    @property
+    def headings(self) -> list[str]:
+        return ["Observed", "Predicted", *self.chances]
 
     @cached_property
     def numbers(self) -> tuple[Array, Array]:
@@ -32,17 +36,21 @@ class WrongClasses:
         )
 
     @cached_property
-    def chances(self) -> Array:
-        """The probability that the finished model gives each row's observed class."""
+    def chances(self) -> dict[str, Array]:
+        """The probability of each row's observed class, by the model that gave it."""
         rows, at = self.errors.rows, self.errors.at
-        fitted = fitted_model(rows.model)
-        P = fitted.probabilities(fitted.numeric.indices(rows.encoded)[at])
-        return np.asarray(P[np.arange(len(at)), self.numbers[0]])
+        fitted, found = fitted_model(rows.model), {}
+        if self.errors.held_out and fitted.row_predictions is not None:
+            P = fitted.row_predictions[self.errors.places]
+            found["Held out"] = np.c_[1 - P, P] if P.shape[1] == 1 else P
+        found[FINISHED] = fitted.probabilities(fitted.numeric.indices(rows.encoded)[at])
+        return {whose: P[np.arange(len(at)), self.numbers[0]] for whose, P in found.items()}
 
     @cached_property
     def suspects(self) -> Array:
+        """In the finished model's order, since one fold can be very sure of a borderline row."""
         wrong = np.flatnonzero(np.not_equal(*self.numbers))
-        return np.asarray(wrong[np.argsort(self.chances[wrong], kind="stable")])
+        return np.asarray(wrong[np.argsort(self.chances[FINISHED][wrong], kind="stable")])
 
     def sentence(self) -> str:
         when = " when held out" * self.errors.held_out
@@ -51,11 +59,12 @@ class WrongClasses:
         shown = f" These are the {LISTED_ROWS} least likely." * (count > LISTED_ROWS)
         return (
             f"{counted(count, 'row')} {'is' if count == 1 else 'are'} given another class{when}."
-            f"{shown} A very low probability from the finished model may mark a wrong label."
+            f"{shown} The percentages are the probability of the observed class. A very low one "
+            "from the finished model may mark a wrong label."
         )
 
     def table(self) -> Iterator[list[str]]:
         names = class_names(self.errors.rows.model)
         for k in self.suspects[:LISTED_ROWS]:
             classes = (names[numbers[k]] for numbers in self.numbers)
-            yield [self.errors.name(k), *classes, f"{self.chances[k]:.1%}"]
+            yield [self.errors.name(k), *classes, *(f"{p[k]:.1%}" for p in self.chances.values())]
