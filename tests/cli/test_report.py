@@ -37,6 +37,14 @@ def test_training_rows_are_labelled_and_the_fits_notes_kept(report, beams):
     assert "Left out &#39;run&#39;: a run number" in page
 
 
+def test_a_page_names_its_tables_without_their_folders(report, beams, tmp_path):
+    page = report(beams.frame)
+    assert f"columns from {beams.table.name} (" in page
+    assert "columns from rows.csv (" in page
+    assert beams.table.parent.name not in page
+    assert tmp_path.name not in page
+
+
 def test_new_rows_are_a_fair_test(report, beams):
     new = beams.frame.assign(span=beams.frame.span + 0.3)
     page = report(new)

@@ -84,6 +84,7 @@ def test_with_a_direction_for_every_input_the_ranges_do_not_collapse():
     result = bootstrap(model, frame, values, n_resamples=10, random_state=0)
     table, replicates = result.to_frame(), result.replicates
     assert result.angle == np.sort(replicates.angles[:, 0])[8] > 0.01
+    assert result.angles.tolist() == [result.angle, 0]
     assert table.estimate[2, "span"] == model.loadings_[1, 0]
     assert table.upper[1, "load"] - table.lower[1, "load"] > 0.02
     assert ((table.lower <= table.estimate) & (table.estimate <= table.upper)).all()

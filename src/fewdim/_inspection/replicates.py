@@ -57,7 +57,8 @@ class Bootstrap:
         A model that keeps a direction for every input spans all there is, so it gets the bound of
         its first direction.
     angles : array of shape (rank_,)
-        The same bound for the first direction, for the span of the first two, and so on.
+        The same bound for the first direction, for the span of the first two, and so on. It is 0
+        for a span of all the inputs.
     singular_values : (lower, upper)
         Each shaped like ``subspace_.singular_values``.
     loadings : (lower, upper)
@@ -127,7 +128,8 @@ def _replicates(numeric: NumericModel, refits: list[Refit]) -> Replicates:
         basis, values, _ = np.linalg.svd(root, full_matrices=False)
         sigmas[b, : len(values)], found = values[:m], basis[:, : len(own)]
         for k in range(1, found.shape[1] + 1):
-            angles[b, k - 1] = principal_angles(own[:k].T, found[:, :k])[-1]
+            is_all = k == len(found)  # the whole space, where an angle would be round-off
+            angles[b, k - 1] = 0 if is_all else principal_angles(own[:k].T, found[:, :k])[-1]
         cosines = own @ found
         mine, theirs = linear_sum_assignment(np.square(cosines), maximize=True)
         loadings[b, mine] = (found[:, theirs] * np.copysign(1, cosines[mine, theirs])).T

@@ -65,6 +65,8 @@ def how_to_read(rows: ReportRows) -> Iterator[str]:
     if fitted.classes is None and pictured_outputs(rows):
         if has_bands(fitted):
             yield f"The band is a {COVERAGE:.0%} range for that mean."
+        if any(fitted.encoder.targets[at].log for at in pictured_outputs(rows)):
+            yield "For a logged output, the mean is geometric and the shares are of its logarithm."
         yield "The dots are the table's rows, whose other inputs may drift along the axis too."
         if rows.set_aside:
             yield "The suspect rows, listed below, are left out."

@@ -22,6 +22,8 @@ from fewdim._text.wording import counted
 
 # Controls, marks that reorder a line, and halves of characters, which UTF-8 cannot hold.
 _UNSHOWN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The folders in the note on a table's size. A page is sent to others, so it names only the file.
+_FOLDERS = re.compile(r"^(Read \S+ rows? and \S+ columns? from ).*[/\\](?=.+ \()")
 
 
 def write_page(path: Path, rows: ReportRows, ranges: Bootstrap | None = None) -> None:
@@ -53,6 +55,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     errors = residuals(rows)
     rows, verdict = errors.rows, Verdict(model, rows.curves)
     first, whole = tables.directions(rows, ranges)
+    notes = _without_folders(fitted_model(model).notes)
     inputs, shape = [], []
     predictions: list[Picture] = []
     if model.rank_:
@@ -92,14 +95,18 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         logs=any(column.log for column in encoder.inputs),
         categories=any(column.levels for column in encoder.inputs),
         flags=bool(encoder.flagged),
-        fit_notes=fitted_model(model).notes,
-        table_notes=[note for note in rows.notes if note not in fitted_model(model).notes],
+        fit_notes=notes,
+        table_notes=[note for note in _without_folders(rows.notes) if note not in notes],
         settings=", ".join(
             f"{name} {figure(value) if isinstance(value, float) else value}"
             for name, value in model.best_params_.items()
         ),
         version=version("fewdim"),
     )
+
+
+def _without_folders(notes: tuple[str, ...]) -> list[str]:
+    return [_FOLDERS.sub(r"\1", note) for note in notes]
 
 
 def _tiles(verdict: Verdict) -> Iterator[tuple[str, str]]:

@@ -130,13 +130,14 @@ def _angles(degrees: Array, rank: int) -> Iterator[str]:
     """From the bounds for the first direction, the span of the first two, and so on."""
     first = "first direction" if rank > 1 else "direction"
     moves = [f"the {first} was within {degrees[0]:.2g}° of the model's"]
+    loose = np.flatnonzero(degrees > LOOSE_ANGLE)
     moves += [
         f"the span of the first {k} within {degrees[k - 1]:.2g}°"
-        for k in sorted({2, rank})
+        for k in sorted({2, rank, *(loose[:1] + 1)})
         if 1 < k <= len(degrees)
     ]
     yield f"In {COVERAGE:.0%} of them, {listed(moves)}."
-    if len(loose := np.flatnonzero(degrees > LOOSE_ANGLE)):
+    if len(loose):
         later = " or a later one" * int(loose[0] + 1 < rank)
         which = f"direction {loose[0] + 1}{later}" if rank > 1 else "the direction"
         yield f"Over {LOOSE_ANGLE}° is too loose to read {which} input by input."

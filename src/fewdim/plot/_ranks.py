@@ -78,7 +78,8 @@ class SingularValuesDisplay(Display):
         ax.set(yscale="log" if floor else "linear", xlim=(0.5, max(len(values), 1) + 0.5))
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         label_axes(ax, "direction", "singular value")
-        legend(ax, [self.kept_, self.left_out_], ["kept", "left out"])
+        if rank < len(values):
+            legend(ax, [self.kept_, self.left_out_], ["kept", "left out"])
         return self
 
 
