@@ -12,6 +12,8 @@ from fewdim._text.wording import named, quoted
 
 # A copy of the target is among this many most important inputs.
 SUSPECTS = 5
+# It is compared with this many of the targets: those along which it changes most smoothly.
+COMPARED_TARGETS = 20
 # With fewer rows, or fewer distinct values, an honest input orders the target too often.
 LEAST_ROWS, LEAST_VALUES = 8, 5
 # The share of its ranks' variance that a copy may have out of order, from round-off.
@@ -56,6 +58,7 @@ def _copies(observed: Observed, importances: dict[str, float]) -> Iterator[tuple
         return
     leading = sorted(importances, key=lambda name: -importances[name])[:SUSPECTS]
     values, Y = observed.values[observed.judged], observed.Y[observed.judged]
+    orders = Y.argsort(axis=0)
     for column, span in observed.encoder.spans():
         if column.name not in leading:
             continue
@@ -64,9 +67,16 @@ def _copies(observed: Observed, importances: dict[str, float]) -> Iterator[tuple
             if _same_classes(values[known, span], Y[known]):
                 yield column.name, observed.target_names[0]
         elif not column.levels:
-            for target, at in observed.numeric_targets():
+            for at in _smoothest(values[:, span.start], orders):
                 if is_function_of(values[known, span.start], Y[known, at]):
-                    yield column.name, target.name
+                    yield column.name, observed.target_names[at]
+
+
+def _smoothest(x: Array, orders: Array) -> Array:
+    """The few columns of `orders` (n, targets) in whose order of the rows x's rank moves least."""
+    ranks = np.where(np.isnan(x), np.nan, _ranks(x))
+    moves = np.nansum(np.abs(np.diff(ranks[orders], axis=0)), axis=0)
+    return np.sort(np.argsort(moves, kind="stable")[:COMPARED_TARGETS])
 
 
 def is_function_of(x: Array, y: Array) -> bool:

@@ -73,6 +73,7 @@ POSTERIOR = {
     "posterior.y_scale": "y_scale",
     "posterior.scores": "scores",
     "posterior.score_weights": "score_weights",
+    "posterior.worst_scores": "worst_scores",
 }
 SPREAD = {
     "spread.references": "references",

@@ -85,14 +85,10 @@ class SubspaceProjector:
             W[live], b[live], a[live], link.c + mean[dead] @ a[dead], softness=softness[live]
         )
 
-    def indices(self, rank: int, X: Array) -> Array:
-        """The first `rank` indices of scaled rows X."""
-        return np.asarray(X @ self.subspace.basis[:, :rank])
-
     def predict(self, rank: int, X: Array) -> Array:
         """The values of `link` at scaled rows X."""
         (W, b), old = self._first_layer(rank), self.network
-        z = self.indices(rank, X) @ W.T + b
+        z = X @ self.subspace.basis[:, :rank] @ W.T + b
         return np.asarray(units(z, old.softness)[0] @ old.a + old.c)
 
     def drop_weak_inputs(self, budget: float, min_inputs: int) -> Network:

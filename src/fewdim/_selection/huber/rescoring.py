@@ -34,9 +34,12 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
     places = posterior.scores.argsort(axis=0).argsort(axis=0) * len(errors) // len(posterior.scores)
     growth = np.take_along_axis((after + TINY) / (before + TINY), places, axis=0)
     overall = np.sqrt((squares + TINY) / (weights @ result.model.errors**2 + TINY))
+    grown = posterior.scores * growth / overall
+    widening = (grown.max(axis=1) + TINY) / (posterior.scores.max(axis=1) + TINY)
     posterior = replace(
         posterior,
         spread=posterior.spread.times(overall),
-        scores=posterior.scores * growth / overall,
+        scores=grown,
+        worst_scores=posterior.worst_scores * widening,
     )
     return replace(result, model=model, posterior=posterior)

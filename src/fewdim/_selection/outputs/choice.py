@@ -3,26 +3,37 @@
 from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._selection.outputs.components import select_by_components
+from fewdim._selection.outputs.counts import select_counts
 from fewdim._selection.outputs.searcher import Searcher
 from fewdim._selection.outputs.separate import mixed_with_separate
 from fewdim._selection.select import Selection
+from fewdim._solvers.losses import Poisson, Squared
 
 
 def select_outputs(searcher: Searcher, y_scale: Array) -> Selection:
     """A joint fit, through components if the outputs are many, and separate fits if they are few.
 
-    Components mix the outputs, which only the squared error allows, and their gradients would be
-    unknown wherever any output's is. A fixed rank leaves no room for each output's own directions.
+    A fixed rank leaves no room for each output's own directions. A streamed table is read again for
+    each separate fit, so it gets fewer of them.
     """
-    dataset, options = searcher.all_rows.dataset, searcher.options
-    config, m = options.config, dataset.Y.shape[1]
-    if m == 1 or not dataset.loss.is_least_squares or searcher.all_rows.whole or not y_scale.any():
+    options, m = searcher.options, len(y_scale)
+    config, loss = options.config, searcher.all_rows.dataset.loss
+    if m == 1 or not isinstance(loss, Squared | Poisson) or not y_scale.any():
         return searcher.run()
-    separate = m <= config.separate_outputs and options.rank is None
-    with _progress.part(0, 1 + separate):
-        compressed = m > config.uncompressed_outputs and dataset.G is None
-        joint = select_by_components(searcher, y_scale) if compressed else searcher.run()
-    if not separate:
-        return joint
+    few = config.uncompressed_outputs if searcher.all_rows.whole else config.separate_outputs
+    if m > few or options.rank is not None:
+        return _joint(searcher, y_scale)
+    with _progress.part(0, 2):
+        joint = _joint(searcher, y_scale)
     with _progress.part(1, 2):
         return mixed_with_separate(searcher, joint)
+
+
+def _joint(searcher: Searcher, y_scale: Array) -> Selection:
+    """Given gradients prevent components, whose own would be unknown wherever any output's is."""
+    dataset = searcher.all_rows.dataset
+    if len(y_scale) <= searcher.options.config.uncompressed_outputs or dataset.G is not None:
+        return searcher.run()
+    if isinstance(dataset.loss, Poisson):
+        return select_counts(searcher, dataset.loss, y_scale)
+    return select_by_components(searcher, y_scale)

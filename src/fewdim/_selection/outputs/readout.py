@@ -1,124 +1,137 @@
-"""The output weights of given units, for any number of outputs, by ridge regression.
+"""Fit all the outputs on the units of several searches, with penalties chosen on held-out rows."""
 
-With the units' centred values H (n, K), each times its gain, a target t gets the weights
-
-    a = (H^T H + penalty I)^-1 H^T t.
-
-The targets are the outputs' principal components, and each has a penalty of its own, so the noise
-in the weak ones is shrunk away. One eigendecomposition serves every target and every penalty.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, row_blocks
 from fewdim._math.network import Network
-from fewdim._math.subspace import principal_axes
 from fewdim._selection.config import SearchConfig
+from fewdim._selection.outputs.basis import Components
+from fewdim._selection.outputs.ridge import PENALTIES, Ridge, unit_values, weighted_sums
+from fewdim._selection.outputs.union import summed
+from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.validation import OutOfFold
-from fewdim._solvers.layers import units
-from fewdim._solvers.problem import Sample
-
-# For units whose variances sum to about 1: from near round-off, to one that leaves a constant.
-PENALTIES = np.r_[np.logspace(-12, 0, 19), np.inf]
-
-
-class Basis(NamedTuple):
-    """``Y @ encoder`` (n, k) are components, and those times `decoder` (k, m) are Y again."""
-
-    encoder: Array
-    decoder: Array
-
-    @classmethod
-    def principal(cls, rows: Array, scale: Array) -> Self:
-        """The principal components of centred `rows` (n, m), with each column times its scale."""
-        axes = principal_axes(rows * scale)[1]
-        return cls(scale[:, None] * axes, axes.T / np.where(scale > 0, scale, np.inf))
-
-
-class Ridge:
-    """The regressions of targets T (n, k) on the units of `network`, at its inputs Z (n, r)."""
-
-    def __init__(self, network: Network, gains: Array, Z: Array, T: Array, weights: Array) -> None:
-        self.units, root = network, np.sqrt(weights)[:, None]
-        H = unit_values(network, Z)
-        self._centre, self._mean = weights @ H, weights @ T
-        A = root * (H - self._centre) * gains
-        if len(A) < len(gains):
-            values, vectors = np.linalg.eigh(A @ A.T)
-            axes, self._pulls = A.T @ vectors, vectors.T @ (root * (T - self._mean))
-        else:
-            values, axes = np.linalg.eigh(A.T @ A)
-            self._pulls = axes.T @ (A.T @ (root * T))
-        self._values, self._axes = np.abs(values)[:, None], gains[:, None] * axes
-
-    def path(self, Z: Array) -> Array:
-        """(penalties, n, k): the predictions under each of `PENALTIES`."""
-        along = (unit_values(self.units, Z) - self._centre) @ self._axes
-        return np.array(
-            [along / (self._values.T + p) @ self._pulls + self._mean for p in PENALTIES]
-        )
-
-    def network(self, penalties: Array, decoder: Array) -> Network:
-        """The fit with a penalty for each target, times `decoder` (k, m)."""
-        a, old = self._axes @ (self._pulls / (self._values + penalties)), self.units
-        c = self._mean - self._centre @ a
-        return Network(old.W, old.b, a @ decoder, c @ decoder, softness=old.softness)
-
-
-def unit_values(network: Network, Z: Array) -> Array:
-    return units(Z @ network.W.T + network.b, network.softness)[0]
+from fewdim._solvers.constants import TINY
+from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.whole import Block
 
 
 @dataclass(frozen=True)
 class Readout:
-    """The penalties (k,), the decoder (k, m), and the held-out outputs that they give."""
+    """Each component's penalty, the outputs that take the standardised basis, and held-out ones."""
 
     penalties: Array
-    decoder: Array
+    lost: Array
     F: Array
 
 
 @dataclass(frozen=True)
-class Components:
-    """The outputs in two bases side by side: in their own units, and standardised.
+class Pool:
+    """Units, to be fitted to the components T of a sample. They see ``x @ directions``, or x.
 
-    The first suits a curve, whose large values matter most and whose noise is even. The second
-    serves the outputs that the first one loses, such as those in a far smaller unit.
+    A unit's gain is the root of its output weights' length. Splitting a unit in two then changes
+    no fit, so a fold's ensemble and the refit's larger one take the same penalties.
     """
 
-    natural: Basis
-    standard: Basis
+    network: Network
+    gains: Array
+    sample: Sample
+    components: Components
+    T: Array
+    directions: Array | None = None
+
+    @classmethod
+    def of(cls, networks: Sequence[Network], sample: Sample, components: Components) -> Self:
+        gains = []
+        for network in networks:
+            sizes, H = np.linalg.norm(network.a, axis=1), unit_values(network, sample.X)
+            variances = sample.normalized_weights @ np.square(H - sample.normalized_weights @ H)
+            gains.append(np.sqrt(sizes / (sizes @ variances + TINY)))
+        network = summed(networks, [np.zeros((network.c.size, 0)) for network in networks])
+        return cls(network, np.concatenate(gains), sample, components, components.encode(sample.Y))
+
+    def projected(self, projector: SubspaceProjector, rank: int) -> Self:
+        """These units on the first `rank` directions, by a projector of a network that has them."""
+        link = summed([projector.link(rank)], [np.zeros((projector.network.c.size, 0))])
+        return replace(self, network=link, directions=projector.subspace.basis[:, :rank])
+
+    @cached_property
+    def ridge(self) -> Ridge:
+        H = _values(self.network, self.directions, self.sample.X)
+        return Ridge.of(H, self.gains, self.T, self.sample.normalized_weights)
+
+    def ridge_on(self, rows: Sample) -> Ridge:
+        """On all of `rows`, or of the streamed table behind them, in one pass."""
+        if not rows.whole and len(rows) == len(self.sample):
+            return self.ridge
+        dataset, origin = rows.dataset, self.ridge.centre
+        parts = self.network, self.directions, self.components, origin
+        sums = partial(_block_sums, *parts, dataset.part(rows.rows[:0]))
+        if rows.whole:
+            return Ridge.of_sums(rows.whole.total(sums), self.gains, origin)
+        total = sum(
+            sums((dataset.X[rows.rows[at]], dataset.Y[rows.rows[at]], rows.weights[at]))
+            for at in row_blocks(len(rows), dataset.n_inputs + dataset.Y.shape[1])
+        )
+        return Ridge.of_sums(np.asarray(total), self.gains, origin)
+
+    def fitted(self, readout: Readout, ridge: Ridge | None = None) -> Network:
+        """The network for all the outputs, with the components folded into its last layer."""
+        a, c = (ridge or self.ridge).coefficients(readout.penalties)
+        decoder, old = self.components.decoder(readout.lost), self.network
+        c = c @ decoder + self.components.mean
+        return Network(old.W, old.b, a @ decoder, c, softness=old.softness)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The folds' held-out rows, and their components in each fold's own bases."""
+
     out_of_fold: OutOfFold
+    targets: list[Array]
     config: SearchConfig
 
-    def of(self, sample: Sample) -> Array:
-        return np.hstack([sample.Y @ self.natural.encoder, sample.Y @ self.standard.encoder])
-
-    @cached_property
-    def trained(self) -> list[Array]:
-        """The components of each fold's training rows."""
-        return [self.of(fold.train) for fold in self.out_of_fold.folds]
-
-    @cached_property
-    def _held_out(self) -> Array:
-        return np.concatenate([self.of(fold.test) for fold in self.out_of_fold.folds])
-
-    def validated(self, paths: Array) -> Readout:
-        """The best readout, from the held-out components (penalties, n, k) under each penalty."""
-        out_of_fold, config, k = self.out_of_fold, self.config, len(self.natural.decoder)
-        weights = out_of_fold.normalized_weights
-        errors = np.array([weights @ np.square(path - self._held_out) for path in paths])
+    def best_readout(self, pools: list[Pool]) -> Readout:
+        """The best for these pools, one for each fold. Components match by their order."""
+        out_of_fold, config = self.out_of_fold, self.config
+        tests, weights = [fold.test for fold in out_of_fold.folds], out_of_fold.normalized_weights
+        values = [_values(p.network, p.directions, t.X) for p, t in zip(pools, tests, strict=True)]
+        folds = zip(pools, values, self.targets, tests, strict=True)
+        errors = np.sum([p.ridge.errors(H, T, test.weights) for p, H, T, test in folds], axis=0)
         # The best of many penalties beats a constant by chance, as the best of many ranks does.
         luck = config.bias_over_constant / (out_of_fold.clusters.max() + 1)
         errors[-1] *= 1 - min(luck, config.max_bias_over_constant)
-        best = errors.argmin(axis=0)
-        T = np.take_along_axis(paths, best[None, None], axis=0)[0]
-        first, second = T[:, :k] @ self.natural.decoder, T[:, k:] @ self.standard.decoder
+        # A component that the folds have too few rows to have ties everywhere, and is left out.
+        penalties = PENALTIES[::-1][errors[::-1].argmin(axis=0)]
+
+        def decoded(pool: Pool, H: Array) -> Array:
+            a, c = pool.ridge.coefficients(penalties)
+            return pool.components.decode(H @ a + c)
+
+        first, second = np.concatenate(list(map(decoded, pools, values)), axis=1)
         natural, standard = (weights @ np.square(F - out_of_fold.Y) for F in (first, second))
         lost = natural > config.clear_ratio * standard
-        decoder = np.vstack([self.natural.decoder * ~lost, self.standard.decoder * lost])
-        return Readout(PENALTIES[best], decoder, np.where(lost, second, first))
+        return Readout(penalties, lost, np.where(lost, second, first))
+
+
+def _values(network: Network, directions: Array | None, X: Array) -> Array:
+    return unit_values(network, X if directions is None else X @ directions)
+
+
+def _block_sums(
+    network: Network,
+    directions: Array | None,
+    components: Components,
+    origin: Array,
+    no_rows: Dataset,
+    block: Block,
+) -> Array:
+    (X, Y, weights), total = block, np.zeros(1)
+    for rows in row_blocks(len(X), len(origin)):
+        H = _values(network, directions, replace(no_rows, X=X).inputs(rows))
+        total = total + weighted_sums(H, components.encode(Y[rows]), weights[rows], origin)
+    return total

@@ -13,7 +13,7 @@ from fewdim._math.arrays import Array
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import select_ensemble
 from fewdim._selection.outputs.searcher import Searcher
-from fewdim._selection.outputs.union import projector_of, shared_rank, summed
+from fewdim._selection.outputs.union import projector_of, shared_rank, squared_errors, summed
 from fewdim._selection.rank import within_noise
 from fewdim._selection.select import Selection
 
@@ -28,13 +28,12 @@ class _Rival:
 
 def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
     """`joint` itself, if no output gains from a fit of its own."""
-    dataset, options, folds = searcher.all_rows.dataset, searcher.options, searcher.folds
-    config, m, G = options.config, dataset.Y.shape[1], dataset.G
+    options, folds = searcher.options, searcher.folds
+    config, m = options.config, joint.F.shape[1]
     parts, mixes, out_of_fold = [joint], [np.eye(m)], joint.out_of_fold
     for j in np.flatnonzero(out_of_fold.varies).tolist():
-        known = None if G is None or np.isnan(G[:, j]).all() else G[:, [j]]
         with _progress.part(j, m):
-            alone = searcher.for_targets(dataset.Y[:, [j]], known, config).run()
+            alone = searcher.for_output(j).run()
         if share := _own_share(alone, joint.F[:, [j]], config):
             parts.append(alone)
             mixes.append(share * np.eye(1, m, j))
@@ -55,7 +54,7 @@ def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
 
     rank, path = shared_rank(at_rank, whole, out_of_fold, options)
     final = projector_of(summed([p.network for p in parts], mixes), searcher.all_rows, options)
-    least = np.min(out_of_fold.normalized_weights @ np.square(whole - out_of_fold.Y))
+    least = np.min(out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold))
     return replace(
         joint,
         rank=rank,

@@ -57,11 +57,14 @@ def shared_rank(
     return len(path) - 1 if rank is None else rank, path
 
 
+def squared_errors(F: Array, out_of_fold: OutOfFold) -> Array:
+    """(rows, m) those of the predictions that the held-out outputs F stand for."""
+    return np.asarray(np.square(out_of_fold.loss.predict(F) - out_of_fold.Y))
+
+
 def _ties(F: Array, whole: Array, out_of_fold: OutOfFold, config: SearchConfig) -> bool:
     weights = out_of_fold.normalized_weights
-    errors, least = (
-        np.square(outputs - out_of_fold.Y) + config.exact_loss for outputs in (F, whole)
-    )
+    errors, least = (squared_errors(each, out_of_fold) + config.exact_loss for each in (F, whole))
     own = weights @ least
     # Among thousands of outputs some would lose this much by chance, so a few may.
     if np.quantile(weights @ errors / own, config.guarded_outputs) > config.clear_ratio:

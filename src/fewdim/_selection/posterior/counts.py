@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._selection.model import NumericModel, conformal_quantile
+from fewdim._selection.model import NumericModel
 from fewdim._selection.posterior.spread import TINY, Spread
 from fewdim._selection.posterior.support import LARGEST
 from fewdim._selection.posterior.variance import Posterior
@@ -53,7 +53,7 @@ class CountPosterior(Posterior):
         c, q = dispersion[0] / 2, _power(dispersion, held_out)
         scores = np.abs(((Y + c) / (held_out + c)) ** q - 1) / q * (held_out + c) / np.sqrt(V)
         shape = plain.support, plain.metric, plain.nugget, plain.typical_variance, plain.mixing
-        return cls(*shape, share, spread, y_scale, scores, weights, dispersion)
+        return cls(*shape, share, spread, y_scale, scores, weights, scores.max(axis=1), dispersion)
 
     def count_deviation(self, numeric: NumericModel, X: Array, mu: Array) -> Array:
         """(n, m) the standard deviation of a new count at rows X, whose predictions are mu."""
@@ -66,8 +66,7 @@ class CountPosterior(Posterior):
         self, numeric: NumericModel, X: Array, mu: Array, coverage: float, simultaneous: bool
     ) -> tuple[Array, Array]:
         """The lower and upper ends, each (n, m)."""
-        scores = self.scores.max(axis=1, keepdims=True) if simultaneous else self.scores
-        u = conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
+        u = self._quantile(numeric, coverage, simultaneous)
         mu, c = np.minimum(mu, LARGEST), self.dispersion[0] / 2
         q = _power(self.dispersion, mu)
         reach = q * u * self.count_deviation(numeric, X, mu) / (mu + c)

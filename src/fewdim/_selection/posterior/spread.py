@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, row_blocks
 
 # The precision of each coefficient's prior around 0, for a standardised feature. It is as strong as
 # this many rows.
@@ -43,8 +43,11 @@ class Spread:
     @classmethod
     def learn(
         cls, errors: Array, weights: Array, F: Array, S: Array, C: Array
-    ) -> tuple[Self, Array]:
-        """The fit to absolute errors (n, m) with weights (n,) of mean 1, and its values there."""
+    ) -> tuple[Self, Array, Array]:
+        """The fit to absolute errors (n, m) with weights (n,) of mean 1.
+
+        Also its values there, and about what each would be if its row had no pull on the slopes.
+        """
         low, median, high = np.quantile(F, [0.25, 0.5, 0.75], axis=0)
         width = np.maximum(high - low, F.std(axis=0) / 4) + TINY
         references = np.array([median, width, FLATTEST * S.mean(axis=0) + TINY])
@@ -52,12 +55,17 @@ class Spread:
         features = _features(references, F, S, along)
         mean, scale = features.mean(axis=0), features.std(axis=0)
         scale = np.where(scale > np.finfo(np.float32).eps, scale, np.inf)
-        standard = _log_linear(errors, weights, (features - mean) / scale)
+        fits = [
+            _log_linear(errors[:, at], weights, (features[:, at] - mean[at]) / scale[at])
+            for at in row_blocks(errors.shape[1], features[:, 0].size * STEPS)
+        ]
+        standard, pulls = map(np.concatenate, zip(*fits, strict=True))
         slopes = standard[:, 1:] / scale
         coefficients = np.c_[standard[:, 0] - (slopes * mean).sum(axis=1), slopes]
         limits = np.array([features.min(axis=0), features.max(axis=0)])
         spread = cls(references, direction, limits, coefficients)
-        return spread, spread._at(features)
+        values = spread._at(features)
+        return spread, values, values * np.exp(-pulls.T)
 
     @classmethod
     def of_counts(cls, like: "Spread", level: Array, typical: Array, unit: Array) -> Self:
@@ -109,9 +117,12 @@ def _leaning(errors: Array, weights: Array, C: Array) -> tuple[Array, Array]:
     return direction * real, (C @ direction - squares * pulls) * real
 
 
-def _log_linear(errors: Array, weights: Array, features: Array) -> Array:
-    """The b (m, 1 + p) with the least ``sum_i w_i (e_i / s_i + log s_i)``, for ``log s = A b``."""
-    A = np.insert(features, 0, 1, axis=2).swapaxes(0, 1)  # (m, n, 1 + p)
+def _log_linear(errors: Array, weights: Array, features: Array) -> tuple[Array, Array]:
+    """The b (m, 1 + p) with the least ``sum_i w_i (e_i / s_i + log s_i)``, for ``log s = A b``.
+
+    Also (m, n) how far each row raises its own ``log s`` through the slopes, to first order.
+    """
+    A = np.insert(features, 0, 1, axis=2).swapaxes(0, 1).copy()  # (m, n, 1 + p)
     mean = weights @ errors / len(errors) + TINY
     sizes, prior = (errors / mean).T + TINY**0.25, np.diag([0] + [PRIOR_ROWS] * features.shape[2])
     b = np.zeros((len(A), A.shape[2], 1))
@@ -121,4 +132,6 @@ def _log_linear(errors: Array, weights: Array, features: Array) -> Array:
         curvature = A.mT @ (A * (weights[:, None] * (1 + ratios) / 2)) + prior
         b -= np.linalg.solve(curvature, A.mT @ (weights[:, None] * (1 - ratios)) + prior @ b)
     b[:, 0, 0] += np.log(mean)
-    return b[:, :, 0]
+    P = A[:, :, 1:]
+    leverages = weights * (P @ np.linalg.inv(P.mT * weights @ P + prior[1:, 1:]) * P).sum(axis=2)
+    return b[:, :, 0], (ratios[:, :, 0] - 1) * leverages / (1 - leverages)

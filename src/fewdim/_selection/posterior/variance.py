@@ -53,6 +53,8 @@ class Posterior:
     #: (held-out rows, m) and (held-out rows,): errors over their standard deviations, and weights.
     scores: Array
     score_weights: Array
+    #: (held-out rows,) each row's score for a simultaneous band.
+    worst_scores: Array
 
     @classmethod
     def learn(
@@ -86,7 +88,7 @@ class Posterior:
         )
         typical = float(weights @ v**POWER) ** (1 / POWER)
         shape = np.sqrt(share + (1 - share) * (v[:, None] / typical) ** POWER)
-        spread, h = Spread.learn(errors / shape, weights * len(weights), F, S, C)
+        spread, h, unpulled = Spread.learn(errors / shape, weights * len(weights), F, S, C)
 
         # From typical errors to standard deviations.
         scores = errors / (shape * h)
@@ -95,7 +97,9 @@ class Posterior:
         spread = spread.times(factor * optimism)
         mixing = mixing_of((tested[places] / unit - F) * np.sqrt(weights)[:, None] / (shape * h))
         process = support, metric, nugget, typical, mixing
-        return cls(*process, share, spread, y_scale, scores / factor, weights)
+        scores /= factor
+        worst = _worst(scores, h / unpulled, weights)
+        return cls(*process, share, spread, y_scale, scores, weights, worst)
 
     @cached_property
     def _process(self) -> Process:
@@ -118,14 +122,14 @@ class Posterior:
     def half_width(
         self, numeric: NumericModel, X: Array, coverage: float, simultaneous: bool = False
     ) -> Array:
-        """(n, m) that of the cross-conformal interval, on errors over their standard deviations.
-
-        A row's score for a simultaneous band is the largest of its outputs' scores.
-        """
-        scores = self.scores.max(axis=1, keepdims=True) if simultaneous else self.scores
-        factor = conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
+        """(n, m) that of the cross-conformal interval, on errors over their standard deviations."""
+        factor = self._quantile(numeric, coverage, simultaneous)
         with np.errstate(invalid="ignore"):
             return np.where(np.isinf(factor), np.inf, factor * self.deviation(numeric, X))
+
+    def _quantile(self, numeric: NumericModel, coverage: float, simultaneous: bool) -> Array:
+        scores = self.worst_scores[:, None] if simultaneous else self.scores
+        return conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
 
     def draws(self, numeric: NumericModel, X: Array, count: int, seed: int) -> Array:
         """(n, m, count) draws of the noise-free function, less the prediction."""
@@ -134,6 +138,20 @@ class Posterior:
         functions = self._process.draws(points, count * len(self.mixing), rng)
         unit = functions.reshape(len(X), count, len(self.mixing)) @ self.mixing
         return np.asarray(np.hypot(near, far)[:, :, None] * unit.mT)
+
+
+def _worst(scores: Array, pulls: Array, weights: Array) -> Array:
+    """(n,) the largest of each row's scores (n, m), as it would be if the row were a new one.
+
+    A large error widens the deviation that it is divided by: through the spread, by the factor
+    `pulls`, and through the scores' mean square of 1. That is slight for a typical error, but the
+    largest of many is far from typical.
+    """
+    if scores.shape[1] == 1:
+        return scores[:, 0]
+    w = weights[:, None]
+    others = np.maximum(1 - w * scores**2, TINY) / np.maximum(1 - w, TINY)
+    return np.asarray((scores * np.maximum(pulls / np.sqrt(others), 1)).max(axis=1))
 
 
 def _level_and_slope(numeric: NumericModel, X: Array, unit: Array) -> tuple[Array, Array]:
