@@ -18,7 +18,7 @@ from fewdim._math.arrays import Array
 from fewdim._selection.model import NumericModel
 from fewdim._selection.posterior.spread import TINY, Spread
 from fewdim._selection.posterior.support import LARGEST
-from fewdim._selection.posterior.variance import Posterior
+from fewdim._selection.posterior.variance import Posterior, largest_scores
 
 # The values of ``kappa mean / phi`` that are tried: from Poisson's shape to a gamma's.
 EXCESSES = np.r_[0, np.logspace(-2, 3, 26)]
@@ -53,7 +53,8 @@ class CountPosterior(Posterior):
         c, q = dispersion[0] / 2, _power(dispersion, held_out)
         scores = np.abs(((Y + c) / (held_out + c)) ** q - 1) / q * (held_out + c) / np.sqrt(V)
         shape = plain.support, plain.metric, plain.nugget, plain.typical_variance, plain.mixing
-        return cls(*shape, share, spread, y_scale, scores, weights, scores.max(axis=1), dispersion)
+        worst = largest_scores(scores, weights)
+        return cls(*shape, share, spread, y_scale, scores, weights, worst, dispersion)
 
     def count_deviation(self, numeric: NumericModel, X: Array, mu: Array) -> Array:
         """(n, m) the standard deviation of a new count at rows X, whose predictions are mu."""

@@ -98,7 +98,7 @@ class Posterior:
         mixing = mixing_of((tested[places] / unit - F) * np.sqrt(weights)[:, None] / (shape * h))
         process = support, metric, nugget, typical, mixing
         scores /= factor
-        worst = _worst(scores, h / unpulled, weights)
+        worst = largest_scores(scores, weights, h / unpulled)
         return cls(*process, share, spread, y_scale, scores, weights, worst)
 
     @cached_property
@@ -140,17 +140,17 @@ class Posterior:
         return np.asarray(np.hypot(near, far)[:, :, None] * unit.mT)
 
 
-def _worst(scores: Array, pulls: Array, weights: Array) -> Array:
+def largest_scores(scores: Array, weights: Array, pulls: Array | float = 1) -> Array:
     """(n,) the largest of each row's scores (n, m), as it would be if the row were a new one.
 
     A large error widens the deviation that it is divided by: through the spread, by the factor
-    `pulls`, and through the scores' mean square of 1. That is slight for a typical error, but the
+    `pulls`, and through the scores' mean square. That is slight for a typical error, but the
     largest of many is far from typical.
     """
     if scores.shape[1] == 1:
         return scores[:, 0]
     w = weights[:, None]
-    others = np.maximum(1 - w * scores**2, TINY) / np.maximum(1 - w, TINY)
+    others = np.maximum(1 - w * scores**2 / (weights @ scores**2 + TINY), TINY) / (1 - w + TINY)
     return np.asarray((scores * np.maximum(pulls / np.sqrt(others), 1)).max(axis=1))
 
 
