@@ -70,14 +70,18 @@ def test_simultaneous_bands_hold_whole_curves():
 
 
 def test_draws_are_curves_whose_areas_spread_as_the_errors_do():
+    def roughness(curves):
+        return np.square(np.diff(curves, axis=1)).mean() / np.square(curves).mean()
+
     ratios = []
     for model in map(fitted, range(3)):
         predicted = model.predict(X_NEW[:100])
         offsets = model.sample_y(X_NEW[:100], 30) - predicted[..., None]
-        # For independent points this would be 2, and the ratio below about a quarter.
-        assert np.square(np.diff(offsets, axis=1)).mean() / np.square(offsets).mean() < 1
-        ratios.append(offsets.mean(axis=1).std() / (predicted - peak(X_NEW[:100])).mean(1).std())
-    assert 0.6 < np.median(ratios) < 2
+        misses = predicted - peak(X_NEW[:100])
+        areas = offsets.mean(axis=1).std() / misses.mean(axis=1).std()
+        ratios.append([areas, roughness(offsets) / roughness(misses)])
+    # With independent points, the areas would spread about a quarter as much.
+    np.testing.assert_allclose(np.log2(np.median(ratios, axis=0)), 0, atol=0.8)
     np.testing.assert_allclose(model.sample_y(X[:9], 3)[4:], model.sample_y(X[4:9], 3), atol=1e-9)
 
 
@@ -150,4 +154,4 @@ def test_hubers_loss_ignores_spikes_on_a_curve():
 def test_a_copy_of_one_point_among_many_is_a_leak():
     Y = noisy(X, 0)
     findings = quick().fit(np.c_[X[:, :2], Y[:, 45] ** 3], Y).diagnostics_
-    assert any(found.code == "leak" and "45" in found.message for found in findings)
+    assert any(found.code == "leak" and "'y_46'" in found.message for found in findings)
