@@ -30,7 +30,7 @@ class Basis(NamedTuple):
 
     @classmethod
     def principal(cls, rows: Array, scale: Array) -> Self:
-        """That of centred `rows`, with each column times its scale. Zeros fill k up to its limit."""
+        """That of centred `rows`, each column times its scale. Zeros fill k up to its limit."""
         count = min(len(scale), MOST_COMPONENTS)
         axes = principal_axes(rows * scale)[1][:, :count]
         axes = np.pad(axes, ((0, 0), (0, count - axes.shape[1])))

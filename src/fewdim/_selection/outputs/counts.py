@@ -64,7 +64,7 @@ def select_counts(searcher: Searcher, loss: Poisson, y_scale: Array) -> Selectio
 def _working(
     network: Network, of_counts: bool, loss: Poisson, no_rows: Dataset, block: Block
 ) -> Block:
-    """The block with z for its targets, in the loss's units. `network` gives mu, or its logarithm."""
+    """The block with z for targets, in the loss's units. `network` gives mu or log(mu)."""
     (X, Y, weights), s = block, np.array(loss.variation)
     F = network.predict(replace(no_rows, X=X).inputs(slice(None)))
     mu = np.maximum(1 + s * F, LEAST_START) if of_counts else loss.curvature(F, Y)

@@ -68,7 +68,7 @@ class Ridge:
 
 
 def weighted_sums(H: Array, T: Array, weights: Array, origin: Array) -> Array:
-    """``[1, H - origin]^T diag(weights) [1, H - origin, T]``. An origin near the mean saves digits."""
+    """``[1, H - origin]^T diag(weights) [1, H - origin, T]``. A central origin saves digits."""
     A = np.c_[np.ones(len(H)), H - origin]
     return np.asarray((A.T * weights) @ np.c_[A, T])
 
