@@ -62,7 +62,8 @@ class Components:
     def decode(self, T: Array) -> Array:
         """(2, n, m) the outputs from each basis alone."""
         first, second = np.hsplit(T, 2)
-        return np.array([first @ self.natural.decoder, second @ self.standard.decoder]) + self.mean
+        both = [first @ self.natural.decoder, second @ self.standard.decoder]
+        return np.asarray(np.array(both) + self.mean)
 
     def decoder(self, lost: Array) -> Array:
         """(2 k, m), by which the outputs marked `lost` come from the standardised basis."""

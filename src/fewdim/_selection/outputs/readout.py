@@ -115,7 +115,7 @@ class Validation:
         first, second = np.concatenate(list(map(decoded, pools, values)), axis=1)
         natural, standard = (weights @ np.square(F - out_of_fold.Y) for F in (first, second))
         lost = natural > config.clear_ratio * standard
-        return Readout(penalties, lost, np.where(lost, second, first))
+        return Readout(penalties, lost, np.asarray(np.where(lost, second, first)))
 
 
 def _values(network: Network, directions: Array | None, X: Array) -> Array:
