@@ -15,12 +15,14 @@ from fewdim._report.rows import ReportRows
 
 INPUTS = 3  # the leading ones of each fit
 CORRELATED, SHARED = "teacher, correlated inputs", 0.6  # this weight gives correlations of 0.7
+CLUSTERED, SWEEP = "teacher, clustered rows", 8  # so many rows differ only in the first input
 # Each family's problem for a seed, its rows and its noise.
 FAMILIES = {
     "linear": (lambda s: fewdim.datasets.planted(6, 1, link=np.ravel, random_state=s), 200, 0.5),
     "teacher": (lambda seed: common.teacher(8, 2, seed), 150, 0.2),
     "teacher, very noisy": (lambda seed: common.teacher(5, 1, seed), 400, 0.7),
     CORRELATED: (lambda seed: common.teacher(8, 2, seed), 150, 0.2),
+    CLUSTERED: (lambda seed: common.teacher(5, 2, seed), 400, 0.3),
     "piston": (lambda seed: fewdim.datasets.piston(), 80, 0.0),
     "wing weight": (lambda seed: fewdim.datasets.wing_weight(), 100, 0.1),
 }
@@ -38,6 +40,10 @@ def errors_over_bands(family, seed):
         )
         X = (1 - SHARED) * X + SHARED * common_part
         y = problem(X) + errors * problem(X).std()
+    if family == CLUSTERED:
+        first, errors = np.arange(n) // SWEEP * SWEEP, y - problem(X)
+        X[:, 1:] = X[first, 1:]
+        y = problem(X) + errors[first] + errors / 3
     model = fewdim.MultiIndexRegressor(random_state=seed).fit(pd.DataFrame(X).add_prefix("x"), y)
     rows = ReportRows(of_table(model, ["y"]), pd.DataFrame(X).add_prefix("x"), y, "")
     ratios = []

@@ -11,6 +11,7 @@ from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._estimators.base import fitted_model, of_table
 from fewdim._inspection.partial_dependence import grid_of
 from fewdim._report import curve_pictures, drawing
+from fewdim._report.clustered import SharedErrors
 from fewdim._report.curves import find_curves
 from fewdim._report.dependence import Dependence
 from fewdim._report.page import render
@@ -87,6 +88,27 @@ def test_a_band_is_no_narrower_than_the_noise_allows_and_is_near_the_truth(rows)
     half, truth = (upper - lower) / 2, 1.5 * effect.grid[:, 0] + 0.5 * np.tanh(15 * X.step).mean()
     assert 1.645 * NOISE.std() / np.sqrt(N) < half.min() < half.max() < 0.2
     assert (np.abs(effect.means[:, 0] - truth) < 2 * half).all()
+
+
+def test_the_design_effect_is_that_of_the_errors_full_covariance():
+    rng, labels = np.random.default_rng(5), np.arange(300).repeat(4)
+    shared = SharedErrors.of(
+        labels, rng.normal(size=(1200, 2)) + [0, 2] * NOISE[labels % N, None] * 10
+    )
+    np.testing.assert_allclose(shared.correlations, [0, 0.8], atol=0.07)
+    B = np.vander(rng.normal(size=300)[labels] + rng.normal(0, 0.3, 1200), 3)
+    H, rho = B[:5] @ np.linalg.pinv(B), shared.correlations[1]
+    covariance = rho * (labels[:, None] == labels) + (1 - rho) * np.eye(1200)
+    slow = np.diag(H @ covariance @ H.T) / np.diag(H @ H.T)
+    np.testing.assert_allclose(shared.design_effect(B[:5], B)[:, 1], slow)
+
+
+def test_rows_that_share_their_errors_count_as_one_in_a_band():
+    first = np.arange(N) // 8 * 8
+    swept = X.assign(ramp=X.ramp.to_numpy()[first], idle=X.idle.to_numpy()[first])
+    clustered = rows_of(swept, (swept.step + swept.ramp).to_numpy() + 3 * NOISE[first], rank=1)
+    lower, upper = effect_of(clustered, 1).band[:, :, 0]
+    assert (upper - lower).min() / 2 > 1.645 * 3 * NOISE[first].std() / np.sqrt(N / 8)
 
 
 def test_held_out_predictions_follow_their_rows_in_any_order(rows):

@@ -107,8 +107,7 @@ def bootstrap(
             "ranges may mislead.",
             stacklevel=2,
         )
-    if groups is None and any(found.code == "clustered_rows" for found in fitted.diagnostics):
-        data = replace(data, groups=_clusters(fitted, data))
+    data = replace(data, groups=kept_together(fitted, data))
     folds = model.cv if isinstance(model.cv, Integral) else 5
     search = {"effort": "quick", "sparse": _needs_gates(fitted.numeric), "cv": folds}
     running = {"n_jobs": 1, "verbose": 0, "device": _usable(model.device)}
@@ -131,8 +130,13 @@ def _needs_gates(numeric: NumericModel) -> bool:
     return few and bool(numeric.best_params["sparse"])
 
 
-def _clusters(fitted: FittedModel, data: TrainingSet) -> Array | None:
-    """Each row's cluster. A fit that chose its own logarithms found them before it took any."""
+def kept_together(fitted: FittedModel, data: TrainingSet) -> Array | None:
+    """Each row's group, or else its cluster if the fit found any.
+
+    A fit that chose its own logarithms found them before it took any.
+    """
+    if data.groups is not None or all(f.code != "clustered_rows" for f in fitted.diagnostics):
+        return data.groups
     labels = None if fitted.classes is None else np.unique(data.Y, return_inverse=True)[1]
     Y = data.Y.reshape(len(data.X), -1) if labels is None else np.eye(labels.max() + 1)[labels]
     for X in data.X, np.exp(data.X, out=data.X.copy(), where=fitted.encoder.logged):

@@ -11,6 +11,8 @@ from fewdim._estimators.base import fitted_model
 from fewdim._estimators.fitted import FittedModel
 from fewdim._inspection.partial_dependence import varied_rows
 from fewdim._math.arrays import Array
+from fewdim._report.clustered import COLLINEAR, SharedErrors
+from fewdim._report.residuals import residuals
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.sample import scored
 from fewdim._text.wording import listed
@@ -21,8 +23,6 @@ MEAN_ROWS, MOST_ENTRIES = 512, 2**22
 BAND_ROWS, DRAWS = 48, 100
 # Past this many outputs, drawing functions for all of them takes too long to wait for a band.
 BANDED_OUTPUTS = 24
-# The square of an input with two values is a line in it, to within this.
-COLLINEAR = 1e-6
 
 
 def has_bands(fitted: FittedModel) -> bool:
@@ -93,14 +93,28 @@ class Dependence:
         """
         fitted, sample = self.fitted, self.rows.sample
         X = sample.X[sample.typical(MEAN_ROWS)]
-        x = np.r_[self.grid, X[:, list(fitted.encoder.spans())[self.at][1]]]
-        x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
-        B = np.c_[np.ones(len(x)), x, x**2]
-        H = B[: len(self.grid)] @ np.linalg.pinv(B[len(self.grid) :], rcond=COLLINEAR)
+        at_values, B = self._bases(X)
+        H = at_values @ np.linalg.pinv(B, rcond=COLLINEAR)
         s = fitted.deviation(X).reshape(len(X), -1)
         logged = [column.log for column in fitted.encoder.targets]
         s[:, logged] /= fitted.link(fitted.numeric.indices(X)).reshape(s.shape)[:, logged]
-        return np.asarray(np.sqrt(H**2 @ s**2 * len(X) / fitted.numeric.n_distinct_rows))
+        variance = H**2 @ s**2 * len(X) / fitted.numeric.n_distinct_rows
+        return np.asarray(np.sqrt(variance * self._design_effect()))
+
+    def _design_effect(self) -> Array | float:
+        """The factor on that variance, where the rows of a cluster share their errors."""
+        if (clusters := self.rows.clusters) is None:
+            return 1.0
+        found = residuals(self.rows)
+        kept = np.isin(found.at, self.rows.kept)
+        shared = SharedErrors.of(clusters[found.at[kept]], found.errors[kept])
+        return shared.design_effect(*self._bases(self.rows.encoded[found.at[kept]]))
+
+    def _bases(self, X: Array) -> list[Array]:
+        """A constant, the input and its square: at the grid's values, and at the rows X."""
+        x = np.r_[self.grid, X[:, list(self.fitted.encoder.spans())[self.at][1]]]
+        x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+        return np.split(np.c_[np.ones(len(x)), x, x**2], [len(self.grid)])
 
     def _mean(self, values: Array) -> Array:
         """(values, outputs) on the scale of the score, from predictions at `varied` rows."""

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fewdim._encoding.fingerprint import row_hashes, share_seen
+from fewdim._estimators.arguments import numbered_groups
 from fewdim._estimators.base import fitted_model
+from fewdim._inspection.bootstrap import kept_together
 from fewdim._math.arrays import Array
 from fewdim._report.curves import Curve, find_curves
 from fewdim._report.sample import SAMPLE_ROWS, Sample, scored
 from fewdim._report.shares import Shares, measure
+from fewdim._selection.fit import TrainingSet
 
 # The share that every range and interval in the report holds.
 COVERAGE = 0.9
@@ -91,6 +94,14 @@ class ReportRows:
     def shares(self) -> Shares:
         """For a model with at least one direction."""
         return measure(fitted_model(self.model), self.sample, self.curves)
+
+    @cached_property
+    def clusters(self) -> Array | None:
+        """For a regressor: each row's group, or its cluster, if the fit kept rows together."""
+        fitted, n = fitted_model(self.model), len(self.X)
+        Y, groups = scored(fitted, self.y), numbered_groups(self.groups, n)
+        data = TrainingSet(self.encoded, Y, np.ones(n), groups, n_flags=len(fitted.encoder.flagged))
+        return kept_together(fitted, data)
 
     @cached_property
     def kept(self) -> Array:
