@@ -19,6 +19,7 @@ nav:
       - scale.md
   - Run a study:
       - study.md
+      - learning.md
       - suggest.md
   - Ask about uncertainty:
       - uncertainty.md

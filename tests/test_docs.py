@@ -89,6 +89,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/diagnostics.md",
         "docs/command-line.md",
         "docs/study.md",
+        "docs/learning.md",
         "docs/suggest.md",
         "docs/poster.md",
         "docs/torch.md",
