@@ -13,6 +13,7 @@ nav:
       - command-line.md
       - tables.md
       - guide.md
+      - curves.md
       - diagnostics.md
       - report.md
       - model-files.md

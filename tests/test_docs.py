@@ -84,6 +84,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "README.md",
         "docs/tutorial.md",
         "docs/guide.md",
+        "docs/curves.md",
         "docs/uncertainty.md",
         "docs/questions.md",
         "docs/diagnostics.md",
