@@ -84,6 +84,9 @@ def test_a_model_and_a_report_from_a_folder(frame, tmp_path, capsys):
     assert float(miss[2]) == pytest.approx(float(miss[1]), abs=0.7)
     errors = fewdim.load(tmp_path / "m.fewdim").predict(frame) - truth(frame)
     assert np.square(errors).mean() < 0.04**2 and abs(errors[frame.kind == "rare"].mean()) < 0.2
+    assert main(["report", str(files[1]), str(tmp_path / "parts"), "-o", str(files[3])]) == 0
+    page = files[3].read_text()
+    assert "Read 4,000 rows" in page and "on a random sample of 400 of 4,000 rows" in page
 
 
 def test_a_rare_class_and_a_total_on_the_last_lines(frame, tmp_path):

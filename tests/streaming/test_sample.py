@@ -6,6 +6,7 @@ import pytest
 
 from fewdim._streaming.parts import Parts
 from fewdim._streaming.sample import Sampler
+from fewdim._streaming.uniform import uniform_sample
 
 N = 6000
 
@@ -60,3 +61,10 @@ def test_the_sample_is_fair_to_a_column_that_was_drawn_with_the_same_seed(table)
 def test_threads_draw_the_same_rows(table):
     one, two = (drawn(table, [1000, 3000], n_jobs=n_jobs).places for n_jobs in (1, 2))
     np.testing.assert_array_equal(one, two)
+
+
+def test_a_uniform_sample_favours_no_part_of_a_sorted_table(table):
+    rows, n_rows = uniform_sample((table[at : at + 70] for at in range(0, N, 70)), 500)
+    assert n_rows == N and len(rows) == 500 and rows.index.is_monotonic_increasing
+    pd.testing.assert_frame_equal(rows, table.loc[rows.index])
+    assert np.histogram(rows[0], 5, (0, 1))[0] == pytest.approx([100] * 5, abs=30)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fewdim._columns.large import all_or_sample
 from fewdim._columns.missing import Gaps
 from fewdim._columns.training import Training
 from fewdim._encoding.column import Column, numbers
@@ -36,7 +37,11 @@ def read_rows(table: Table, model: Any) -> ReportRows:
     inputs, note = encoder.locate(names)
     table.notes += filter(None, [note])
     targets = _locate_targets(encoder, names, inputs, table.notes)
-    cells = table.read_observations()
+    cells, n_rows = all_or_sample(table)
+    if is_sample := len(cells) < n_rows:
+        table.notes.append(
+            f"The report is on a random sample of {len(cells):,} of {n_rows:,} rows."
+        )
 
     n, d = len(cells), len(encoder.encoded_names)
     require_memory(8 * n * d, f"A report on {n:,} rows and {d:,} inputs")
@@ -54,8 +59,8 @@ def read_rows(table: Table, model: Any) -> ReportRows:
     if not complete.any():
         raise ValueError(f"No row of {table.source} is complete: it has {gaps}.")
     if gaps.rows.count:
-        table.notes.append(f"Left out {gaps}.")
-    notes = table.description(len(cells)), *table.notes
+        table.notes.append(f"Left out{' of the sample' * is_sample} {gaps}.")
+    notes = table.description(n_rows), *table.notes
     return ReportRows(of_table(model, list(targets)), X[complete], y[complete], table.source, notes)
 
 

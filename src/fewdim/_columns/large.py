@@ -20,6 +20,7 @@ from fewdim._estimators.free_memory import free_memory
 from fewdim._estimators.streamed import Rows, Streamed
 from fewdim._streaming.parts import Parts
 from fewdim._streaming.sample import Sampler, Usable, sample_size
+from fewdim._streaming.uniform import uniform_sample
 from fewdim._tables.spool import Spool
 from fewdim._tables.table import PIECE_CELLS, Piece, Table
 
@@ -43,8 +44,7 @@ class Resources:
 def prepare_any(table: Table, request: Request, resources: Resources) -> Training:
     """Like `prepare`. For a large table the rows are a sample, and `streamed` is set."""
     roles, width = roles_in(table, request), len(table.names)
-    most = max(LARGE_NUMBERS // (width + NUMBERS_PER_ROW), 2 * sample_size(width))
-    pieces = table.pieces() or []
+    most, pieces = _most_in_memory(width), table.pieces() or []
     if not (is_stored := sum(piece.n_rows for piece in pieces) > most):
         blocks = table.observations
         head = _first(blocks, most)
@@ -68,6 +68,20 @@ def prepare_any(table: Table, request: Request, resources: Resources) -> Trainin
         return Parts([_Part(run, chosen, table.unit) for run in runs], on_dask, n_threads)
 
     return _sampled(parts, roles, table, request, resources.seed)
+
+
+def all_or_sample(table: Table) -> tuple[pd.DataFrame, int]:
+    """The table's observations, or a uniform sample of a large table's, and their whole number."""
+    blocks, width = table.observations, len(table.names)
+    head = _first(blocks, most := _most_in_memory(width))
+    if (n_rows := sum(map(len, head))) <= most:
+        return pd.concat(_emptied(head)).rename_axis(table.unit), n_rows
+    cells, n_rows = uniform_sample(chain(_emptied(head), blocks), sample_size(width))
+    return cells.rename_axis(table.unit), n_rows
+
+
+def _most_in_memory(width: int) -> int:
+    return max(LARGE_NUMBERS // (width + NUMBERS_PER_ROW), 2 * sample_size(width))
 
 
 def _sampled(
