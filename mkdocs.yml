@@ -15,6 +15,7 @@ nav:
       - guide.md
       - curves.md
       - diagnostics.md
+      - statistics.md
       - report.md
       - model-files.md
       - scale.md

@@ -88,6 +88,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/uncertainty.md",
         "docs/questions.md",
         "docs/diagnostics.md",
+        "docs/statistics.md",
         "docs/command-line.md",
         "docs/study.md",
         "docs/learning.md",
