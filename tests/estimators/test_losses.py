@@ -87,6 +87,15 @@ def test_large_values_at_the_edge_of_the_rows_are_not_outliers():
     assert model.score(X_NEW, X_NEW[:, 0] ** 2) > 0.99
 
 
+def test_a_lone_row_past_a_bend_is_kept():
+    def bent(X):
+        return X[:, 0] - 0.9 * np.maximum(X[:, 0] - 2, 0)
+
+    rows = np.r_[X.clip(-2, 2), [[3, 0, 0, 0]]]
+    y = bent(rows) + 0.25 * np.r_[SPOILED - smooth(X), 0]
+    assert quick("huber").fit(rows, y).diagnostics_[0].rows == WRONG
+
+
 def test_least_squares_names_the_same_rows_and_the_robust_loss():
     (finding,) = quick().fit(X, SPOILED).diagnostics_
     assert finding.code == "outliers"

@@ -7,6 +7,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult
+from fewdim._selection.huber.gaps import Gaps
 from fewdim._selection.model import NumericModel
 from fewdim._selection.posterior.spread import TINY
 from fewdim._selection.posterior.support import CALIBRATION_ROWS
@@ -37,6 +38,7 @@ class Judge:
 
     model: NumericModel
     posterior: Posterior
+    gaps: Gaps
     #: Each (m,): the median residual, a scale over a deviation, and the least deviation and scale.
     median: Array
     factor: Array
@@ -54,7 +56,8 @@ class Judge:
         deviations = posterior.deviation(model, X[rows]) + TINY
         factor = robust_scale((errors - np.median(errors, axis=0)) / deviations)
         median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
-        return cls(model, posterior, median, factor, deviations.min(axis=0), least)
+        gaps = Gaps.of(result, X)
+        return cls(model, posterior, gaps, median, factor, deviations.min(axis=0), least)
 
     def __call__(self, X: Array, Y: Array, kink: float = KINK) -> tuple[Array, Array, Array]:
         """The predictions, the residuals from their median, and the scale of each: all (n, m)."""
@@ -63,7 +66,8 @@ class Judge:
         # A deviation is costly, and a residual that is small on any row's scale needs none.
         scale = np.tile(self.factor * self.least_deviation, (len(Y), 1))
         if (large := (np.abs(residuals) > kink * scale).any(axis=1)).any():
-            scale[large] = self.factor * self.posterior.deviation(self.model, X[large])
+            limit = REJECTION * self.factor * self.posterior.deviation(self.model, X[large])
+            scale[large] = self.gaps.widened(X[large], limit) / REJECTION
         return F, residuals, np.maximum(scale, self.least)
 
     def cleaned(self, kink: float, block: Block) -> Block:

@@ -27,6 +27,7 @@ import numpy as np
 from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, TrainingSet
+from fewdim._selection.huber.gaps import Gaps
 from fewdim._selection.huber.judge import KINK, REJECTION, Judge, robust_scale
 from fewdim._selection.huber.rescoring import rescored
 from fewdim._selection.process_state import one_thread
@@ -106,6 +107,10 @@ class Rounds:
             errors = self._errors(last)
             limit = SUSPECT * np.maximum(robust_scale(errors[self.used]), self.least_scale)
             suspect = self._beyond(errors, limit)
+            rows, X = suspect.any(axis=1), self.data.X
+            with one_thread():
+                wider = Gaps.of(last.result, X).widened(X[rows], limit)
+            suspect[rows] &= np.abs(errors[rows]) > wider
             if not self._differs(last, self.Y, suspect | last.rejected):
                 break
             trial = self._fitted(np.where(suspect, last.held_out, self.Y), suspect)
@@ -113,7 +118,8 @@ class Rounds:
                 weights @ e.clip(-limit, limit) ** 2 for e in (errors, self._errors(trial))
             )
             if not (after < BETTER * before).any():
-                break
+                # Once there are outliers, a last one may hide behind the good rows that it spoils.
+                return last if last is self.first else trial
             last = trial
         return last
 
