@@ -1,6 +1,7 @@
 """Outliers, counts and standard errors: python benchmarks/losses.py --jobs 2
 
 outliers  Huber's loss on the noisy planted problems, with and without gross errors in y
+few       four outliers in 400 noisy rows, under each loss
 counts    the Poisson loss beside a generalised linear model and boosting
 slopes    how often the intervals of summary() cover, and how often it rejects a null input
 """
@@ -20,6 +21,7 @@ from fewdim import MultiIndexRegressor
 PLANTED_ROWS = 300
 # The share of the values that are moved, up or down, and by how many standard deviations of y.
 OUTLIER_SHARE, OUTLIER_SIZES = 0.05, (3, 10)
+FEW, FEW_ROWS, FEW_SIZES = 4, 400, (10, 50)
 COUNT_ROWS, COUNT_INPUTS = 1000, 10
 # The logarithm of the mean count, from two standard normal indices. The mean is about 2 to 4.
 LOG_MEANS = {
@@ -41,6 +43,11 @@ def fitted(X, y, seed, loss="squared_error", groups=None):
     return model, time.process_time() - start
 
 
+def coverage(model, X, y):
+    lower, upper = model.predict_interval(X)
+    return np.mean((lower <= y) & (y <= upper))
+
+
 def spoiled(y, seed):
     random, y = np.random.default_rng([seed, len(y)]), y.copy()
     rows = random.choice(len(y), round(OUTLIER_SHARE * len(y)), replace=False)
@@ -55,27 +62,58 @@ def outliers_case(name, n, seed):
     ways = [(y, "squared_error"), (spoiled(y, seed), "squared_error")]
     ways += [(values, "huber") for values, _ in ways[::-1]]
     models, seconds = zip(*(fitted(X, values, seed, loss) for values, loss in ways), strict=True)
+    good = ways[1][0] == y
+    models += (fitted(X[good], y[good], seed)[0],)
     clean, *errors = (common.unexplained(truth, model.predict(X_test)) for model in models)
-    return *np.divide(errors, clean), *np.divide(seconds[2:], seconds[0])
+    y_test = truth + noise * truth.std() * np.random.default_rng(seed).normal(size=len(truth))
+    covered = [coverage(models[k], X_test, y_test) for k in (0, 2)]
+    return *np.divide(errors, clean), *np.divide(seconds[2:], seconds[0]), *covered
 
 
 def outliers(options):
     names, n = [name for name, (_, noise) in PROBLEMS.items() if noise], options.planted_rows
     cases = [(name, n, seed) for name in names for seed in options.seeds]
     ratios = np.reshape(
-        common.side_by_side(outliers_case, cases, options.jobs), (len(names), -1, 5)
+        common.side_by_side(outliers_case, cases, options.jobs), (len(names), -1, 8)
     )
     means = np.apply_along_axis(common.geometric_mean, 1, ratios)
-    errors = ["Squared error, outliers", "Huber, outliers", "Huber, clean"]
+    errors = ["Squared error, outliers", "Huber, outliers", "Huber, clean", "Good rows only"]
+    others = ["Huber's time, outliers", "Its time, clean", "Clean fit covers", "Huber covers"]
     common.print_table(
         "Outliers",
-        ["Problem", *errors, "Huber's time, outliers", "Its time, clean"],
+        ["Problem", *errors, *others],
         [
             *((name, *row) for name, row in zip(names, means, strict=True)),
             ("**all**", *map(common.geometric_mean, means.T)),
         ],
         f"Test errors and times over those of the default fit to the clean {n} rows. Geometric "
-        f"means over {len(options.seeds)} seeds.",
+        f"means over {len(options.seeds)} seeds. Coverage is of new clean values by 90% intervals.",
+    )
+
+
+def few_case(n, seed):
+    """A clean fit, and both losses with the outliers: rank, test R², and if a finding has them."""
+    random = np.random.default_rng([seed, n])
+    X, X_test = np.split(random.normal(size=(n + common.TEST_ROWS, SLOPE_INPUTS)), [n])
+    y, y_test = (curved(A) + 0.5 * random.normal(size=len(A)) for A in (X, X_test))
+    wrong = y.copy()
+    wrong[:FEW] += y.std() * random.choice([-1, 1], FEW) * random.uniform(*FEW_SIZES, FEW)
+    for values, loss in (y, "squared_error"), (wrong, "squared_error"), (wrong, "huber"):
+        model = fitted(X, values, seed, loss)[0]
+        rows = {row for f in model.diagnostics_ if f.code == "outliers" for row in f.rows}
+        named = len(rows & set(range(FEW)))
+        yield model.rank_, model.score(X_test, y_test), named, len(rows) - named
+
+
+def few(options):
+    cases = [(options.few_rows, seed) for seed in options.seeds]
+    results = common.side_by_side(lambda *case: list(few_case(*case)), cases, options.jobs)
+    names = "Squared error, clean", "Squared error, outliers", "Huber, outliers"
+    common.print_table(
+        "A few outliers",
+        ["Fit", "Rank", "Test R²", "Outliers named", "Other rows named"],
+        ((name, *row) for name, row in zip(names, np.mean(results, axis=0), strict=True)),
+        f"{FEW} outliers in {options.few_rows} noisy rows. Means over {len(options.seeds)} seeds.",
     )
 
 
@@ -102,20 +140,20 @@ def counts_case(name, n, seed):
         ).fit(X, y)
         for depth in BOOSTING_DEPTHS
     )
-    lower, upper = model.predict_interval(X_test)
-    covered = np.mean((lower <= y_test) & (y_test <= upper))
-    return excess(model), excess(linear), min(map(excess, boosted)), covered, lower.min()
+    negative = (
+        np.mean(fit.predict_interval(X_test)[0] < 0) for fit in (model, fitted(X, y, seed)[0])
+    )
+    covered = coverage(model, X_test, y_test)
+    return excess(model), excess(linear), min(map(excess, boosted)), covered, *negative
 
 
 def counts(options):
     def rows():
         for name in LOG_MEANS:
             cases = [(name, options.count_rows, seed) for seed in options.seeds]
-            *errors, covered, lower = np.transpose(
-                common.side_by_side(counts_case, cases, options.jobs)
-            )
-            own, *peers = np.mean(errors, axis=1)
-            yield name, own, *peers, own / min(peers), f"{covered.mean():.1%}", lower.min()
+            means = np.mean(common.side_by_side(counts_case, cases, options.jobs), axis=0)
+            (own, *peers), shares = np.split(means, [3])
+            yield name, own, *peers, own / min(peers), *(f"{share:.1%}" for share in shares)
 
     common.print_table(
         "Counts",
@@ -126,7 +164,8 @@ def counts(options):
             "Boosting",
             "Over the best",
             "Coverage",
-            "Least bound",
+            "Negative bounds",
+            "Under squared error",
         ],
         rows(),
         f"Mean deviance above the truth's, and 90% intervals. n = {options.count_rows:,}, d = "
@@ -219,16 +258,18 @@ def slopes(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (outliers, counts, slopes)}
+    parts = {part.__name__: part for part in (outliers, few, counts, slopes)}
     parser = common.command_line(__doc__, parts)
-    parser.add_argument("--seeds", type=int, default=5, help="for outliers and counts")
+    parser.add_argument("--seeds", type=int, default=5, help="for all but slopes")
     parser.add_argument("--tables", type=int, default=40, help="of each kind, for slopes")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="cases to run side by side")
     parser.set_defaults(planted_rows=PLANTED_ROWS, count_rows=COUNT_ROWS, slope_rows=SLOPE_ROWS)
+    parser.set_defaults(few_rows=FEW_ROWS)
     options = parser.parse_args()
     if options.small:
-        vars(options).update(seeds=1, tables=1, planted_rows=40, count_rows=60, slope_rows=40)
+        vars(options).update(seeds=1, tables=1, planted_rows=40, count_rows=60)
+        vars(options).update(few_rows=40, slope_rows=40)
     options.seeds = range(options.first_seed, options.first_seed + options.seeds)
     common.print_machine()
     for part in options.parts:
