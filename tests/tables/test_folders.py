@@ -43,6 +43,16 @@ def test_an_empty_partition_is_skipped(read, parts):
     assert read(parts)[0].x[::6].tolist() == [1, 2, 10]
 
 
+@pytest.mark.parametrize("index", [False, True])
+def test_so_is_a_text_file_with_only_the_header_but_not_with_another_line(read, tmp_path, index):
+    for number, rows in enumerate([FRAME[:0], FRAME, FRAME[:0]]):
+        rows.to_csv(tmp_path / f"{number}.part", index=index)
+    assert read(tmp_path)[0].y.tolist() == FRAME.y.tolist()
+    (tmp_path / "2.part").write_text("Access denied\n")
+    with pytest.raises(ValueError, match=r"2\.part\. It has no rows of data"):
+        read(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("damage", "words"),
     [

@@ -15,8 +15,9 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from fewdim._tables.table import Piece, Table
+from fewdim._tables.table import HeaderOnlyError, Piece, Table
 from fewdim._text.cells import tidy
+from fewdim._text.names import UNNAMED
 from fewdim._text.wording import Tally, counted, listed, named
 
 Opener: TypeAlias = Callable[[Path], AbstractContextManager[Table]]
@@ -114,14 +115,7 @@ class _Folder(Table):
 def open_folder(folder: Path, open_file: Opener) -> Table:
     """Every file is opened now, so that one that does not belong stops no long read half-way."""
     paths, skipped = files_in(folder)
-    tables: dict[Path, Table] = {}
-    for path in paths:
-        with open_file(path) as table:
-            if path.suffix.lower() in PARQUET_SUFFIXES and table.n_rows is None:
-                raise ValueError(f"Cannot read {path}. It is not a Parquet file.")
-            if table.n_rows != 0:  # Dask writes its empty partitions too
-                tables[path], table.raw = table, ()
-    if not tables:
+    if not (tables := _with_rows(paths, open_file)):
         raise ValueError(f"Cannot read {folder}. It has no rows of data.")
 
     keys = {path: _keys(path.relative_to(folder), tables[path].names) for path in tables}
@@ -149,6 +143,30 @@ def open_folder(folder: Path, open_file: Opener) -> Table:
         others = listed([path.relative_to(folder) for path in skipped])
         whole.notes.append(f"Skipped {others} in {folder}: not named like a table.")
     return whole
+
+
+def _with_rows(paths: list[Path], open_file: Opener) -> dict[Path, Table]:
+    """What is known of each file before its rows are read. Dask also writes empty partitions."""
+    tables: dict[Path, Table] = {}
+    headers: list[HeaderOnlyError] = []
+    for path in paths:
+        try:
+            with open_file(path) as table:
+                if path.suffix.lower() in PARQUET_SUFFIXES and table.n_rows is None:
+                    raise ValueError(f"Cannot read {path}. It is not a Parquet file.")
+                if table.n_rows != 0:
+                    tables[path], table.raw = table, ()
+        except HeaderOnlyError as error:
+            headers.append(error)
+    known = {frozenset(filter(_is_named, table.names)) for table in tables.values()}
+    for header in headers:
+        if frozenset(filter(_is_named, header.names)) not in known:  # what a failed export left
+            raise header
+    return tables
+
+
+def _is_named(name: str) -> bool:
+    return bool(name) and not name.startswith(UNNAMED)
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from fewdim._tables.dialect import Row, find_decimal
 from fewdim._tables.header import Shape, shown
 from fewdim._tables.options import SPACES, TableOptions
-from fewdim._tables.table import Table
+from fewdim._tables.table import HeaderOnlyError, Table
 from fewdim._text.names import UNNAMED
 from fewdim._text.wording import where
 
@@ -72,9 +72,10 @@ class Layout:
     def _under(self, header: Row) -> tuple[list[str], list[Row]]:
         shape, names = self.shape, self.shape.names(header)
         data, self.start = [row for row in shape.rows if row.line > header.end], header.end + 1
+        if not data and header.end > header.line:
+            raise ValueError(f"A quotation mark on line {header.line} is never closed.")
         if not data:
-            open_quote = f"A quotation mark on line {header.line} is never closed."
-            raise ValueError(open_quote if header.end > header.line else "It has no rows of data.")
+            raise HeaderOnlyError(names)
         if len(names) < shape.filled or (self.sep == SPACES and len(names) > shape.width):
             advice = "Check --sep and --decimal, or name another line with --header."
             if self.sep == SPACES:

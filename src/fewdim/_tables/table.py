@@ -115,6 +115,14 @@ class Table:
         return cells[~empty] if empty.any() else cells
 
 
+class HeaderOnlyError(ValueError):
+    """A file has these names, and no row under them."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__("It has no rows of data.")
+        self.names = names
+
+
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ValueError(f"It has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
@@ -125,5 +133,8 @@ def reading(source: str) -> Iterator[None]:
     """Make errors name the file."""
     try:
         yield
+    except HeaderOnlyError as error:
+        error.args = (f"Cannot read {source}. {error}",)
+        raise
     except ValueError as error:
         raise ValueError(f"Cannot read {source}. {error}") from None
