@@ -92,6 +92,21 @@ def test_a_small_table_gives_the_model_that_it_gives_in_memory():
     )
 
 
+def test_a_frame_is_predicted_a_partition_at_a_time_and_its_names_are_checked(monkeypatch):
+    frame = pd.DataFrame(X[:60], columns=list("abcd"))
+    model = MultiIndexRegressor(**QUICK).fit(frame, frame.a - frame.b)
+    table = dd.from_pandas(frame, npartitions=3)
+    np.testing.assert_allclose(model.predict_interval(table), model.predict_interval(frame))
+    for method in (model.predict, model.predict_interval):
+        with pytest.raises(ValueError, match="same order"):
+            method(table[list("bacd")])
+    monkeypatch.setattr(type(table), "compute", None)  # it must not be gathered
+    rest = table[table.a.isin(frame.a[25:].tolist())]  # its first partition is empty
+    np.testing.assert_allclose(model.predict(rest), model.predict(frame[25:]))
+    with pytest.raises(ValueError, match=r"In partition 2: 'c' is NaN or infinite in row 5 "):
+        model.predict(table.assign(c=table.c.mask(table.c == frame.c[45])))
+
+
 @pytest.mark.parametrize(
     ("y", "weights", "message"),
     [

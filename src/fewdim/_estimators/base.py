@@ -21,6 +21,7 @@ from fewdim._estimators.schema import to_document
 from fewdim._io import container
 from fewdim._math.arrays import Array
 from fewdim._selection.process_state import restored_filters
+from fewdim._streaming.partitions import by_partition, gathered, is_dask
 
 Model = TypeVar("Model", bound="MultiIndexModel")
 
@@ -51,12 +52,13 @@ class MultiIndexModel(FittedAttributes, Parameters):
         return tags
 
     def _encoded(self, X: Any) -> Array:
-        encoder = fitted_model(self).encoder
+        encoder, (X,) = fitted_model(self).encoder, gathered(X)
         values = input_values(self, encoder, X)
         return encoder.completed(values, row_index(X, len(values)))
 
     def _indices(self, X: Any) -> Array:
-        return self._numeric.indices(self._encoded(X))
+        numeric = self._numeric
+        return by_partition(self._indices, X) if is_dask(X) else numeric.indices(self._encoded(X))
 
     def transform(self, X: ArrayLike) -> Array:
         """The indices ``(X - mean_) @ components_.T`` of the encoded rows: shape (n, rank_)."""

@@ -132,9 +132,11 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         With `return_std`, also the standard deviation of a new observation at each row. That holds
         both the noise and the model's ignorance, which grows away from the training rows.
         """
-        fitted, encoded = fitted_model(self), self._encoded(X)
-        predictions = fitted.link(fitted.numeric.indices(encoded))
-        return (predictions, fitted.deviation(encoded)) if return_std else predictions
+        fitted = fitted_model(self)
+        if not return_std:
+            return fitted.link(self._indices(X))
+        encoded = self._encoded(X)
+        return fitted.link(fitted.numeric.indices(encoded)), fitted.deviation(encoded)
 
     def predict_interval(
         self, X: ArrayLike, coverage: float = 0.9, *, simultaneous: bool = False

@@ -1,11 +1,12 @@
 """Dask frames and arrays as the parts of one table. Dask is imported only when given one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fewdim._math.arrays import Array
 from fewdim._streaming.parts import Parts
 from fewdim._tables.table import BLOCK_CELLS
 
@@ -17,6 +18,24 @@ def is_dask(X: Any) -> bool:
 def gathered(*arguments: Any) -> tuple[Any, ...]:
     """The arguments, with those that are Dask's brought into memory."""
     return tuple(given.compute() if is_dask(given) else given for given in arguments)
+
+
+def by_partition(function: Callable[[Any], Array], X: Any) -> Array:
+    """``function(X)``, which has a result for each row. Only the results leave the workers."""
+    import dask
+
+    task: Any = dask.delayed  # type: ignore[attr-defined]
+    shared = task(function, traverse=False)
+    tasks = [task(_unless_empty)(shared, *pair) for pair in enumerate(_partitions(X))]
+    results = [result for result in task(tasks).compute() if result is not None]
+    return np.concatenate(results) if results else function(X.compute())
+
+
+def _unless_empty(function: Callable[[Any], Array], number: int, rows: Any) -> Array | None:
+    try:
+        return function(rows) if len(rows) else None
+    except ValueError as error:  # it counts the rows from the partition's first
+        raise ValueError(f"In partition {number}: {error}") from None
 
 
 def joined(X: Any, others: dict[str, Any]) -> Parts:
