@@ -13,11 +13,13 @@ from scipy.special import ndtr, ndtri
 from fewdim import Space, Study, propagate
 from fewdim._spaces.space import domain_of
 from fewdim._study.learning.candidates import pushed
+from fewdim._study.learning.close_up import close_up
 from fewdim._study.learning.criteria import filling, informative
 from fewdim._study.learning.fits import Fit
 from fewdim._study.learning.kernel import negative_log_likelihood
 from fewdim._study.learning.limit_state import near_limits
 from fewdim._study.learning.surrogate import Surrogate
+from fewdim._study.runs import Runs
 
 NORMAL = Space({f"x{j}": stats.norm() for j in range(6)})
 CUBE = Space({f"x{j}": (-1, 1) for j in range(6)})
@@ -93,6 +95,24 @@ def test_a_mixed_space_gets_new_allowed_runs_and_its_table_is_the_whole_state():
 def test_a_constant_output_leaves_it_filling_the_space():
     X = learned(CUBE, lambda rows: 1.0, 40, 4).table.iloc[:, :6].to_numpy(float)
     assert abs(X.mean(axis=0)).max() < 0.1 and pdist(X).min() > 0.4
+
+
+def test_with_no_direction_in_sight_it_looks_near_the_middle():
+    study, rows = Study(CUBE, learn="y", random_state=0), CUBE.sample(16, random_state=0)
+    study.tell(rows.assign(y=1.0))
+    study.tell(rows.mul(0.99).assign(y=-1.0))  # twins that cancel any pattern
+    assert abs(study.ask(10).to_numpy()).max() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("link", "most", "wanted"), [(np.sin, 50, 20), (np.sin, 25, 0), (np.square, 50, 0)]
+)
+def test_close_runs_end_at_their_limit_or_if_the_output_shrinks_with_them(link, most, wanted):
+    domain, U = domain_of(CUBE), draw(70, 0)
+    U[40:] = 0.5 + (U[40:] - 0.5) / 3
+    none, no = np.zeros(0), np.zeros(70, dtype=bool)
+    runs = Runs(U, link(20 * index(U - 0.5)), np.zeros((70, 0)), none, none, no, no)
+    assert close_up(domain, runs, draw(256, 1), most)[1] == pytest.approx(wanted, abs=2)
 
 
 def test_a_small_space_is_run_once_through():

@@ -9,6 +9,7 @@ from fewdim._spaces.designs import DECIMALS, distinct
 from fewdim._spaces.domain import Domain
 from fewdim._study.failures import success_chance
 from fewdim._study.learning.candidates import pushed, reach, widened
+from fewdim._study.learning.close_up import close_up
 from fewdim._study.learning.criteria import filling, informative
 from fewdim._study.learning.fits import Fit
 from fewdim._study.learning.limit_state import near_limits
@@ -20,6 +21,9 @@ from fewdim._study.runs import Runs
 FEWEST_RUNS, RUNS_PER_INPUT, FIRST_SHARE = 12, 2, 0.25
 # A model whose held-out error is over this share of the variance is no guide, so filling goes on.
 LOST = 0.7
+# Over this share, runs near the middle are tried: at most this many for each run before the first
+# model, which is half of the budget or less.
+UNSURE, CLOSE_PER_FIRST = 0.5, 2
 # The points at which the error is judged, and the candidates for each of them.
 TARGETS, CANDIDATES_PER_TARGET = 512, 3
 # The most runs of a batch that are chosen one by one. Any others only fill the space.
@@ -48,21 +52,34 @@ def propose(
     """
     rng = np.random.default_rng([seed, len(runs.U)])
     limits = np.array([end for end in goal_limit or () if np.isfinite(end)])
-    width = WIDTHS[-1] if len(limits) else 1
     first = FEWEST_RUNS + RUNS_PER_INPUT * domain.dimension
     first = min(first, max(int(FIRST_SHARE * (budget or 2**31)), FEWEST_RUNS))
     with one_thread():
-        if not len(runs.U):
-            plan = domain.sample(count, rng)
-            U = distinct(domain.repair(widened(domain, plan, width))) if len(limits) else plan
-        elif (goal := _surrogate(domain, runs, runs.goal, limits, count, first)) is None:
-            U = _fill(domain, runs, min(count, MOST_CHOSEN), width, rng)
+        if len(runs.U):
+            U = _chosen(domain, runs, min(count, MOST_CHOSEN), limits, first, rng)
         else:
-            U = _by_model(goal, runs, min(count, MOST_CHOSEN), limits, rng)
+            U = domain.sample(count, rng)
+            U = distinct(domain.repair(widened(domain, U, WIDTHS[-1]))) if len(limits) else U
         if len(U) < count:
             taken = np.vstack([runs.U, U])
             U = np.vstack([U, _new(domain.sample(len(taken) + count, rng), taken)])
     return U[:count]
+
+
+def _chosen(
+    domain: Domain, runs: Runs, count: int, limits: Array, first: int, rng: np.random.Generator
+) -> Array:
+    """Up to `count` runs. A model is tried once `first` have finished."""
+    goal, size = _surrogate(domain, runs, runs.goal, limits, count, first), TARGETS + 2 * count
+    is_unsure = goal is None or goal.fit.error > UNSURE
+    if is_unsure and not len(limits) and np.isfinite(runs.goal).sum() >= first:
+        pool, wanted = close_up(domain, runs, domain.draw(size, rng), CLOSE_PER_FIRST * first)
+        if wanted:
+            return _fill(domain, runs, pool, min(count, wanted), rng)
+    if goal is not None:
+        return _by_model(goal, runs, count, limits, rng)
+    pool = widened(domain, domain.draw(size, rng), WIDTHS[-1] if len(limits) else 1)
+    return _fill(domain, runs, domain.repair(pool), count, rng)
 
 
 def _surrogate(
@@ -77,16 +94,14 @@ def _surrogate(
     return Surrogate(fit, U, y) if fit.rank and fit.error < LOST else None
 
 
-def _fill(domain: Domain, runs: Runs, count: int, width: float, rng: np.random.Generator) -> Array:
-    """Runs that bring those so far nearest to the inputs' distributions, widened by `width`."""
-    size, taken = TARGETS + 2 * count, runs.U
-    pool = _new(domain.repair(widened(domain, domain.draw(size, rng), width)), taken)
-    if not len(pool):
+def _fill(domain: Domain, runs: Runs, pool: Array, count: int, rng: np.random.Generator) -> Array:
+    """The points of the pool that bring the runs so far nearest to its distribution."""
+    if not len(pool := _new(pool, runs.U)):
         return pool
     chances = _chances(domain, runs, pool, count)
     luck = chances / rng.random(len(pool))
     pool = pool[np.argsort(-luck)[: max(count, np.sum(luck > 1))]]
-    return pool[filling(domain.embedded(pool), domain.embedded(taken), count)]
+    return pool[filling(domain.embedded(pool), domain.embedded(runs.U), count)]
 
 
 def _by_model(
