@@ -159,6 +159,14 @@ def test_a_pending_run_lowers_the_variance_and_leaves_the_mean(fitted):
     assert after.mean == pytest.approx(before.mean, abs=0.02)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_outputs_unit_does_not_matter(fitted, unit):
+    fit, U, y = fitted
+    scaled = Fit.of(fit.domain, U, unit * y, len(U), np.zeros(1))
+    mean = Surrogate(scaled, U, unit * y).at(U).mean
+    assert mean == pytest.approx((y - y.mean()) / y.std(), abs=0.2)
+
+
 def test_the_likelihoods_gradient(fitted):
     points, y = Surrogate(*fitted).at(fitted[1]).points, fitted[2]
     logs = np.log([2, 3, 0.1, 4, 0.05])

@@ -33,8 +33,8 @@ def close_up(domain: Domain, runs: Runs, U: Array, most: int) -> tuple[Array, in
     close = distances(runs.U) <= np.quantile(distances(near), CLOSE_SHARE)
     known = np.isfinite(runs.goal)
     inner, outer = runs.goal[known & close], runs.goal[known & ~close]
-    if not len(outer) or not np.ptp(outer):
+    if not len(outer) or not (unit := np.ptp(outer)):
         return near, 0
-    if len(inner) >= FEWEST_TO_JUDGE and inner.std() < SHRINK * outer.std():
+    if len(inner) >= FEWEST_TO_JUDGE and np.std(inner / unit) < SHRINK * np.std(outer / unit):
         return near, 0
     return near, max(most - int(close.sum()), 0)

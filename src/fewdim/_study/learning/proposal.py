@@ -72,10 +72,10 @@ def _chosen(
     """Up to `count` runs. A model is tried once `first` have finished."""
     goal, size = _surrogate(domain, runs, runs.goal, limits, count, first), TARGETS + 2 * count
     is_unsure = goal is None or goal.fit.error > UNSURE
-    if is_unsure and not len(limits) and np.isfinite(runs.goal).sum() >= first:
+    if is_unsure and not len(limits) and np.isfinite(runs.goal[_inside(runs.U)]).sum() >= first:
         pool, wanted = close_up(domain, runs, domain.draw(size, rng), CLOSE_PER_FIRST * first)
         if wanted:
-            return _fill(domain, runs, pool, min(count, wanted), rng)
+            return _fill(domain, runs, pool, min(count, wanted, first), rng)
     if goal is not None:
         return _by_model(goal, runs, count, limits, rng)
     pool = widened(domain, domain.draw(size, rng), WIDTHS[-1] if len(limits) else 1)
@@ -86,7 +86,7 @@ def _surrogate(
     domain: Domain, runs: Runs, y: Array, limits: Array, count: int, fewest: int
 ) -> Surrogate | None:
     """That of output y, or None if the runs are too few or show no direction."""
-    inside = (abs(runs.U - 0.5) <= 0.5 + 10.0**-DECIMALS).all(axis=1)
+    inside = _inside(runs.U)
     U, y = runs.U[inside], y[inside]
     if (known := np.isfinite(y)).sum() < fewest or not np.ptp(y[known]):
         return None
@@ -143,6 +143,11 @@ def _chances(domain: Domain, runs: Runs, U: Array, count: int) -> Array:
             below = ndtr((ends - belief.mean) / np.sqrt(belief.variance + output.kernel.noise))
             chances *= below[1] - below[0] + LEAST_CHANCE
     return np.asarray((chances / chances.max()) ** WARINESS)
+
+
+def _inside(U: Array) -> Array:
+    """Whether each run is within the inputs' ranges. One from elsewhere may not be."""
+    return np.asarray((abs(U - 0.5) <= 0.5 + 10.0**-DECIMALS).all(axis=1))
 
 
 def _new(U: Array, taken: Array) -> Array:

@@ -40,7 +40,8 @@ class Surrogate:
         self.fit, numeric = fit, fit.numeric
         y = fit.warped(y)
         known = np.isfinite(y)
-        self._centre, self._scale = y[known].mean(), y[known].std()
+        unit = abs(y[known]).max()  # so that no square overflows or vanishes
+        self._centre, self._scale = y[known].mean(), unit * (y[known] / unit).std()
         X, y = fit.coordinates(U), (y - self._centre) / self._scale
 
         self._basis = np.linalg.qr(numeric.loadings.T)[0]
@@ -69,8 +70,9 @@ class Surrogate:
 
     def stretch(self, mean: Array) -> Array:
         """How much an error at these means grows in the output's own units, up to a factor."""
-        logs = self._scale * (mean - mean.max())
-        return np.exp(logs) if self.fit.log_target else np.ones(len(mean))
+        if not self.fit.log_target:
+            return np.ones(len(mean))
+        return np.asarray(np.exp(self._scale * (mean - mean.max())))
 
     def at(self, U: Array) -> Belief:
         points, predicted = self._points(self.fit.coordinates(U))
