@@ -261,7 +261,7 @@ def main():
     parts = {part.__name__: part for part in (outliers, few, counts, slopes)}
     parser = common.command_line(__doc__, parts)
     parser.add_argument("--seeds", type=int, default=5, help="for all but slopes")
-    parser.add_argument("--tables", type=int, default=40, help="of each kind, for slopes")
+    parser.add_argument("--tables", type=int, default=34, help="of each kind, for slopes")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="cases to run side by side")
     parser.set_defaults(planted_rows=PLANTED_ROWS, count_rows=COUNT_ROWS, slope_rows=SLOPE_ROWS)
