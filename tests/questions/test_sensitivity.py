@@ -80,7 +80,7 @@ def test_the_space_decides_the_order_and_what_varies(plane):
     [
         (Space(dict.fromkeys("abc", (0, 1)), ["a+b<=1"]), "constraints make them dependent"),
         (Space(dict.fromkeys("abc", 0)), "Every input of the space is fixed"),
-        (Space(dict.fromkeys("ab", (0, 1))), "no column 'c'"),
+        (Space(dict.fromkeys("ab", (0, 1))), "no input 'c'"),
         (Space(dict.fromkeys("abc", 0) | {"d": (0, 1)}), "no variance"),
     ],
 )

@@ -172,7 +172,7 @@ def _located(fitted: FittedModel, names: list[str]) -> list[int]:
             f"The model has {counted(len(encoder.inputs), 'input')} without names, so the space "
             f"must list just those, in their order, but it has {len(names):,}."
         )
-    return encoder.locate(Names(names, "The space"))[0]
+    return encoder.locate(Names(names, "The space", noun="input"))[0]
 
 
 def from_normal(Z: Array) -> Array:

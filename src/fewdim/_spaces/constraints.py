@@ -98,7 +98,4 @@ def _linear(node: ast.expr, inputs: Sequence[Input]) -> Array:
 
 
 def _position(name: str, inputs: Sequence[Input]) -> int:
-    try:
-        return Names([item.name for item in inputs], "The space").find(name)
-    except ValueError as error:
-        raise ValueError(str(error).replace("has no column", "has no input", 1)) from None
+    return Names([item.name for item in inputs], "The space", noun="input").find(name)

@@ -12,9 +12,12 @@ UNNAMED = "unnamed "
 
 
 class Names:
-    """The names of a table's columns."""
+    """The names of a table's columns, or of whatever `noun` says."""
 
-    def __init__(self, names: Sequence[str], source: str, has_header: bool = True) -> None:
+    def __init__(
+        self, names: Sequence[str], source: str, has_header: bool = True, noun: str = "column"
+    ) -> None:
+        self._noun = noun
         self.names, self.source, self.has_header = list(names), source, has_header
         self._exact: dict[str, list[int]] = defaultdict(list)
         self._folded: dict[str, list[int]] = defaultdict(list)
@@ -60,7 +63,7 @@ class Names:
 
     def unknown(self, names: Sequence[str]) -> ValueError:
         """The error for columns that are not there, with the nearest that are."""
-        problem = f"{self.source} has no column {named(names)}."
+        problem = f"{self.source} has no {self._noun} {named(names)}."
         if not self.has_header:
             return ValueError(
                 f"{problem} It was read without a header, so its columns are numbered 0 to "

@@ -33,9 +33,9 @@ class Command:
         self._field = re.compile(rf"\{{(\{{(?:{known}|\w+)\}})\}}|\{{({known})\}}")
         for word in words:
             if stray := re.search(r"(?<!\$)\{([^\W\d]\w*)\}", self._field.sub("", word)):
-                error = Names(list(self._inputs), "The space").unknown([stray[1]])
+                error = Names(list(self._inputs), "The space", noun="input").unknown([stray[1]])
                 advice = f"To pass {stray[0]} as it is, double its braces."
-                raise ValueError(f"{str(error).replace('column', 'input', 1)} {advice}")
+                raise ValueError(f"{error} {advice}")
         used = {name for word in words for _, name in self._field.findall(word)}
         self.unused = [name for name in domain.names if name not in used]
         if self.unused == domain.names:
