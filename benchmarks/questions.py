@@ -20,6 +20,8 @@ import fewdim
 PEERS = ("Gaussian process", "polynomial chaos")
 TRUE_ROWS, PEER_ROWS = 2**18, 2**11
 INDICES = ("first", "total")
+# Indices from this size up are also scored apart, since an input without effect has no error.
+NOTABLE = 0.001
 # The noise of the training runs in the part `noisy`, as a share of the output's spread.
 RUN_NOISE = 0.2
 # The borehole's radius and length are found from flows at this many settings of the other inputs.
@@ -79,7 +81,9 @@ def answers(name, seed, noise, cached):
 def print_answers(options, seeds, noise, cached):
     cases = product(options.only, seeds)
     found = pd.concat([answers(*case, noise, cached) for case in cases], ignore_index=True)
-    kinds = [*found.groupby("kind"), ("both indices", found[found.kind.isin(INDICES)])]
+    indices = found[found.kind.isin(INDICES)]
+    large = indices[indices.truth >= NOTABLE]
+    kinds = [*found.groupby("kind"), ("both indices", indices), (f"from {NOTABLE} up", large)]
     print_ranges(f"indices, means and {QUANTILE:.0%} quantiles, with {noise:.0%} noise", kinds)
     return found
 
@@ -155,7 +159,7 @@ PARTS = {part.__name__: part for part in (exact, noisy, calibration, speed)}
 def main():
     parser = command_line(__doc__, PARTS)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS), metavar="NAME")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[3, 4, 5], metavar="N")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[6, 7, 8], metavar="N")
     parser.add_argument("--cache", help="a folder that keeps the fits and the true answers")
     options = parser.parse_args()
     if options.small:

@@ -8,7 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fewdim import DataWarning, MultiIndexRegressor, Space, calibrate
 from fewdim._inspection.calibration.particles import SIZE, Particles, disagreement
+from fewdim._inspection.calibration.undetermined import undetermined
 from fewdim._inspection.ranges import REPLICATES
+from fewdim._spaces.space import domain_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,7 +40,7 @@ def test_a_thin_ring_is_covered_evenly():
 
 def test_a_normal_prior_and_a_plane_give_the_conjugate_posterior(plane, normal_space):
     b = np.linspace(-1, 1, 4)
-    table = pd.DataFrame({"B": [*b, 9], "c": 0.0, "strain": [*(3 * 0.8 + 4 * b), np.nan]})
+    table = pd.DataFrame({"B": b, "c": 0.0, "strain": 3 * 0.8 + 4 * b})
     found = calibrate(plane, normal_space, table, noise=2, random_state=0)
     # The precision is 1 + 4 (3 / 2)^2.
     expected = stats.norm.ppf([0.5, 0.05, 0.95], 0.8 * 9 / 10, 10**-0.5)
@@ -81,10 +83,26 @@ def test_several_outputs_find_a_choice_and_a_whole_number(mixed, mixed_space):
     ("a", "y", "message"),
     [((0, 1), 9.0, "No values in the space fit"), ((40, 90), 200.0, "extrapolates in 100%")],
 )
-@pytest.mark.filterwarnings("ignore:The measurements say less")
 def test_doubtful_answers_warn(plane, a, y, message):
-    with pytest.warns(DataWarning, match=message):
+    with pytest.warns(DataWarning) as warned:
         calibrate(plane, Space({"a": a, "b": 0, "c": 0}), {"y": [y]}, 0.1, random_state=0)
+    assert any(message in str(warning.message) for warning in warned)
+
+
+def test_a_row_without_an_output_is_named_and_a_tiny_noise_works(plane):
+    space, table = Space({"a": (-1, 1), "b": 0, "c": 0}), {"y": [1.5, np.nan]}
+    with pytest.warns(DataWarning, match="Left out row 1 of the measurements"):
+        found = calibrate(plane, space, table, 1e-300, random_state=0)
+    assert found.summary.loc["a"].to_numpy() == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("spread", "count"), [(0.02, 0), (1, 1)])
+def test_a_flat_direction_is_undetermined_only_if_the_posterior_is_wide(spread, count):
+    prior = np.linspace(0, 1, 101)[:, None]
+    domain, posterior = domain_of(Space({"a": (-1, 1)})), 0.5 + spread * (prior - 0.5)
+    assert (
+        len(undetermined(lambda U: (U - 0.5) ** 2 / spread**2, domain, prior, posterior)) == count
+    )
 
 
 def test_a_sampler_that_cannot_move_warns(plane, normal_space, monkeypatch):
@@ -100,7 +118,7 @@ def test_a_sampler_that_cannot_move_warns(plane, normal_space, monkeypatch):
         ({"b": [0]}, 1, "has no column 'y'"),
         ({"y": [np.nan]}, 1, "no value of an output"),
         ({"y": ["high"]}, 1, "must hold numbers"),
-        ({"c": [0, np.nan], "y": [1, 2]}, 1, "'c' is missing in"),
+        ({"c": [0, np.nan], "y": [1, 2]}, 1, "'c' is missing in row 1 of"),
         ({"y": [1]}, 0, "positive standard deviation"),
         ({"y": [1]}, [1, 2], "2 numbers for 1 output"),
         ({"b": [0], "y": [1]}, 1, "ties an unknown input"),

@@ -50,6 +50,12 @@ def test_a_tail_that_no_run_reached_warns(plane):
         found.exceedance(45)
 
 
+def test_a_space_that_no_run_reached_warns_once(plane):
+    with pytest.warns(DataWarning, match="extrapolates in 100% of the space") as warned:
+        propagate(plane, Space({"a": (40, 90), "b": 0, "c": 0}), random_state=0).quantile(0.9)
+    assert len(warned) == 1
+
+
 def test_refusals(found, mixed, mixed_space, normal_space):
     with pytest.raises(ValueError, match="between 0 and 1"):
         found.quantile(99)

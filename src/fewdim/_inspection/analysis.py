@@ -1,11 +1,13 @@
 """The usual questions about one output over a space, asked together."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fewdim._diagnostics.finding import DataWarning
 from fewdim._inspection.propagation import Propagation, propagate
 from fewdim._inspection.ranges import COLUMNS
 from fewdim._inspection.sensitivity import NoIndices, Sensitivity, sensitivity
@@ -38,7 +40,9 @@ class Analysis:
         ).set_axis(pd.MultiIndex.from_tuples(sides, names=["side", "limit"]))
         quantiles, indices = spread.quantile(QUANTILES), None
         try:
-            indices = sensitivity(model, space, output=at, random_state=seed)
+            # It would repeat the warnings that `propagate` gave about the space.
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                indices = sensitivity(model, space, output=at, random_state=seed)
         except NoIndices as reason:
             warn(str(reason))
         return cls(spread.samples.columns[-1], spread, quantiles, chances, indices)

@@ -9,8 +9,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from fewdim._inspection.ranges import COLUMNS, COVERAGE, REPLICATES, ranged, standard_error
+from fewdim._inspection.ranges import (
+    COLUMNS,
+    COVERAGE,
+    POOLED_WIDTH,
+    REPLICATES,
+    ranged,
+    standard_error,
+)
 from fewdim._inspection.surrogate import (
+    ORDINARY_SHARE,
     Surrogate,
     doubting,
     from_normal,
@@ -31,9 +39,6 @@ LEAST_ALLOWED = 0.05
 # A quantile's shift is averaged over chances within these factors of its own, since a single one
 # would rest on a single row.
 NEARBY = np.geomspace(0.8, 1.25, 9)
-# The drawn functions' spread of a mean or a quantile counts this much. A real model's errors are
-# more alike across the space than theirs, so they cancel less.
-WIDTH = 1.5
 # The rows at a limit that are checked for extrapolation.
 CHECKED = 256
 
@@ -72,7 +77,7 @@ class WeightedSample:
         shifts = (drawn - _passed(self.y[0], self.weights[0], chances)).mean(axis=1)
         replicates = [_passed(y, w, chance) for y, w in zip(self.y, self.weights, strict=True)]
         estimate = _passed(self.y.ravel(), self.weights.ravel(), chance)
-        return ranged(estimate, shifts, standard_error(np.array(replicates)), WIDTH)
+        return ranged(estimate, shifts, standard_error(np.array(replicates)), POOLED_WIDTH)
 
 
 def _passed(y: Array, weights: Array, chances: Any) -> Array:
@@ -105,14 +110,15 @@ class Propagation:
         }
         self._tails: dict[int, WeightedSample] = {}
         mean, std = (
-            ranged(f(y), f(draws, axis=0) - f(y[0]), standard_error(f(y, axis=1)), WIDTH)
+            ranged(f(y), f(draws, axis=0) - f(y[0]), standard_error(f(y, axis=1)), POOLED_WIDTH)
             for f in (np.mean, np.std)
         )
         self.mean = pd.Series(mean, COLUMNS, name="mean")
         self.std = pd.Series(std.clip(0), COLUMNS, name="std")
         self.samples = surrogate.domain.from_unit(cubes[0])
         self.samples.insert(self.samples.shape[1], surrogate.name, y[0], allow_duplicates=True)
-        warn_of_extrapolation(surrogate.fitted.extrapolates(X).mean(), "in {} of the space")
+        self._extrapolated = surrogate.fitted.extrapolates(X).mean()
+        warn_of_extrapolation(self._extrapolated, "in {} of the space")
 
     def quantile(self, q: ArrayLike) -> Any:
         """The value that the output stays under with chance `q`, between 0 and 1.
@@ -159,6 +165,8 @@ class Propagation:
         return chance if sign > 0 else 1 - chance[[0, 2, 1]]
 
     def _check(self, sample: WeightedSample, bound: float, where: str) -> None:
+        if self._extrapolated > ORDINARY_SHARE:  # the warning about the whole space has been given
+            return
         rows = np.flatnonzero((sample.y[0] > bound) & (sample.weights[0] > 0))
         if len(rows := rows[np.argsort(-sample.weights[0, rows], kind="stable")[:CHECKED]]):
             flags = self._surrogate.fitted.extrapolates(sample.X[rows])

@@ -9,6 +9,9 @@ COLUMNS = ["estimate", "lower", "upper"]
 COVERAGE = 0.9
 # A sample is made of this many independent ones, whose disagreement shows the sampling's error.
 REPLICATES = 8
+# The drawn functions' spread counts this much in an answer that pools many predictions: a mean, a
+# quantile or a likelihood. A real model's errors are more alike than theirs, so they cancel less.
+POOLED_WIDTH = 2.0
 
 
 def standard_error(replicates: Array) -> Array:

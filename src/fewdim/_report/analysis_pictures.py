@@ -19,6 +19,8 @@ BINS, LEVELS = 40, 41
 TRIMMED = 0.002
 # A tail is drawn past its limit by this share of the way from the median.
 BEYOND = 0.25
+# Most tails end within this many times the way from the median to the 1% quantile.
+REACH = 3
 
 
 def of_analysis(found: Analysis) -> Iterator[Picture]:
@@ -56,7 +58,9 @@ def _histogram(found: Analysis, ax: Axes) -> None:
 def _tail(found: Analysis, side: str, limit: float, ax: Axes) -> None:
     start, end = found.quantiles["estimate"][[0.5, 0.99 if side == "over" else 0.01]]
     ends = start, end, limit, limit + BEYOND * (limit - start)
-    levels = np.linspace(min(ends), max(ends), LEVELS)
+    # The curve falls near the 1% quantile, however far off the limit is.
+    near = np.linspace(start, start + REACH * (end - start), LEVELS).clip(min(ends), max(ends))
+    levels = np.union1d(np.linspace(min(ends), max(ends), LEVELS), near)
     # The page has the warning about the limit itself.
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         chances = chance_of(found.spread, side, levels).clip(lower=LEAST_CHANCE / 10)

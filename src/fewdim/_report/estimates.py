@@ -17,7 +17,7 @@ NOTABLE = 0.1
 LEAST_CHANCE = 1e-7
 
 HOW_TO_READ = (
-    "Each range holds the true value with a chance of 90%, and includes the model's error."
+    "Each range aims to hold the true value nine times in ten, and includes the model's error."
 )
 
 

@@ -113,8 +113,7 @@ def calibrate(
     _check_fit(whiten(residuals(particles.U)))
     X = residuals.rows(U[: max(CHECKED // len(measured.values), PROBES)])
     warn_of_extrapolation(fitted.extrapolates(X).mean(), "in {} of the cases that fit")
-    typical = U[np.square((U - np.median(U, axis=0)) / (U.std(axis=0) + 1e-30)).sum(1).argmin()]
-    directions = undetermined(lambda U: whiten(residuals(U)), domain, prior, typical)
+    directions = undetermined(lambda U: whiten(residuals(U)), domain, prior, U)
     if len(directions):
         warn(in_words(directions))
     return Calibration(domain.from_unit(U)[domain.names], _summary(records, domain), directions)

@@ -11,11 +11,15 @@ import numpy as np
 import pandas as pd
 
 from fewdim._inspection.calibration.measurements import Measurements
+from fewdim._inspection.ranges import POOLED_WIDTH
 from fewdim._inspection.surrogate import DRAWS, Surrogate
 from fewdim._math.arrays import Array, row_blocks
 
 # A residual is cut off here, so that its square is finite where a logged output overflows.
 LARGEST = 1e100
+# The noise is at least this share of the largest measurement. That is far under any model's error,
+# and keeps the whitened residuals above round-off.
+LEAST_NOISE = 1e-12
 
 
 class Residuals:
@@ -24,6 +28,8 @@ class Residuals:
     def __init__(self, surrogate: Surrogate, measured: Measurements) -> None:
         self.surrogate, self._measured = surrogate, measured
         self._seen = ~np.isnan(measured.values)
+        largest = np.where(self._seen, abs(measured.values), 0).max(axis=0)
+        self._noise = np.maximum(measured.noise, LEAST_NOISE * largest)
         settings, domain = measured.settings, surrogate.domain
         middle = domain.from_unit(np.full((len(settings), domain.dimension), 0.5))
         self._held = {name: cells.iloc[0] for name, cells in settings.items()}
@@ -57,7 +63,7 @@ class Residuals:
     def whitener(self, U: Array) -> Callable[[Array], Array]:
         """``r (I + E E^T)^(-1/2)`` as a function of r, for the model's mean error over rows U."""
         X = self.rows(U)
-        departures = self.surrogate.draws(X) - self.surrogate.predict(X)[..., None]
+        departures = POOLED_WIDTH * (self.surrogate.draws(X) - self.surrogate.predict(X)[..., None])
         E = np.vstack([self._scaled(self._by_row(F)) for F in np.moveaxis(departures, 2, 0)])
         _, singular, Vt = np.linalg.svd(E / np.sqrt(len(U) * DRAWS), full_matrices=False)
         removed = 1 - 1 / np.hypot(1, singular)
@@ -68,5 +74,5 @@ class Residuals:
         return np.asarray(F.reshape(-1, len(self._steps), F.shape[1])[:, self._repeats.ravel()])
 
     def _scaled(self, F: Array) -> Array:
-        scaled = (F / self._measured.noise)[:, self._seen]
+        scaled = (F / self._noise)[:, self._seen]
         return np.asarray(np.nan_to_num(scaled, nan=LARGEST).clip(-LARGEST, LARGEST))

@@ -33,7 +33,8 @@ class Measurements:
     def match(cls, model: Any, domain: Domain, table: Any, noise: Any, output: object) -> Self:
         if not isinstance(table, pd.DataFrame | Mapping):
             raise TypeError(f"measurements must be a data frame, not a {type(table).__name__}.")
-        table, encoder = pd.DataFrame(table), fitted_model(model).encoder
+        table, encoder = pd.DataFrame(table, copy=True), fitted_model(model).encoder
+        table.index = pd.Index(table.index.to_flat_index(), name=table.index.name or "row")
         columns = Names(list(map(str, table.columns)), "The table of measurements")
         listed = Names([item.name for item in domain.inputs], "The space")
         inputs = listed.names + [name for name in encoder.input_names if listed.match(name) is None]
@@ -53,6 +54,10 @@ class Measurements:
         rows = ~np.isnan(values).all(axis=1)
         if not rows.any():
             raise ValueError("The table of measurements has no value of an output.")
+        if not rows.all():
+            warn(
+                f"Left out {rows_text(table.index, ~rows)} of the measurements: no output is given."
+            )
         settings = table.iloc[rows, list(known.values())].set_axis(list(known), axis=1)
         for name, cells in settings.items():
             if (empty := cells.isna().to_numpy()).any():

@@ -4,6 +4,8 @@ Let J be the slopes of the whitened residuals, for steps of one standard deviati
 Along a singular vector of J with the value s, the measurements divide the prior's spread by
 ``sqrt(1 + s^2)``. So where s is under 1, they say less than the prior did. The model's inactive
 directions have s = 0, and so have all but N directions when only N values were measured.
+
+Slopes do not show what curvature or a bound determines, so the posterior must be wide there too.
 """
 
 from collections.abc import Callable
@@ -21,14 +23,16 @@ from fewdim._text.wording import named
 STEP = 0.01
 # A direction with less of the prior's variance than this is held by an equality.
 HELD = 1e-9
+# A direction is determined after all if the posterior has under this share of the prior's spread.
+NARROWED = 0.25
 # An input with a smaller weight than this in a direction is not named as part of it.
 NOTABLE = 0.2
 
 
 def undetermined(
-    residuals: Callable[[Array], Array], domain: Domain, prior: Array, u: Array
+    residuals: Callable[[Array], Array], domain: Domain, prior: Array, posterior: Array
 ) -> pd.DataFrame:
-    """A row for each such direction at the point u (k,), given rows (n, k) of the prior.
+    """A row for each such direction at a typical row of the posterior. Both samples are (n, k).
 
     A choice has no direction, and is left out.
     """
@@ -41,17 +45,23 @@ def undetermined(
         logged = [item.kind == "log" for item in domain.free]
         return np.where(logged, U, domain.values(U))[:, inputs]
 
+    offsets = (posterior - np.median(posterior, axis=0)) / (posterior.std(axis=0) + HELD**3)
+    u = posterior[np.square(offsets).sum(axis=1).argmin()]
     counts = np.array([item.count for item in domain.free])
     steps = np.diag(np.maximum(STEP, 1 / counts))[inputs]
     above, below, sample = (u + steps).clip(0, 1), (u - steps).clip(0, 1), places(prior)
-    lengths = np.diagonal(places(above) - places(below)) / (sample.std(axis=0) + HELD**3)
+    unit = sample.std(axis=0) + HELD**3
+    lengths = np.diagonal(places(above) - places(below)) / unit
     J = (residuals(above) - residuals(below)).T / np.where(lengths > 0, lengths, np.inf)
     correlation = np.atleast_2d(np.corrcoef(sample.T)) if domain.constrained else np.eye(len(names))
     variances, axes = np.linalg.eigh(np.nan_to_num(correlation))
     L = axes[:, variances > HELD] * np.sqrt(variances[variances > HELD])
     # The rows of zeros complete the basis when there are fewer measurements than inputs.
     _, singular, Vt = np.linalg.svd(np.vstack([J @ L, 0 * L]), full_matrices=False)
-    return pd.DataFrame(_simplest(Vt[singular < 1] @ L.T), columns=names)
+    flat, found = Vt[singular < 1], places(posterior) / unit
+    along = (found - found.mean(axis=0)) @ np.linalg.pinv(L).T @ flat.T
+    left, turned = np.linalg.eigh(along.T @ along / len(along))
+    return pd.DataFrame(_simplest(turned.T[left > NARROWED**2] @ flat @ L.T), columns=names)
 
 
 def _simplest(V: Array) -> Array:
