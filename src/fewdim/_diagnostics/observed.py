@@ -67,8 +67,8 @@ class Observed:
         """Each input that is not a category, and its place in `values`."""
         return ((column, span.start) for column, span in self.encoder.spans() if not column.levels)
 
-    def numeric_targets(self) -> Iterator[tuple[Column, int]]:
-        """Each target of a regressor, and its place in Y."""
+    def numeric_targets(self, marked: Array) -> Iterator[tuple[Column, int]]:
+        """Each marked target of a regressor, and its place in Y."""
         if not self.is_classification:
-            for at, name in enumerate(self.target_names):
-                yield replace(self.encoder.targets[at], name=name), at
+            for at in np.flatnonzero(marked).tolist():
+                yield replace(self.encoder.targets[at], name=self.target_names[at]), at

@@ -42,18 +42,16 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
     """A finding for each column with outliers. Past the first few, one covers the other columns."""
     found: list[tuple[Column, int, bool, Array]] = []
     target_range = np.array([observed.Y.min(axis=0), observed.Y.max(axis=0)])
-    groups = [
-        (observed.Y, observed.numeric_targets(), target_range),
-        (observed.values, observed.numeric_inputs(), input_range),
-    ]
-    for table, columns, (least, greatest) in groups:
+    for table, (least, greatest) in [(observed.Y, target_range), (observed.values, input_range)]:
         width = table.shape[1]
         suspect = _has_gap(table[observed.judged], least[:width], greatest[:width])
+        is_target = table is observed.Y
+        columns = observed.numeric_targets(suspect) if is_target else observed.numeric_inputs()
         for column, at in columns:
             if suspect[at]:
                 values = np.where(observed.weights > 0, table[:, at].astype(np.float64), np.nan)
                 if (apart := lie_apart(values)).any():
-                    found.append((column, at, table is observed.Y, apart))
+                    found.append((column, at, is_target, apart))
     spoiled = np.logical_or.reduce([apart for *_, apart in found])
     for column, at, is_target, apart in found[:SHOWN]:
         values = observed.as_given(column, at, is_target)

@@ -1,16 +1,22 @@
 """Columns that would fit much better as logarithms."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 
 from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
 from fewdim._encoding.log_search import as_given, proxy_for, starts, that_matter
+from fewdim._selection.clusters import evenly
 from fewdim._selection.model import NumericModel
 from fewdim._selection.process_state import one_thread
 from fewdim._text.wording import named
 
 # The proxy's rows, few enough that every fit can afford it. It can show nothing with more inputs.
 PROXY_ROWS = 100
+
+# It tries at most this many outputs, which stand for the others.
+PROXY_OUTPUTS = 256
 
 # Logarithms must leave at most this share of the proxy's error.
 OF_PROXY = 1 / 3
@@ -28,11 +34,16 @@ def helpful_logarithms(observed: Observed, numeric: NumericModel) -> Iterator[Fi
     own_error = 1 - numeric.loss_gain
     if own_error < NEGLIGIBLE or observed.values.shape[1] > PROXY_ROWS or observed.has_counts:
         return
+    encoder, Y, names = observed.encoder, observed.Y, observed.target_names
+    if len(encoder.targets) > PROXY_OUTPUTS:
+        tried = evenly(len(encoder.targets), PROXY_OUTPUTS)
+        encoder = replace(encoder, targets=tuple(encoder.targets[at] for at in tried))
+        Y, names = Y[:, tried], [names[at] for at in tried]
     with one_thread():
         proxy = proxy_for(
-            observed.encoder,
+            encoder,
             observed.values,
-            observed.Y,
+            Y,
             observed.weights,
             observed.judged,
             n_rows=PROXY_ROWS,
@@ -43,7 +54,7 @@ def helpful_logarithms(observed: Observed, numeric: NumericModel) -> Iterator[Fi
             return
         best = min(starts(proxy), key=lambda trial: trial.error)
         logged = best.inputs & that_matter(best.activity, best.error, proxy.n)
-        names = [column.name for column, at in observed.numeric_targets() if best.targets[at]]
+        names = list(compress(names, best.targets))
         inputs = [(column.name, at) for column, at in observed.numeric_inputs() if logged[at]]
         names += [name for name, at in sorted(inputs, key=lambda pair: -best.activity[pair[1]])]
         if not names or best.error > OF_FIT * own_error:

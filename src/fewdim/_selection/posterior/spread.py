@@ -57,7 +57,7 @@ class Spread:
         scale = np.where(scale > np.finfo(np.float32).eps, scale, np.inf)
         fits = [
             _log_linear(errors[:, at], weights, (features[:, at] - mean[at]) / scale[at])
-            for at in row_blocks(errors.shape[1], features[:, 0].size * STEPS)
+            for at in row_blocks(errors.shape[1], features[:, 0].size)
         ]
         standard, pulls = map(np.concatenate, zip(*fits, strict=True))
         slopes = standard[:, 1:] / scale
@@ -122,16 +122,16 @@ def _log_linear(errors: Array, weights: Array, features: Array) -> tuple[Array, 
 
     Also (m, n) how far each row raises its own ``log s`` through the slopes, to first order.
     """
-    A = np.insert(features, 0, 1, axis=2).swapaxes(0, 1).copy()  # (m, n, 1 + p)
+    A = np.insert(features, 0, 1, axis=2).transpose(1, 2, 0).copy()  # (m, 1 + p, n)
     mean = weights @ errors / len(errors) + TINY
     sizes, prior = (errors / mean).T + TINY**0.25, np.diag([0] + [PRIOR_ROWS] * features.shape[2])
-    b = np.zeros((len(A), A.shape[2], 1))
+    b = np.zeros((*A.shape[:2], 1))
     for _ in range(STEPS):
-        ratios = sizes[:, :, None] * np.exp(-A @ b)
+        ratios = sizes[:, None] * np.exp(-b.mT @ A)
         # The mean of the observed and the expected curvature, which cannot overshoot far.
-        curvature = A.mT @ (A * (weights[:, None] * (1 + ratios) / 2)) + prior
-        b -= np.linalg.solve(curvature, A.mT @ (weights[:, None] * (1 - ratios)) + prior @ b)
+        curvature = (A * (weights * (1 + ratios) / 2)) @ A.mT + prior
+        b -= np.linalg.solve(curvature, A @ (weights * (1 - ratios)).mT + prior @ b)
     b[:, 0, 0] += np.log(mean)
-    P = A[:, :, 1:]
-    leverages = weights * (P @ np.linalg.inv(P.mT * weights @ P + prior[1:, 1:]) * P).sum(axis=2)
-    return b[:, :, 0], (ratios[:, :, 0] - 1) * leverages / (1 - leverages)
+    P = A[:, 1:]
+    leverages = weights * (np.linalg.inv(P * weights @ P.mT + prior[1:, 1:]) @ P * P).sum(axis=1)
+    return b[:, :, 0], (ratios[:, 0] - 1) * leverages / (1 - leverages)
