@@ -31,7 +31,7 @@ RSS_BYTES = 1 if sys.platform == "darwin" else 1024  # the unit of ru_maxrss
 # Training rows, outputs and seeds. The settings were chosen on other seeds.
 FULL = {
     "curves": (100, 200, range(10, 13)),
-    "joint": (100, range(10, 15)),
+    "joint": (100, range(20, 25)),
     "size": (200, 5000, 10),
 }
 SMALL = {"curves": (25, 40, range(1)), "joint": (25, range(1)), "size": (25, 100, 0)}
@@ -112,12 +112,14 @@ def bands(options, sizes):
 
 
 def joint_case(X, Y, n, seed):
-    """Each output's error from one fit to all, and from a fit to it alone."""
+    """Each output's error from one fit to all, and from two fits to it alone, by two seeds."""
     X, Y, X_test, Y_test = common.split(X, Y, n, seed)
-    together, *apart = (
-        MultiIndexRegressor(random_state=seed).fit(X, y).predict(X_test) for y in [Y, *Y.T]
-    )
-    return common.unexplained(Y_test, together), common.unexplained(Y_test, np.column_stack(apart))
+
+    def errors(targets, state):
+        models = (MultiIndexRegressor(random_state=state).fit(X, y) for y in targets)
+        return common.unexplained(Y_test, np.column_stack([m.predict(X_test) for m in models]))
+
+    return errors([Y], seed), errors(Y.T, seed), errors(Y.T, seed + 1)
 
 
 def joint(options, sizes):
@@ -128,15 +130,16 @@ def joint(options, sizes):
             X, Y = common.read_table(options.tables, name)
             cases = [(X, Y.to_numpy(float), n, seed) for seed in seeds]
             errors = np.transpose(common.side_by_side(joint_case, cases, options.jobs))
-            for output, (together, apart) in zip(Y, errors, strict=True):
+            for output, (together, apart, again) in zip(Y, errors, strict=True):
                 means = map(common.geometric_mean, (together, apart, together / apart))
-                yield name, output, *means, max(together / apart)
+                yield name, output, *means, max(together / apart), max(again / apart)
 
     common.print_table(
         "Tables with several outputs",
-        ["Table", "Output", "Joint 1 - R²", "Separate", "Ratio", "Largest ratio"],
+        ["Table", "Output", "Joint 1 - R²", "Separate", "Ratio", "Largest ratio", "By chance"],
         rows(),
-        f"Geometric means over {len(seeds)} random splits with {n} training rows.",
+        f"Geometric means over {len(seeds)} random splits with {n} training rows. By chance "
+        "is the largest ratio that a separate fit with another seed had.",
     )
 
 

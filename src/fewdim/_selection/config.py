@@ -201,6 +201,7 @@ class SearchConfig(SolverConfig):
     poor_minimum_ratio: float = 1.25
     #: At a fixed rank, single networks compete with their average if projecting it adds this
     #: fraction of the held-out loss to its training loss, since they then disagree on the subspace.
+    #: With separate fits, projecting may cost an output this much more than it did in the folds.
     projection_tolerance: float = 0.1
     #: The steps of the refit on over twice `max_train_rows`. From the search's estimate, a few
     #: Newton steps gain all that the further rows offer.

@@ -14,8 +14,10 @@ from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import select_ensemble
 from fewdim._selection.outputs.searcher import Searcher
 from fewdim._selection.outputs.union import projector_of, shared_rank, squared_errors, summed
+from fewdim._selection.projection import SubspaceProjector
 from fewdim._selection.rank import within_noise
 from fewdim._selection.select import Selection
+from fewdim._solvers.problem import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +54,20 @@ def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
     def at_rank(rank: int) -> Array:
         return np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
 
-    rank, path = shared_rank(at_rank, whole, out_of_fold, options)
     final = projector_of(summed([p.network for p in parts], mixes), searcher.all_rows, options)
-    least = np.min(out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold))
+    errors = out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold)
+
+    def is_like_the_folds(rank: int) -> bool:
+        """The held-out rows vouch only for a projection that costs what the folds' ones did."""
+        usual = np.mean([_cost(p, rank, fold.train, config) for p, fold in pairs], axis=0)
+        excess = _cost(final, rank, searcher.all_rows, config) - usual.clip(0)
+        return bool(np.all(excess <= config.projection_tolerance * errors + config.exact_loss))
+
+    rank, path = shared_rank(at_rank, whole, out_of_fold, options, is_like_the_folds)
     return replace(
         joint,
         rank=rank,
-        link=final.prune(rank, config.prune_tolerance * least**0.5),
+        link=final.prune(rank, config.prune_tolerance * errors.min() ** 0.5),
         subspace=final.subspace,
         stop_reasons=tuple(reason for part in parts for reason in part.stop_reasons),
         rank_outputs=path,
@@ -66,10 +75,31 @@ def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
     )
 
 
+def _cost(projector: SubspaceProjector, rank: int, sample: Sample, config: SearchConfig) -> Array:
+    """(m,) what projecting to `rank` adds to each output's squared error on its training rows."""
+    rows = sample.subsample(config.projection_rows)
+    after, before = (
+        np.square(rows.dataset.loss.predict(F) - rows.Y)
+        for F in (projector.predict(rank, rows.X), projector.network.predict(rows.X))
+    )
+    return np.asarray(rows.normalized_weights @ (after - before))
+
+
 def _own_share(alone: Selection, joint: Array, config: SearchConfig) -> float:
-    """The weight of an output's own fit. It is 0 if the joint fit ties with the best mixture."""
+    """The weight of an output's own fit. It is 0 if the joint fit ties with the best mixture.
+
+    Where the own fit is the better, the joint one must gain a whole standard error to have a part,
+    since a few far misses of a poorer fit may not show in the held-out rows.
+    """
     out_of_fold = alone.out_of_fold
     own, other = (_Rival(F, out_of_fold.mean_loss(F)) for F in (alone.F, joint))
     share = select_ensemble([own, other], out_of_fold, replace(config, ensemble_size=2)).get(own, 0)
-    errors, least = (out_of_fold.losses(F) for F in (joint, joint + share * (own.F - joint)))
-    return 0 if within_noise(errors, least, out_of_fold, config, full_margin=False) else share
+    least = out_of_fold.losses(joint + share * (own.F - joint))
+
+    def ties(F: Array, *, full_margin: bool) -> bool:
+        errors = out_of_fold.losses(F)
+        return within_noise(errors, least, out_of_fold, config, full_margin=full_margin)
+
+    if ties(joint, full_margin=False):
+        return 0
+    return 1 if own.loss < other.loss and ties(own.F, full_margin=True) else share

@@ -41,9 +41,13 @@ def constants(out_of_fold: OutOfFold) -> Array:
 
 
 def shared_rank(
-    at_rank: Callable[[int], Array], whole: Array, out_of_fold: OutOfFold, options: Options
+    at_rank: Callable[[int], Array],
+    whole: Array,
+    out_of_fold: OutOfFold,
+    options: Options,
+    allows: Callable[[int], bool] = lambda _: True,
 ) -> tuple[int, list[Array]]:
-    """The lowest rank that ties with no projection, and the held-out outputs up to one rank more.
+    """The lowest allowed rank that ties with no projection, and held-out outputs to one more.
 
     `whole` holds those outputs without projection. Each output's errors count relative to its own
     there, so a direction is kept even if only an output that is nearly exact needs it.
@@ -52,7 +56,7 @@ def shared_rank(
     path, rank = [constants(out_of_fold)], options.rank
     while len(path) <= min(d, config.max_scored_rank + 1 if rank is None else rank + 1):
         path.append(at_rank(len(path)))
-        if rank is None and _ties(path[-1], whole, out_of_fold, config):
+        if rank is None and _ties(path[-1], whole, out_of_fold, config) and allows(len(path) - 1):
             rank = len(path) - 1
     return len(path) - 1 if rank is None else rank, path
 
