@@ -131,6 +131,21 @@ def test_an_exact_output_loses_nothing_beside_noisy_ones():
     assert np.median([ratio(seed) for seed in range(3)]) < 1.5
 
 
+def test_a_number_beside_a_curve_loses_nothing():
+    """The curve may end in a stretch of pure noise, whose points are unlike each other too."""
+
+    def cost(inputs):
+        return 1e-3 * (inputs[:, 0] + inputs[:, 1] ** 2)
+
+    def ratio(seed, tail):
+        Y = np.c_[noisy(X, seed), np.random.default_rng(9).normal(0, NOISE, (100, tail)), cost(X)]
+        joint, alone = (quick(seed).fit(X, y).predict(X_NEW) for y in (Y, Y[:, -1]))
+        assert error(joint[:, :60], peak(X_NEW)) < 0.03
+        return error(joint[:, -1], cost(X_NEW)) / error(alone, cost(X_NEW))
+
+    assert ratio(0, tail=0) < 3 and ratio(1, tail=30) < 3
+
+
 def test_a_curve_of_counts():
     random = np.random.default_rng(0)
     mean, new_mean = 5 + 100 * peak(X), 5 + 100 * peak(X_NEW)

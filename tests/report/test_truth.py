@@ -8,6 +8,7 @@ import pytest
 
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
+from fewdim._encoding.column import Column
 from fewdim._estimators.base import fitted_model, of_table
 from fewdim._inspection.partial_dependence import grid_of
 from fewdim._report import curve_pictures, drawing
@@ -202,3 +203,12 @@ def test_a_curve_is_drawn_as_one_with_the_shares_along_it():
 
     unrelated = np.random.default_rng(0).normal(size=curves.shape)
     assert not find_curves(fitted_model(rows.model).encoder.targets, unrelated)
+
+
+@pytest.mark.parametrize(
+    ("name", "along"), [("t{}", "t"), ("p(x={})", "x"), ("conc {} h", "conc … h"), ("{}", "point")]
+)
+def test_a_curves_axis_has_a_name_and_a_scale(name, along):
+    for places, geometric in ((range(1, 13), False), (2 ** np.arange(12), True)):
+        (curve,) = find_curves([Column(name.format(at)) for at in places], np.ones((3, 12)))
+        assert (curve.along, curve.is_geometric) == (along, geometric)

@@ -40,7 +40,14 @@ def test_names_may_hold_brackets_colons_numbers_and_units(train, points, target)
 
 @pytest.mark.parametrize(
     ("target", "message"),
-    [("u*", "No column .* matches 'u\\*'"), ("t000:t099", "no column 't099'"), ("t001:", "range")],
+    [
+        ("u*", "No column .* matches 'u\\*'"),
+        ("t000:t099", "no column 't099'"),
+        ("t001:", "range"),
+        ("t001..t005", "write 't001:t005'"),
+        ("t001-t005", "write 't001:t005'"),
+        ("t[0-9]*", "wildcards"),
+    ],
 )
 def test_a_pattern_or_range_without_columns_is_an_error(train, target, message):
     with pytest.raises(ValueError, match=message):

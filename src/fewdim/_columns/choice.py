@@ -169,7 +169,8 @@ def _default_inputs(
         if reason == "empty":
             left_out = [name for name in left_out if not name.startswith(UNNAMED)]
         if left_out:
-            advice = "" if reason == "empty" else " To use it, list the inputs with --inputs."
+            them = "it" if len(left_out) == 1 else "them"
+            advice = f" To use {them}, list the inputs with --inputs." * (reason != "empty")
             table.notes.append(f"Left out {named(left_out)}: {reason}.{advice}")
     if not inputs:
         raise ValueError(f"No column of {table.source} is left as an input ({table.form}).")

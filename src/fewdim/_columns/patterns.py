@@ -42,10 +42,22 @@ def choose(names: Names, lists: Sequence[str]) -> Choice:
             spelled.add(position := names.find(item))
             positions.append(position)
         except ValueError:
+            _refuse_other_ranges(names, item)
             if not set(item) & set("*?:") or names.match(item) is not None:
                 raise
             positions += _matching(names, item) if set(item) & set("*?") else _between(names, item)
     return Choice(list(dict.fromkeys(positions)), frozenset(positions) - spelled)
+
+
+def _refuse_other_ranges(names: Names, item: str) -> None:
+    """Say how a range is written, if `item` is two names with dots or a hyphen between them."""
+    for sign in re.finditer(r"\.{2,}|-", item):
+        ends = item[: sign.start()].strip(), item[sign.end() :].strip()
+        if all(end in names.names for end in ends):
+            raise ValueError(
+                f"{names.source} has no column {quoted(item)}. For a range of columns, write "
+                f"{quoted(':'.join(ends))}."
+            )
 
 
 def _matching(names: Names, pattern: str) -> list[int]:
@@ -54,9 +66,8 @@ def _matching(names: Names, pattern: str) -> list[int]:
         plain = spelling(pattern).replace("[", "[[]")  # brackets hold units
         if found := [at for at, n in enumerate(names.names) if fnmatchcase(spelling(n), plain)]:
             return found
-    raise ValueError(
-        f"No column of {names.source} matches {quoted(pattern)}. It has {named(names.names)}."
-    )
+    advice = "Only * and ? are wildcards." if "[" in pattern else f"It has {named(names.names)}."
+    raise ValueError(f"No column of {names.source} matches {quoted(pattern)}. {advice}")
 
 
 def _between(names: Names, text: str) -> list[int]:

@@ -65,8 +65,8 @@ class Roles:
         if not (odd := strays(self.names, self._matched)):
             return []
         return [
-            f"--target also takes {self._named(set(odd))}, beside the numbered columns. To leave "
-            "it out, give those as a range, FIRST:LAST."
+            f"--target also takes {self._named(set(odd))}, beside the numbered columns. To take "
+            "only those, give them as a range, FIRST:LAST."
         ]
 
     def unnamed_points(self, inputs: list[int]) -> tuple[list[int], list[str]]:

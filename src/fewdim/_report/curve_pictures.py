@@ -103,6 +103,9 @@ def error_band(curve: Curve, errors: Residuals, k: int) -> Array | None:
 def _drawn(curve: Curve, ax: Axes, y: str = "value") -> tuple[Array, Array]:
     """Label the axes, and return the places and the positions of the outputs to draw."""
     label_axes(ax, short(curve.along, AXIS_LENGTH), y)
+    if curve.is_geometric:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.margins(x=0)
     points = evenly(len(curve.outputs), DRAWN_POINTS)
     return curve.places[points], curve.outputs[points]
@@ -111,6 +114,8 @@ def _drawn(curve: Curve, ax: Axes, y: str = "value") -> tuple[Array, Array]:
 def _shares(curve: Curve, rows: ReportRows, ax: Axes) -> None:
     _drawn(curve, ax, "share of variance")
     measured = np.isin(curve.outputs, rows.shares.outputs)
+    moved = np.isin(curve.outputs, rows.shares.outputs[rows.shares.effects.values.any(axis=0)])
+    measured = moved if moved.any() else measured  # a constant point has no shares
     columns = np.searchsorted(rows.shares.outputs, curve.outputs[measured])
     along = shares(rows.shares.effects.values[:, columns].T).T
     order = np.argsort(-along.mean(axis=1), kind="stable")[:COLOURED_INPUTS]

@@ -18,6 +18,9 @@ FEWEST_POINTS = 8
 # Along a curve, the median correlation of neighbours is at least this.
 SMOOTH = 0.5
 
+# An axis is logarithmic if that makes its widest gap this many times narrower.
+MORE_EVEN = 2.5
+
 # A hyphen after a letter or a digit joins words, and is no sign.
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
@@ -31,6 +34,15 @@ class Curve:
     along: str
     title: str
     log: bool
+
+    @property
+    def is_geometric(self) -> bool:
+        """Whether the places are far more evenly spaced in their logarithms than as they are."""
+        if self.places[0] <= 0:
+            return False
+        steps = np.diff([self.places, np.log(self.places)])
+        plain, logged = steps.max(axis=1) / steps.mean(axis=1)
+        return bool(plain > MORE_EVEN * logged)
 
 
 def find_curves(targets: Sequence[Column], Y: Array) -> list[Curve]:
@@ -60,13 +72,20 @@ def _curve(targets: Sequence[Column], outputs: Array, words: tuple[str, ...]) ->
     """If one number tells the points apart, it is their place. A field's go by their order."""
     numbers = np.array([[*map(float, _NUMBER.findall(targets[at].name))] for at in outputs])
     places, along = np.arange(1.0, len(outputs) + 1), "point"
-    for values in numbers.T:
+    for k, values in enumerate(numbers.T):
         if len(np.unique(values)) == len(values):
-            places, along = values, "".join(words).strip("_-=. ") or along
+            places, along = values, _axis_name(words, k) or along
     outputs, places = outputs[np.argsort(places)], np.sort(places)
     first, last = (target_title(targets[at]) for at in outputs[[0, -1]])
-    title = f"{first} to {last.removeprefix('column ')}"
+    title = " to ".join(end.removeprefix("column ") for end in (first, last))
     return Curve(outputs, places, along, title, all(targets[at].log for at in outputs))
+
+
+def _axis_name(words: tuple[str, ...], k: int) -> str:
+    """For the number after word k: 'x' from 'p(x=0.5)', 't' from 't05', 'at … h' from 'at 2 h'."""
+    if variable := re.search(r"([^\W_]+) *= *$", words[k]):
+        return variable[1]
+    return " … ".join(filter(None, (word.strip("_-=. ") for word in words)))
 
 
 def _is_smooth(Y: Array) -> bool:

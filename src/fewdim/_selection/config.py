@@ -142,6 +142,10 @@ class SearchConfig(SolverConfig):
     #: is on principal components, since its time grows faster than the outputs do.
     separate_outputs: int = 32
     uncompressed_outputs: int = 8
+    #: Of more outputs, at most this many are fitted alone, for being unlike their neighbours.
+    lone_outputs: int = 6
+    #: Past this many outputs, those fits have no wide layer: each unit has a weight for them all.
+    wide_layer_outputs: int = 500
     #: The components of one search, and the fewest and the most searches. Past the fewest, a search
     #: needs components that hold this share of the standardised outputs' variance.
     components_per_search: int = 3

@@ -19,10 +19,18 @@ SAME_UNIT_DIGITS = 7
 
 
 class SubspaceProjector:
-    """A network's active subspace over a sample, and the network on its first directions."""
+    """A network's active subspace over a sample, and the network on its first directions.
+
+    Given `mixes` (m, k), the subspace is that of these mixtures of the outputs.
+    """
 
     def __init__(
-        self, network: Network, sample: Sample, config: SearchConfig, min_directions: int = 1
+        self,
+        network: Network,
+        sample: Sample,
+        config: SearchConfig,
+        min_directions: int = 1,
+        mixes: Array | None = None,
     ) -> None:
         sample = sample.subsample(config.projection_rows)
         self.network, self._root = network, np.sqrt(sample.normalized_weights)[:, None]
@@ -38,7 +46,8 @@ class SubspaceProjector:
         z = X @ W.T
         H, root = units(z + network.b, network.softness)
         slopes = H / root * self._root
-        G = np.concatenate([slopes @ (a[:, None] * W) for a in network.a.T])
+        outputs = network.a if mixes is None else network.a @ mixes
+        G = np.concatenate([slopes @ (a[:, None] * W) for a in outputs.T])
         # With fewer rows than directions, zero rows make the SVD give all of them.
         G = np.concatenate([G, np.zeros((max(span.shape[1] - len(G), 0), span.shape[1]))])
         _, values, rotation = np.linalg.svd(G, full_matrices=False)

@@ -4,6 +4,7 @@ from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._selection.outputs.components import select_by_components
 from fewdim._selection.outputs.counts import select_counts
+from fewdim._selection.outputs.lone import lone_outputs
 from fewdim._selection.outputs.searcher import Searcher
 from fewdim._selection.outputs.separate import mixed_with_separate
 from fewdim._selection.select import Selection
@@ -13,6 +14,7 @@ from fewdim._solvers.losses import Poisson, Squared
 def select_outputs(searcher: Searcher, y_scale: Array) -> Selection:
     """A joint fit, through components if the outputs are many, and separate fits if they are few.
 
+    Of many outputs, those that lie on no curve are fitted alone too, as components blur them.
     A fixed rank leaves no room for each output's own directions. A streamed table is read again for
     each separate fit, so it gets fewer of them.
     """
@@ -21,12 +23,15 @@ def select_outputs(searcher: Searcher, y_scale: Array) -> Selection:
     if m == 1 or not isinstance(loss, Squared | Poisson) or not y_scale.any():
         return searcher.run()
     few = config.uncompressed_outputs if searcher.all_rows.whole else config.separate_outputs
-    if m > few or options.rank is not None:
+    own = list(range(m))
+    if m > few:
+        own = lone_outputs(searcher.all_rows, y_scale, config.lone_outputs)
+    if not own or options.rank is not None:
         return _joint(searcher, y_scale)
     with _progress.part(0, 2):
         joint = _joint(searcher, y_scale)
     with _progress.part(1, 2):
-        return mixed_with_separate(searcher, joint)
+        return mixed_with_separate(searcher, joint, own)
 
 
 def _joint(searcher: Searcher, y_scale: Array) -> Selection:

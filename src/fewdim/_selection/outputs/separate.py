@@ -5,13 +5,18 @@ is nearly exact, or that has directions of its own, does far better alone.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from fewdim import _progress
 from fewdim._math.arrays import Array
+from fewdim._math.subspace import principal_axes
 from fewdim._selection.config import SearchConfig
 from fewdim._selection.ensemble import select_ensemble
+from fewdim._selection.outputs.basis import centred_rows
+from fewdim._selection.outputs.components import SLOPE_COMPONENTS
 from fewdim._selection.outputs.searcher import Searcher
 from fewdim._selection.outputs.union import projector_of, shared_rank, squared_errors, summed
 from fewdim._selection.projection import SubspaceProjector
@@ -28,42 +33,48 @@ class _Rival:
     loss: float
 
 
-def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
-    """`joint` itself, if no output gains from a fit of its own."""
+def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) -> Selection:
+    """`joint` itself, if none of the outputs `own` gains from a fit of its own."""
     options, folds = searcher.options, searcher.folds
     config, m = options.config, joint.F.shape[1]
-    parts, mixes, out_of_fold = [joint], [np.eye(m)], joint.out_of_fold
-    for j in np.flatnonzero(out_of_fold.varies).tolist():
-        with _progress.part(j, m):
+    parts, mixes, out_of_fold, left = [], [], joint.out_of_fold, np.ones(m)
+    own = [j for j in own if out_of_fold.varies[j]]
+    if m > config.wide_layer_outputs:
+        narrow = replace(options, config=replace(config, wide_layer=False))
+        searcher = replace(searcher, options=narrow)
+    for number, j in enumerate(own):
+        with _progress.part(number, len(own)):
             alone = searcher.for_output(j).run()
         if share := _own_share(alone, joint.F[:, [j]], config):
             parts.append(alone)
             mixes.append(share * np.eye(1, m, j))
-            mixes[0][j, j] -= share
-    if len(parts) == 1 or not any(part.rank for part in parts):
+            left[j] -= share
+    if not parts or not any(part.rank for part in [joint, *parts]):
         return joint
-    if not mixes[0].any():
-        parts, mixes = parts[1:], mixes[1:]
+    if left.any():
+        parts, mixes = [joint, *parts], [diags_array(left), *mixes]
 
-    networks = [summed(own, mixes) for own in zip(*(p.fold_networks() for p in parts), strict=True)]
-    pairs = [
-        (projector_of(net, f.train, options), f) for net, f in zip(networks, folds, strict=True)
-    ]
+    by_fold = zip(*(part.fold_networks() for part in parts), strict=True)
+    networks = [summed(each, mixes) for each in by_fold]
+    project = partial(projector_of, options=options, mixes=_leading(searcher.all_rows, own))
+    pairs = [(project(net, fold.train), fold) for net, fold in zip(networks, folds, strict=True)]
     whole = np.sum([part.F @ mix for part, mix in zip(parts, mixes, strict=True)], axis=0)
 
     def at_rank(rank: int) -> Array:
         return np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
 
-    final = projector_of(summed([p.network for p in parts], mixes), searcher.all_rows, options)
+    final = project(summed([p.network for p in parts], mixes), searcher.all_rows)
     errors = out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold)
 
-    def is_like_the_folds(rank: int) -> bool:
+    def spares_own(rank: int, F: Array) -> bool:
         """The held-out rows vouch only for a projection that costs what the folds' ones did."""
+        held_out = out_of_fold.normalized_weights @ squared_errors(F, out_of_fold)
         usual = np.mean([_cost(p, rank, fold.train, config) for p, fold in pairs], axis=0)
         excess = _cost(final, rank, searcher.all_rows, config) - usual.clip(0)
-        return bool(np.all(excess <= config.projection_tolerance * errors + config.exact_loss))
+        over = held_out - config.clear_ratio * errors, excess - config.projection_tolerance * errors
+        return bool(np.maximum(*over)[own].max() <= config.exact_loss)
 
-    rank, path = shared_rank(at_rank, whole, out_of_fold, options, is_like_the_folds)
+    rank, path = shared_rank(at_rank, whole, out_of_fold, options, spares_own)
     return replace(
         joint,
         rank=rank,
@@ -73,6 +84,14 @@ def mixed_with_separate(searcher: Searcher, joint: Selection) -> Selection:
         rank_outputs=path,
         fold_networks=lambda: networks,
     )
+
+
+def _leading(sample: Sample, own: list[int]) -> Array | None:
+    """If the outputs are many, orthonormal mixtures that span `own` and the leading components."""
+    if (m := sample.dataset.Y.shape[1]) <= SLOPE_COMPONENTS + len(own):
+        return None
+    axes = principal_axes(centred_rows(sample)[1])[1][:, :SLOPE_COMPONENTS]
+    return np.asarray(np.linalg.qr(np.c_[np.equal.outer(np.arange(m), own), axes])[0])
 
 
 def _cost(projector: SubspaceProjector, rank: int, sample: Sample, config: SearchConfig) -> Array:

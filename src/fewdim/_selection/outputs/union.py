@@ -18,7 +18,7 @@ UNIT_VALUES = 10**7
 
 
 def summed(networks: Sequence[Network], mixes: Sequence[Array]) -> Network:
-    """``sum_k networks[k](x) @ mixes[k]``, as one network."""
+    """``sum_k networks[k](x) @ mixes[k]``, as one network. A mix may be a sparse array."""
     pairs = list(zip(networks, mixes, strict=True))
     return Network(
         np.concatenate([network.W for network in networks]),
@@ -29,9 +29,12 @@ def summed(networks: Sequence[Network], mixes: Sequence[Array]) -> Network:
     )
 
 
-def projector_of(network: Network, sample: Sample, options: Options) -> SubspaceProjector:
+def projector_of(
+    network: Network, sample: Sample, options: Options, mixes: Array | None = None
+) -> SubspaceProjector:
     rows = sample.subsample(UNIT_VALUES // max(len(network.b), 1))
-    return SubspaceProjector(network, rows, options.config, max(DIRECTIONS, options.rank or 0))
+    directions = max(DIRECTIONS, options.rank or 0)
+    return SubspaceProjector(network, rows, options.config, directions, mixes)
 
 
 def constants(out_of_fold: OutOfFold) -> Array:
@@ -45,18 +48,19 @@ def shared_rank(
     whole: Array,
     out_of_fold: OutOfFold,
     options: Options,
-    allows: Callable[[int], bool] = lambda _: True,
+    allows: Callable[[int, Array], bool] = lambda *_: True,
 ) -> tuple[int, list[Array]]:
     """The lowest allowed rank that ties with no projection, and held-out outputs to one more.
 
     `whole` holds those outputs without projection. Each output's errors count relative to its own
-    there, so a direction is kept even if only an output that is nearly exact needs it.
+    there, so a direction is kept even if only an output that is nearly exact needs it. `allows` is
+    given a rank and its held-out outputs.
     """
     config, d = options.config, out_of_fold.folds[0].train.dataset.n_inputs
     path, rank = [constants(out_of_fold)], options.rank
     while len(path) <= min(d, config.max_scored_rank + 1 if rank is None else rank + 1):
-        path.append(at_rank(len(path)))
-        if rank is None and _ties(path[-1], whole, out_of_fold, config) and allows(len(path) - 1):
+        path.append(F := at_rank(len(path)))
+        if rank is None and _ties(F, whole, out_of_fold, config) and allows(len(path) - 1, F):
             rank = len(path) - 1
     return len(path) - 1 if rank is None else rank, path
 
