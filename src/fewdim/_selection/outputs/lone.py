@@ -10,9 +10,9 @@ from fewdim._solvers.problem import Sample
 
 # Either neighbour leaves at least this share of a lone output's variance unexplained.
 LEAST_OWN_SHARE = 0.05
-# So it is on a curve's noisy stretch. A lone output also differs from the median nearby: by the
-# first factor in that share, or by the second in its standard deviation.
-OTHER_SHARE, OTHER_SCALE = 5, 2
+# So it is where a curve is noisy, but there that variance, in the outputs' own units, is like the
+# median nearby. A lone output's differs by this factor, up or down.
+OTHER_VARIANCE = 10
 
 
 def lone_outputs(sample: Sample, scale: Array, most: int) -> list[int]:
@@ -27,9 +27,8 @@ def lone_outputs(sample: Sample, scale: Array, most: int) -> list[int]:
     Z = rows[:, varying] / (lengths[varying] + TINY)
     explained = np.pad(np.square((Z[:, 1:] * Z[:, :-1]).sum(axis=0)), 1)
     own = 1 - np.maximum(explained[1:], explained[:-1])
-    sizes = np.log(scale[varying])
-    differs = own > OTHER_SHARE * _nearby(own, 2 * most)
-    differs |= np.abs(sizes - _nearby(sizes, 2 * most)) > np.log(OTHER_SCALE)
+    sizes = np.log(np.maximum(own, TINY)) + 2 * np.log(scale[varying])
+    differs = np.abs(sizes - _nearby(sizes, 2 * most)) > np.log(OTHER_VARIANCE)
     lone = np.flatnonzero(differs & (own > LEAST_OWN_SHARE))
     return varying[lone].tolist() if len(lone) <= most else []
 
