@@ -74,6 +74,15 @@ def test_its_intervals_are_those_of_the_other_values(robust):
     assert np.median(robust.predict(X_NEW, return_std=True)[1]) == pytest.approx(0.2, rel=0.25)
 
 
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_its_answers_do_not_depend_on_the_units(robust, unit):
+    model = quick("huber").fit(X, SPOILED * unit)
+    assert model.diagnostics_[0].rows == WRONG
+    assert model.cv_score_ == pytest.approx(robust.cv_score_, abs=0.02)
+    ends = np.divide(model.predict_interval(X[:20]), unit)
+    np.testing.assert_allclose(ends, robust.predict_interval(X[:20]), atol=0.1)
+
+
 def test_on_clean_rows_it_is_least_squares(plain):
     model = quick("huber").fit(X, Y)
     assert model.diagnostics_ == []
@@ -94,6 +103,14 @@ def test_a_lone_row_past_a_bend_is_kept():
     rows = np.r_[X.clip(-2, 2), [[3, 0, 0, 0]]]
     y = bent(rows) + 0.25 * np.r_[SPOILED - smooth(X), 0]
     assert quick("huber").fit(rows, y).diagnostics_[0].rows == WRONG
+
+
+def test_values_above_a_floor_of_zeros_are_not_outliers():
+    def excess(X):
+        return np.maximum(X[:, 0] + X[:, 1] - 1.3, 0)
+
+    y = excess(X) * np.exp(Y - smooth(X)) + SPOILED - Y
+    assert quick("huber").fit(X, y).score(X_NEW, excess(X_NEW)) > 0.85  # a constant gets 0
 
 
 def test_least_squares_names_the_same_rows_and_the_robust_loss():
@@ -185,6 +202,8 @@ def test_a_model_file_keeps_the_loss_and_its_answers(name, request, tmp_path):
         ({"loss": "absolute_error"}, COUNTS, 'must be "squared_error", "huber" or "poisson"'),
         ({"loss": "poisson"}, np.r_[COUNTS[1:], -2], "is -2 on row 239"),
         ({"loss": "poisson"}, 0 * COUNTS, "at least one count above 0"),
+        ({"loss": "poisson"}, np.r_[COUNTS[1:], 1e300], r"that of 'y' is 1e\+300"),
+        ({"loss": "poisson"}, 1e-200 * COUNTS, "change the units"),
         ({"loss": "poisson", "log_target": True}, COUNTS + 1, "already fits the logarithm"),
     ],
 )

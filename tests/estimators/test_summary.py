@@ -55,6 +55,14 @@ def test_slopes_are_in_the_users_units(arguments):
     assert_near(table, [400 * np.exp(1 / 32), 0, 0], [10, 0.02, 2])
 
 
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 2.0**-700), (1, 2.0**700), (2.0**700, 1)])
+def test_extreme_units_change_no_p_value(x_unit, y_unit):
+    rows, y = X[:60], (X.dose + NOISE)[:60]
+    np.testing.assert_allclose(
+        summary(rows * x_unit, y * y_unit).p_value, summary(rows, y).p_value, atol=0.05
+    )
+
+
 def test_a_category_is_compared_with_its_first_level():
     site = pd.Categorical.from_codes(np.arange(N) % 3, ["east", "north", "west"])
     treated = np.arange(N) % 2 == 0

@@ -13,6 +13,7 @@ from fewdim._diagnostics.outliers import ROBUST_LOSS
 from fewdim._encoding.frames import rows_text
 from fewdim._math.arrays import Array
 from fewdim._selection.huber.judge import REJECTION, robust_scale
+from fewdim._selection.scaling import mean_and_spread
 from fewdim._text.wording import counted, named
 
 # Gross errors are reported if they take this much from the held-out R². Most fits without noise
@@ -33,8 +34,9 @@ def gross_errors(observed: Observed, held_out: Array) -> Iterator[Finding]:
     if len(rows) < LEAST_ROWS:
         return
     Y, F, weights = observed.Y[rows], held_out[rows], observed.weights[rows]
-    variance = weights @ np.square(Y - np.average(Y, axis=0, weights=weights))
-    costs = weights[:, None] * np.square(Y - F) / np.where(variance > 0, variance, np.inf)
+    spread = mean_and_spread(observed.Y, rows, weights)[1]
+    errors = (Y - F) / np.where(spread > 0, spread, np.inf)
+    costs = weights[:, None] / weights.sum() * errors**2
     if costs.sum(axis=0).mean() < COSTLY:
         return
     gross = _are_gross(Y, F)

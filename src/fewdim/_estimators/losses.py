@@ -17,7 +17,10 @@ from fewdim._selection.fit import FitResult, TrainingSet
 from fewdim._selection.huber.rounds import RobustFit, fit_huber
 from fewdim._selection.poisson import fit_poisson
 from fewdim._solvers.losses import Loss
-from fewdim._text.wording import named
+from fewdim._text.wording import named, quoted
+
+# The variance of a count holds the square of its mean, which must neither overflow nor vanish.
+LARGEST_COUNT = 1e80
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,17 @@ def problem_for(
     if gradients is not None:
         raise ValueError("The Poisson loss takes no gradients, since counts have none.")
     names = rows.target_names or [column.name for column in encoder.targets]
-    if (empty := ~Y.reshape(len(Y), -1)[rows.weights > 0].any(axis=0)).any():
+    sizes = np.abs(Y.reshape(len(Y), -1)[rows.weights > 0]).max(axis=0)
+    if (empty := sizes == 0).any():
         raise ValueError(
             "The Poisson loss needs at least one count above 0, but there is none in "
             f"{named(names[at] for at in np.flatnonzero(empty))}."
+        )
+    for at in np.flatnonzero((sizes > LARGEST_COUNT) | (sizes < 1 / LARGEST_COUNT)):
+        raise ValueError(
+            f"The Poisson loss needs a largest value from {1 / LARGEST_COUNT:g} to "
+            f"{LARGEST_COUNT:g}, but that of {quoted(names[at])} is {sizes[at]:g} in size. Leave "
+            "it out if it is a placeholder, or else change the units."
         )
     encoder = replace(encoder, targets=tuple(replace(c, counts=True) for c in encoder.targets))
     return Problem.of(encoder, replace(rows, auto_targets=False), Y, groups, None)

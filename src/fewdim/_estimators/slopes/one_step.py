@@ -140,9 +140,10 @@ class OneStep:
         alpha = w[:, None] * (phi @ solution)
 
         terms = w[:, None] * (slopes - own[:, None]) + alpha * e[:, :, None]
-        errors = np.linalg.norm(rows.by_cluster(terms), axis=1)
+        unit = _largest(terms)
+        errors = unit[:, 0] * np.linalg.norm(rows.by_cluster(terms) / unit, axis=1)
         # Satterthwaite's approximation, for errors of one size.
-        shares = rows.by_cluster(alpha**2)
+        shares = rows.by_cluster(np.square(alpha / _largest(alpha)))
         shares /= shares.sum(axis=1, keepdims=True)
         degrees = np.maximum(1 / np.square(shares).sum(axis=1) - 1, 1)
         by_jitter = JITTER * level[:, 0] * np.square(solution[:, : 1 + len(self.mean)]).sum(axis=1)
@@ -197,6 +198,11 @@ class OneStep:
 
     def _standard(self, X: Array) -> Array:
         return np.asarray((X - self.mean) / self.scale)
+
+
+def _largest(terms: Array) -> Array:
+    """(outputs, 1, terms) a unit in which their squares neither overflow nor vanish."""
+    return np.asarray(np.abs(terms).max(axis=1, keepdims=True) + np.finfo(np.float64).tiny)
 
 
 def _rate(F: Array, logged: Array) -> Array:

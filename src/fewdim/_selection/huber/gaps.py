@@ -29,6 +29,12 @@ USUAL = 0.9
 GRADIENT_ROWS = 200
 
 
+def output_units(result: FitResult) -> Array:
+    """(m,) each output's standard deviation, or 1. In this unit, squared errors stay in range."""
+    assert result.posterior is not None
+    return np.where(result.posterior.y_scale > 0, result.posterior.y_scale, 1.0)
+
+
 @dataclass(frozen=True)
 class Gaps:
     """Distances are in standard deviations of the outputs, which `unit` (m,) holds."""
@@ -43,8 +49,7 @@ class Gaps:
 
     @classmethod
     def of(cls, result: FitResult, X: Array) -> Self:
-        assert result.posterior is not None
-        model, unit = result.model, result.posterior.y_scale + TINY
+        model, unit = result.model, output_units(result)
         Z = model.indices(X[result.held_out.rows[:CALIBRATION_ROWS]])
         if not (rank := Z.shape[1]) or len(Z) < NEIGHBOURS:
             return cls(model, unit, np.eye(rank))

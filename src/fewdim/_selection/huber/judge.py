@@ -20,11 +20,28 @@ KINK, REJECTION = 1.5, 4.5
 # The scale is the upper quartile of the errors over a normal's. The median would be 0 in a table
 # that is half zeros.
 QUARTILE, NORMAL_QUARTILE = 0.75, 1.1503
+NORMAL_MEDIAN = 0.6745
+# A floor is one value that a share of the rows between these has. Past the second, the other rows
+# are too few to be told from outliers.
+FLOOR_SHARES = 0.5, 0.9
 
 
 def robust_scale(errors: Array) -> Array:
     """(m,) the standard deviation of centred errors (n, m), which a few large ones do not move."""
     return np.asarray(np.quantile(np.abs(errors), QUARTILE, axis=0) / NORMAL_QUARTILE)
+
+
+def off_floor_error(errors: Array, Y: Array) -> Array:
+    """(m,) the median error where an output of Y (n, m) is off its floor, or 0 if it has none.
+
+    A floor, such as the zeros under a threshold, is fitted almost exactly. Beside its errors, every
+    other value would be an outlier.
+    """
+    medians, on_floor = np.zeros(Y.shape[1]), np.median(Y, axis=0) == Y
+    shares = on_floor.mean(axis=0)
+    for k in np.flatnonzero((FLOOR_SHARES[0] < shares) & (shares < FLOOR_SHARES[1])):
+        medians[k] = np.median(np.abs(errors[~on_floor[:, k], k]))
+    return medians
 
 
 @dataclass(frozen=True)
@@ -53,10 +70,11 @@ class Judge:
             a[:CALIBRATION_ROWS] for a in (result.held_out.rows, result.held_out.predictions)
         )
         F, errors = model.link.predict(model.indices(X[rows])), Y[rows] - held_out
-        deviations = posterior.deviation(model, X[rows]) + TINY
-        factor = robust_scale((errors - np.median(errors, axis=0)) / deviations)
-        median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
         gaps = Gaps.of(result, X)
+        deviations = posterior.deviation(model, X[rows]) + TINY * gaps.unit
+        ratios = (errors - np.median(errors, axis=0)) / deviations
+        factor = np.maximum(robust_scale(ratios), off_floor_error(ratios, Y[rows]) / NORMAL_MEDIAN)
+        median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
         return cls(model, posterior, gaps, median, factor, deviations.min(axis=0), least)
 
     def __call__(self, X: Array, Y: Array, kink: float = KINK) -> tuple[Array, Array, Array]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, TrainingSet
+from fewdim._selection.huber.gaps import output_units
 from fewdim._selection.posterior.spread import TINY
 
 
@@ -14,8 +15,9 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
     model, posterior, held_out = result.model, result.posterior, result.held_out
     assert posterior is not None
     weights, actual = held_out.weights, Y[held_out.rows]
-    errors = np.abs(actual - held_out.predictions)
-    squares, variance = weights @ errors**2, weights @ np.square(actual - weights @ actual)
+    errors, unit = np.abs(actual - held_out.predictions), output_units(result)
+    pulled, given = model.errors / unit, errors / unit
+    squares, variance = weights @ given**2, weights @ np.square((actual - weights @ actual) / unit)
     scores = 1 - np.divide(squares, variance, out=np.ones_like(squares), where=variance > 0)
     # What was pulled in is noise, which lowers every rank's R² in the same proportion.
     old, new = model.output_scores.mean(), scores.mean()
@@ -30,10 +32,10 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
     )
 
     # Each conformal score grows as the error of the same rank among the errors does.
-    before, after = np.sort(result.model.errors, axis=0), np.sort(errors, axis=0)
+    before, after = np.sort(pulled, axis=0), np.sort(given, axis=0)
     places = posterior.scores.argsort(axis=0).argsort(axis=0) * len(errors) // len(posterior.scores)
     growth = np.take_along_axis((after + TINY) / (before + TINY), places, axis=0)
-    overall = np.sqrt((squares + TINY) / (weights @ result.model.errors**2 + TINY))
+    overall = np.sqrt((squares + TINY) / (weights @ pulled**2 + TINY))
     grown = posterior.scores * growth / overall
     widening = (grown.max(axis=1) + TINY) / (posterior.scores.max(axis=1) + TINY)
     posterior = replace(

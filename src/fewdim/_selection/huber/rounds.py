@@ -27,8 +27,8 @@ import numpy as np
 from fewdim import _progress
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import FitResult, TrainingSet
-from fewdim._selection.huber.gaps import Gaps
-from fewdim._selection.huber.judge import KINK, REJECTION, Judge, robust_scale
+from fewdim._selection.huber.gaps import Gaps, output_units
+from fewdim._selection.huber.judge import KINK, REJECTION, Judge, off_floor_error, robust_scale
 from fewdim._selection.huber.rescoring import rescored
 from fewdim._selection.process_state import one_thread
 
@@ -106,6 +106,7 @@ class Rounds:
         for _ in range(MOST_TRIMS):
             errors = self._errors(last)
             limit = SUSPECT * np.maximum(robust_scale(errors[self.used]), self.least_scale)
+            limit = np.maximum(limit, off_floor_error(errors[self.used], self.Y[self.used]))
             suspect = self._beyond(errors, limit)
             rows, X = suspect.any(axis=1), self.data.X
             with one_thread():
@@ -115,7 +116,8 @@ class Rounds:
                 break
             trial = self._fitted(np.where(suspect, last.held_out, self.Y), suspect)
             before, after = (
-                weights @ e.clip(-limit, limit) ** 2 for e in (errors, self._errors(trial))
+                weights @ np.square(e.clip(-limit, limit) / output_units(last.result))
+                for e in (errors, self._errors(trial))
             )
             if not (after < BETTER * before).any():
                 # Once there are outliers, a last one may hide behind the good rows that it spoils.
@@ -173,9 +175,10 @@ class Rounds:
         return self._worthwhile(last, new - np.where(last.rejected, last.held_out, last.values))
 
     def _worthwhile(self, last: Round, changes: Array) -> bool:
-        weights, held_out = self.data.weights, last.result.held_out
-        error = held_out.weights @ np.square(last.values[held_out.rows] - held_out.predictions)
-        return bool((weights @ np.square(changes) > WORTHWHILE * weights.sum() * error).any())
+        held_out, unit = last.result.held_out, output_units(last.result)
+        errors = (last.values[held_out.rows] - held_out.predictions) / unit
+        change = np.average(np.square(changes / unit), axis=0, weights=self.data.weights)
+        return bool((change > WORTHWHILE * held_out.weights @ errors**2).any())
 
 
 def _working(data: TrainingSet, values: Array, rejected: Array) -> TrainingSet:
