@@ -105,14 +105,17 @@ def test_with_no_direction_in_sight_it_looks_near_the_middle():
 
 
 @pytest.mark.parametrize(
-    ("link", "most", "wanted"), [(np.sin, 50, 20), (np.sin, 25, 0), (np.square, 50, 0)]
+    ("link", "made", "helps", "was_needed"),
+    [(np.sin, 30, True, True), (np.sin, 0, True, False), (np.square, 30, False, False)],
 )
-def test_close_runs_end_at_their_limit_or_if_the_output_shrinks_with_them(link, most, wanted):
-    domain, U = domain_of(CUBE), draw(70, 0)
-    U[40:] = 0.5 + (U[40:] - 0.5) / 3
+def test_a_close_look_helps_unless_the_output_shrinks_with_it(link, made, helps, was_needed):
+    U = draw(70, 0)
+    U[:made] = 0.5 + (U[:made] - 0.5) / 3
     none, no = np.zeros(0), np.zeros(70, dtype=bool)
     runs = Runs(U, link(20 * index(U - 0.5)), np.zeros((70, 0)), none, none, no, no)
-    assert close_up(domain, runs, draw(256, 1), most)[1] == pytest.approx(wanted, abs=2)
+    close = close_up(domain_of(CUBE), runs, draw(256, 1))
+    assert close.made == pytest.approx(made, abs=3)
+    assert (close.helps, close.was_needed) == (helps, was_needed)
 
 
 def test_a_small_space_is_run_once_through():

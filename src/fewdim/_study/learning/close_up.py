@@ -4,6 +4,8 @@ A link that turns back on itself has no trend, so a fit has nothing to start fro
 region it is nearly straight, and a few runs for each input give its slope.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fewdim._math.arrays import Array
@@ -16,25 +18,33 @@ SHRINK = 0.45
 CLOSE_SHARE = 0.95
 # The close runs that show how much the output varies there.
 FEWEST_TO_JUDGE = 8
+# Close runs were made on purpose if there are this many times as many as chance would give.
+EXCESS = 2
 
 
-def close_up(domain: Domain, runs: Runs, U: Array, most: int) -> tuple[Array, int]:
-    """Points U of the whole space moved towards their mean, and how many runs to make among them.
+class CloseUp(NamedTuple):
+    points: Array  #: near the middle, and allowed
+    made: int  #: the runs that are close already
+    #: False if the output's spread shrinks as fast as the distances do, as a product's does. A
+    #: closer look then shows nothing new.
+    helps: bool
+    was_needed: bool  #: it helps, and close runs were made on purpose
 
-    There are at most `most` close runs in all. There are no more if the output's spread shrinks as
-    fast as the distances do, as a product's does, since a closer look then shows nothing new.
-    """
+
+def close_up(domain: Domain, runs: Runs, U: Array) -> CloseUp:
+    """From points U of the whole space, which are moved towards their mean."""
     middle, ordered = U.mean(axis=0), ~domain.unordered
     near = domain.repair(np.where(ordered, middle + SHRINK * (U - middle), U))
 
     def distances(U: Array) -> Array:
         return np.asarray(np.linalg.norm((U - middle)[:, ordered], axis=1))
 
-    close = distances(runs.U) <= np.quantile(distances(near), CLOSE_SHARE)
-    known = np.isfinite(runs.goal)
+    radius = np.quantile(distances(near), CLOSE_SHARE)
+    close, known = distances(runs.U) <= radius, np.isfinite(runs.goal)
     inner, outer = runs.goal[known & close], runs.goal[known & ~close]
-    if not len(outer) or not (unit := np.ptp(outer)):
-        return near, 0
-    if len(inner) >= FEWEST_TO_JUDGE and np.std(inner / unit) < SHRINK * np.std(outer / unit):
-        return near, 0
-    return near, max(most - int(close.sum()), 0)
+    helps = bool(unit := np.ptp(outer) if len(outer) else 0)
+    if helps and len(inner) >= FEWEST_TO_JUDGE:
+        helps = bool(np.std(inner / unit) >= SHRINK * np.std(outer / unit))
+    by_chance = known.sum() * np.mean(distances(U) <= radius)
+    on_purpose = bool(len(inner) >= FEWEST_TO_JUDGE + EXCESS * by_chance)
+    return CloseUp(near, int(close.sum()), helps, helps and on_purpose)

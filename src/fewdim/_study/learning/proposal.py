@@ -73,9 +73,9 @@ def _chosen(
     goal, size = _surrogate(domain, runs, runs.goal, limits, count, first), TARGETS + 2 * count
     is_unsure = goal is None or goal.fit.error > UNSURE
     if is_unsure and not len(limits) and np.isfinite(runs.goal[_inside(runs.U)]).sum() >= first:
-        pool, wanted = close_up(domain, runs, domain.draw(size, rng), CLOSE_PER_FIRST * first)
-        if wanted:
-            return _fill(domain, runs, pool, min(count, wanted, first), rng)
+        close = close_up(domain, runs, domain.draw(size, rng))
+        if close.helps and (left := CLOSE_PER_FIRST * first - close.made) > 0:
+            return _fill(domain, runs, close.points, min(count, left, first), rng)
     if goal is not None:
         return _by_model(goal, runs, count, limits, rng)
     pool = widened(domain, domain.draw(size, rng), WIDTHS[-1] if len(limits) else 1)
@@ -114,6 +114,9 @@ def _by_model(
     if len(limits):
         targets = near_limits(goal, targets, limits, rng)
         pool = np.vstack([targets, pushed(goal.fit, np.vstack([targets, pool[TARGETS:]]), rng)])
+    elif (close := close_up(domain, runs, ordinary[TARGETS:])).was_needed:
+        # The next fit starts from the trend near the middle. Far runs off that trend would hide it.
+        pool = np.vstack([ordinary[2 * TARGETS :], pushed(goal.fit, close.points[:TARGETS], rng)])
     else:
         pool = pushed(goal.fit, pool, rng)
     if not len(pool := _new(domain.repair(pool), runs.U)):
