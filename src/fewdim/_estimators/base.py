@@ -21,7 +21,7 @@ from fewdim._estimators.schema import to_document
 from fewdim._io import container
 from fewdim._math.arrays import Array
 from fewdim._selection.process_state import restored_filters
-from fewdim._streaming.partitions import by_partition, gathered, is_dask
+from fewdim._streaming.partitions import by_partition, is_dask
 
 Model = TypeVar("Model", bound="MultiIndexModel")
 
@@ -52,7 +52,7 @@ class MultiIndexModel(FittedAttributes, Parameters):
         return tags
 
     def _encoded(self, X: Any) -> Array:
-        encoder, (X,) = fitted_model(self).encoder, gathered(X)
+        encoder = fitted_model(self).encoder
         values = input_values(self, encoder, X)
         return encoder.completed(values, row_index(X, len(values)))
 

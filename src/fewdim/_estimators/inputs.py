@@ -24,6 +24,7 @@ from fewdim._estimators.memory import check_memory
 from fewdim._estimators.streamed import Streamed
 from fewdim._math.arrays import Array
 from fewdim._selection.fit import TrainingSet
+from fewdim._streaming.partitions import gathered
 
 # Single precision is taken as it is, so that a large table is not copied. The encoder, and not
 # scikit-learn, decides what becomes of a NaN.
@@ -130,5 +131,5 @@ def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     same order. Any other finds its inputs by name.
     """
     if encoder.is_identity and not encoder.from_table:
-        return np.asarray(validate_data(estimator, X, reset=False, **AS_NUMBERS))
+        return np.asarray(validate_data(estimator, *gathered(X), reset=False, **AS_NUMBERS))
     return encoder.values(encoder.select(X))
