@@ -16,6 +16,7 @@ from fewdim._selection.linear import linear_predictions
 from fewdim._selection.options import Options
 from fewdim._selection.projection import DIRECTIONS, SubspaceProjector, on_inputs
 from fewdim._selection.rank import linear_if_as_good, rank_path, select_rank
+from fewdim._selection.rare import with_rare_categories
 from fewdim._selection.refit import refit
 from fewdim._selection.search import HyperparameterSearch
 from fewdim._selection.underdetermined import restarts_if_better
@@ -79,6 +80,8 @@ def select(
     if ordered[0].hyper.gates or ordered[0].stage.kind == "wide":
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))
+    if all_rows.whole and rank:
+        network = with_rare_categories(network, rank, all_rows, config)
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
     tolerance = config.prune_tolerance * loss**0.5
 
