@@ -120,6 +120,14 @@ def test_least_squares_names_the_same_rows_and_the_robust_loss():
     assert 'loss="huber"' in finding.message
 
 
+def test_a_value_that_stands_apart_does_not_hide_the_other_gross_errors():
+    y = Y.copy()
+    y[:6] = -25, 4, 8, 14, 22, 30  # the high ones thin out as a long tail does
+    first, second = (f.rows for f in quick().fit(X, y).diagnostics_ if f.code == "outliers")
+    assert first == (0,)
+    assert {3, 4, 5} <= set(second) <= {1, 2, 3, 4, 5}
+
+
 @pytest.mark.parametrize(
     "draw",
     [

@@ -23,11 +23,11 @@ def diagnose(
     numeric, clusters = result.model, result.clusters
     encoder, apart = observed.encoder, list(outliers(observed, numeric.input_range))
     importances = encoder.by_input(numeric.importances)
+    known = [row for finding in apart for row in finding.rows]
     # One row that is far out in several inputs would make them seem to move together.
-    design = Design(observed, left_out=[row for finding in apart for row in finding.rows])
+    design = Design(observed, left_out=known)
     relations, dependent = dependences(design)
-    if not any(set(finding.columns) & set(observed.target_names) for finding in apart):
-        apart += gross_errors(observed, result.row_predictions)
+    apart += gross_errors(observed, result.row_predictions, known)
     n_designs = repeated_designs(observed, clusters, result.n_designs)
     evidence = Evidence(numeric, observed.is_classification)
     findings = (

@@ -23,10 +23,11 @@ COSTLY = 0.25
 LEAST_ROWS = 30
 
 
-def gross_errors(observed: Observed, held_out: Array) -> Iterator[Finding]:
+def gross_errors(observed: Observed, held_out: Array, known: list[int]) -> Iterator[Finding]:
     """A finding if a few held-out errors spoil a fit of least squares.
 
-    `held_out` (n, outputs) is NaN on the rows that were never held out.
+    `held_out` (n, outputs) is NaN on the rows that were never held out. The `known` rows have a
+    finding already.
     """
     if observed.is_classification or observed.has_counts or observed.rejected is not None:
         return
@@ -40,6 +41,9 @@ def gross_errors(observed: Observed, held_out: Array) -> Iterator[Finding]:
     if costs.sum(axis=0).mean() < COSTLY:
         return
     gross = _are_gross(Y, F)
+    if known:
+        # A spoiled fit misses good values too, so a value must also be far from the median.
+        gross &= _are_gross(Y, np.median(Y, axis=0)) & ~np.isin(rows, known)[:, None]
     if (cost := (costs * gross).sum(axis=0).mean()) < COSTLY:
         return
     at = rows[gross.any(axis=1)]
