@@ -281,3 +281,17 @@ def test_new_rows_that_the_model_cannot_take_are_named(model):
     ]:
         with pytest.raises(ValueError, match=message):
             model.predict(frame)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2020", periods=30),
+        pd.date_range("2020", periods=30, tz="UTC"),
+        pd.timedelta_range("1 day", periods=30),
+    ],
+)
+def test_a_column_of_times_among_numbers_is_named(times):
+    X = pd.DataFrame({"load": np.arange(30.0), "when": times})
+    with pytest.raises(TypeError, match="dates or durations in 'when'"):
+        MultiIndexRegressor().fit(X, X.load)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fewdim._math.arrays import Array
-from fewdim._text.wording import where
+from fewdim._text.wording import named, where
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -38,6 +38,16 @@ def as_frame(X: Any) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     frame.index = row_index(frame, len(frame))
     return frame
+
+
+def refuse_times(frame: pd.DataFrame) -> None:
+    """numpy converts a frame of nothing but times, and fails obscurely on a mixture."""
+    times = [str(name) for name, dtype in frame.dtypes.items() if dtype.kind in "Mm"]
+    if 0 < len(times) < frame.shape[1]:
+        raise TypeError(
+            f"X has dates or durations in {named(times)}. Convert them to numbers, such as days, "
+            "or leave them out."
+        )
 
 
 def row_index(X: Any, n: int) -> pd.Index:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from fewdim._diagnostics.observed import Observed
 from fewdim._encoding.column import Column
 from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.frames import as_frame, column_names, row_index
+from fewdim._encoding.frames import as_frame, column_names, refuse_times, row_index
 from fewdim._encoding.learning import (
     FROM_DTYPE,
     input_columns,
@@ -105,6 +105,8 @@ def learned_encoder(
             shape = len(frame), len(encoder.value_names)
             check_memory(np.broadcast_to(0, shape), y, arguments["width"], with_gradients=False)
             values = encoder.values(encoder.select(X))
+        else:
+            refuse_times(frame)
 
     values, checked_y = validate_data(estimator, values, y, **AS_NUMBERS, **y_checks)
     weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
