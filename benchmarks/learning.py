@@ -1,6 +1,6 @@
 """What `Study(learn=...)` gains over a Latin hypercube: python benchmarks/learning.py
 
-`planted` and `simulators` compare the errors of default fits to the two designs. `limits` compares
+`planted` and `simulators` compare the errors of like fits to the two designs. `limits` compares
 the chance of failure that `propagate` finds from 100 runs with the true one. The last two need
 uqtestfuns.
 """
@@ -24,6 +24,8 @@ from fewdim import MultiIndexRegressor, Space, Study, propagate
 
 # Each design is made in this many batches.
 BATCHES = 8
+# That of `Study.model`, and the default.
+EFFORTS = ("thorough", "normal")
 # The runs of each problem.
 PLANTED = {"wave": 120, "kinks": 160, "saddle": 240, "bumps": 120, "steps": 120}
 SIMULATORS = {"Borehole": 80, "DampedOscillator": 140, "Ishigami": 100, "Piston": 70}
@@ -66,7 +68,7 @@ def learned(function, laws, runs, batch, seed, limits=None):
 
 
 def error_ratio(function, laws, noise, runs, seed):
-    """The error of a default fit to the chosen runs, over that of one to a Latin hypercube."""
+    """For each effort, the error of a fit to the chosen runs over that of one to a hypercube."""
     random = np.random.default_rng([seed, runs])
     X_test = inputs_at(laws, random.random((TEST_ROWS, len(laws))))
     y_test = function(X_test)
@@ -75,7 +77,8 @@ def error_ratio(function, laws, noise, runs, seed):
         return function(X) + noise * y_test.std() * random.standard_normal(len(X))
 
     def error(X, y):
-        return unexplained(y_test, MultiIndexRegressor(random_state=seed).fit(X, y).predict(X_test))
+        models = (MultiIndexRegressor(effort=effort, random_state=seed) for effort in EFFORTS)
+        return np.array([unexplained(y_test, model.fit(X, y).predict(X_test)) for model in models])
 
     table = learned(observed, laws, runs, -(-runs // BATCHES), seed)[1].table
     X = inputs_at(laws, qmc.LatinHypercube(len(laws), seed=random).random(runs))
@@ -139,14 +142,14 @@ def ratio_rows(measure, sizes, seeds, jobs):
     means = []
     for name, runs in sizes.items():
         ratios = side_by_side(measure, [(name, runs, seed) for seed in seeds], jobs)
-        means.append(geometric_mean(ratios))
-        yield name, runs, means[-1], max(ratios)
-    yield "All", None, geometric_mean(means), None
+        means.append([geometric_mean(column) for column in np.transpose(ratios)])
+        yield name, runs, *means[-1], *np.max(ratios, axis=0)
+    yield "All", None, *map(geometric_mean, np.transpose(means)), *[None] * len(EFFORTS)
 
 
 def main():
     parser = command_line(__doc__, ("planted", "simulators", "limits"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(12, 18)))
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     seeds, jobs = options.seeds[: 1 if options.small else None], options.jobs
@@ -157,7 +160,7 @@ def main():
     ):
         if part in options.parts:
             sizes = {next(iter(sizes)): 24} if options.small else sizes
-            header = ("Problem", "Runs", "Error over a Latin hypercube's", "Worst seed")
+            header = ("Problem", "Runs", *EFFORTS, *(f"{effort}, worst seed" for effort in EFFORTS))
             print_table(part.capitalize(), header, ratio_rows(measure, sizes, seeds, jobs))
     if "limits" in options.parts:
         cases, runs = (LIMIT_STATES[:1], 30) if options.small else (LIMIT_STATES, LIMIT_RUNS)

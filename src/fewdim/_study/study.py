@@ -165,7 +165,8 @@ class Study:
         """A regressor of the goal on the inputs, fitted to the successful runs when it is read.
 
         It chooses its own logarithms. It leaves out the fixed inputs, and runs with no place in
-        the space.
+        the space. After `learn`, it takes ``effort="thorough"``: the model is then what the runs
+        were spent on, and a single start can miss a subspace that they reveal.
         """
         from fewdim._estimators.regressor import MultiIndexRegressor
 
@@ -182,6 +183,7 @@ class Study:
                 categorical_features=choices,
                 log_features="auto",
                 log_target="auto",
+                effort="thorough" if campaign.objective.sense == "learn" else "normal",
                 random_state=campaign.seed,
             ).fit(rows[campaign.domain.names], rows[campaign.objective.goal])
         return self._model
