@@ -32,9 +32,11 @@ def client():
     cluster = LocalCluster(n_workers=2, **options)
     with Client(cluster) as client:
         yield client
-        # Dask may never close a cluster that is still replacing a killed worker.
-        client.wait_for_workers(2, timeout=120)
-        client.run(os.getpid)
+        # Dask may never close a cluster that is still replacing a killed worker. But it does not
+        # replace one that was killed as it started.
+        with suppress(TimeoutError):
+            client.wait_for_workers(2, timeout=20)
+            client.run(os.getpid)
     with suppress(TimeoutError):
         cluster.close(timeout=30)
 
