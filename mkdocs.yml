@@ -21,6 +21,7 @@ nav:
       - scale.md
   - Run a study:
       - study.md
+      - optimiser.md
       - learning.md
       - suggest.md
   - Ask about uncertainty:
