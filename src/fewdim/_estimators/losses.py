@@ -60,7 +60,8 @@ def problem_for(
             "The Poisson loss needs at least one count above 0, but there is none in "
             f"{named(names[at] for at in np.flatnonzero(empty))}."
         )
-    for at in np.flatnonzero((sizes > LARGEST_COUNT) | (sizes < 1 / LARGEST_COUNT)):
+    if (extreme := (sizes > LARGEST_COUNT) | (sizes < 1 / LARGEST_COUNT)).any():
+        at = int(extreme.argmax())
         raise ValueError(
             f"The Poisson loss needs a largest value from {1 / LARGEST_COUNT:g} to "
             f"{LARGEST_COUNT:g}, but that of {quoted(names[at])} is {sizes[at]:g} in size. Leave "

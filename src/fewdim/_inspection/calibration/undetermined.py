@@ -23,6 +23,8 @@ from fewdim._text.wording import named
 STEP = 0.01
 # A direction with less of the prior's variance than this is held by an equality.
 HELD = 1e-9
+# This is added to a standard deviation that divides, since a held input has none.
+LEAST_SPREAD = HELD**3
 # A direction is determined after all if the posterior has under this share of the prior's spread.
 NARROWED = 0.25
 # An input with a smaller weight than this in a direction is not named as part of it.
@@ -45,12 +47,12 @@ def undetermined(
         logged = [item.kind == "log" for item in domain.free]
         return np.where(logged, U, domain.values(U))[:, inputs]
 
-    offsets = (posterior - np.median(posterior, axis=0)) / (posterior.std(axis=0) + HELD**3)
+    offsets = (posterior - np.median(posterior, axis=0)) / (posterior.std(axis=0) + LEAST_SPREAD)
     u = posterior[np.square(offsets).sum(axis=1).argmin()]
     counts = np.array([item.count for item in domain.free])
     steps = np.diag(np.maximum(STEP, 1 / counts))[inputs]
     above, below, sample = (u + steps).clip(0, 1), (u - steps).clip(0, 1), places(prior)
-    unit = sample.std(axis=0) + HELD**3
+    unit = sample.std(axis=0) + LEAST_SPREAD
     lengths = np.diagonal(places(above) - places(below)) / unit
     J = (residuals(above) - residuals(below)).T / np.where(lengths > 0, lengths, np.inf)
     correlation = np.atleast_2d(np.corrcoef(sample.T)) if domain.constrained else np.eye(len(names))

@@ -22,11 +22,11 @@ def select_outputs(searcher: Searcher, y_scale: Array) -> Selection:
     config, loss = options.config, searcher.all_rows.dataset.loss
     if m == 1 or not isinstance(loss, Squared | Poisson) or not y_scale.any():
         return searcher.run()
+    if options.rank is not None:
+        return _joint(searcher, y_scale)
     few = config.uncompressed_outputs if searcher.all_rows.whole else config.separate_outputs
-    own = list(range(m))
-    if m > few:
-        own = lone_outputs(searcher.all_rows, y_scale, config.lone_outputs)
-    if not own or options.rank is not None:
+    own = [*range(m)] if m <= few else lone_outputs(searcher.all_rows, y_scale, config.lone_outputs)
+    if not own:
         return _joint(searcher, y_scale)
     with _progress.part(0, 2):
         joint = _joint(searcher, y_scale)
