@@ -12,7 +12,7 @@ import common
 import numpy as np
 import pandas as pd
 from problems import PROBLEMS
-from scipy.special import kl_div
+from scipy import special
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
 
@@ -119,7 +119,7 @@ def few(options):
 
 def excess_deviance(truth, predicted):
     """The expected deviance of new counts under `predicted`, less that under their true means."""
-    return 2 * kl_div(truth, predicted).mean()
+    return 2 * special.kl_div(truth, predicted).mean()
 
 
 def counts_case(name, n, seed):
