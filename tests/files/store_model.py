@@ -12,6 +12,7 @@ import io
 import json
 import os
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,9 @@ COMMANDS = {
     "numbered_levels": ("runs.csv", "--target drag --inputs span,weight --categorical weight"),
     "counts": ("runs.csv", "--target weight --inputs span,alloy --loss poisson --rank 1"),
     "robust": ("runs.csv", "--target mass --inputs span,load --loss huber"),
+    "curve": ("curves.csv", "--target t* --inputs span,load,angle"),
+    "count_curve": ("curves.csv", "--target n* --inputs span,load,angle --loss poisson"),
+    "neighbours": ("curves.csv", "--target t5 --inputs span,load,bent --impute"),
 }
 
 
@@ -83,8 +87,15 @@ def write_tables():
         batch=[f"b{row // 4}" for row in range(40)],
     )
     slopes = pd.DataFrame({"span": 2 * (span - angle), "load": 1.0, "angle": 2 * (angle - span)})
+    times = np.linspace(0, 1, 12)
+    curves = runs[NUMBERS].assign(
+        bent=np.where(np.arange(40) % 5 == 1, np.nan, np.square(span - 2)),
+        **{f"t{k}": load * np.exp(-span * t) for k, t in enumerate(times)},
+        **{f"n{k}": random.poisson(4 * load * np.exp(-t)) for k, t in enumerate(times)},
+    )
     tables = {
         "table.csv": table,
+        "curves.csv": curves,
         "runs.csv": runs,
         "slopes.csv": slopes,
         "no_header.csv": runs[[*NUMBERS, "drag"]],
@@ -105,10 +116,17 @@ def write_models():
         "python_array": (fewdim.MultiIndexRegressor, X.to_numpy(), runs.drag.to_numpy()),
         "python_frame": (fewdim.MultiIndexRegressor, X, runs[["lift", "drag"]]),
         "python_labels": (fewdim.MultiIndexClassifier, X, labels),
+        "python_encoded": (
+            partial(fewdim.MultiIndexRegressor, log_features=["load"], log_target=True),
+            runs[["span", "load", "alloy"]],
+            runs.mass,
+        ),
     }
     for name, (estimator, inputs, y) in fits.items():
         if not Path(f"{name}.fewdim").exists():
             estimator(effort="quick", cv=3, random_state=1).fit(inputs, y).save(f"{name}.fewdim")
+    if not Path("default_effort.fewdim").exists():
+        fewdim.MultiIndexRegressor(random_state=1).fit(X, runs.drag).save("default_effort.fewdim")
 
 
 def write_answers():
@@ -118,6 +136,8 @@ def write_answers():
         "python_array": ("no_header.csv", [0, 1, 2]),
         "python_frame": ("runs.csv", NUMBERS),
         "python_labels": ("runs.csv", NUMBERS),
+        "python_encoded": ("runs.csv", ["span", "load", "alloy"]),
+        "default_effort": ("runs.csv", NUMBERS),
     }
     for name, (table, columns) in asked.items():
         if Path(f"{name}.json").exists():
@@ -171,6 +191,7 @@ def answers(model, X):
             found["std"] = model.predict(X, return_std=True)[1]
             found["extrapolates"] = model.extrapolates(X)
             found["summary"] = model.summary().to_numpy()
+            found["sample_y"] = model.sample_y(X, 2, random_state=0)
     for name in ATTRIBUTES:
         owner, _, field = name.rpartition(".")
         found[name] = getattr(getattr(model, owner) if owner else model, field, None)

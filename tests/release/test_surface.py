@@ -9,7 +9,7 @@ import inspect
 import io
 import json
 import re
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -68,10 +68,17 @@ def attributes(instance):
     return [
         name
         for name in sorted(set(dir(instance)) - inherited)
-        if not name.startswith("_")
-        and hasattr(instance, name)
-        and not inspect.isroutine(getattr(instance, name))
+        if not name.startswith("_") and is_data(instance, name)
     ]
+
+
+def is_data(instance, name):
+    try:
+        return not inspect.isroutine(getattr(instance, name))
+    except AttributeError:
+        return False
+    except ValueError:  # a property that needs more runs
+        return True
 
 
 def module_surface(name):
@@ -88,9 +95,9 @@ def module_surface(name):
     return surface
 
 
-def torch_surface():
-    pytest.importorskip("torch")
-    return module_surface("fewdim.torch")
+def extra_surface(extra):
+    pytest.importorskip(extra)
+    return module_surface(f"fewdim.{extra}")
 
 
 @cache
@@ -105,7 +112,9 @@ def small_fits():
 
 def result_surface():
     X, y, regressor, classifier = small_fits()
-    network = regressor.network_
+    network, space = regressor.network_, fewdim.Space(dict.fromkeys(X, (-1.0, 1.0)))
+    study = fewdim.Study(space, minimize="y", budget=4, random_state=0).run(lambda run: run["a"])
+    measured = pd.DataFrame({"a": X.a[:4], "y": regressor.predict(X[:4].assign(b=0.2))})
     results = {
         "MultiIndexRegressor": regressor,
         "MultiIndexClassifier": classifier,
@@ -116,20 +125,33 @@ def result_surface():
         "suggest": fewdim.suggest(regressor, "min"),
         "representation_cost": fewdim.representation_cost(network, 3),
         "rank_inequality": theory.rank_inequality(network, 3),
+        "Space": space,
+        "Study": study,
+        "sensitivity": fewdim.sensitivity(regressor, space, random_state=0),
+        "propagate": fewdim.propagate(regressor, space, random_state=0),
+        "calibrate": fewdim.calibrate(regressor, space, measured, noise=0.1, random_state=0),
+        "ProgressDisplay": plot.ProgressDisplay.from_study(study),
     }
-    given = {"X": X, "y": y, "space": fewdim.Space(dict.fromkeys(X, (-1.0, 1.0)))}
+    given = {"X": X, "y": y, "space": space}
     for name in sorted(name for name in plot.__all__ if name.endswith("Display")):
         if (draw := getattr(getattr(plot, name), "from_estimator", None)) is None:
             continue  # it draws no model
         results[name] = draw(regressor, *(given[p] for p in parameters(draw) if p in given))
     pyplot.close("all")
 
-    surface = {"best_params_ keys": sorted(regressor.best_params_)}
+    surface = {
+        "best_params_ keys": sorted(regressor.best_params_),
+        "Study.table columns": list(study.table),
+        "summary columns": list(regressor.summary()),
+        "sensitivity columns": list(results["sensitivity"].first),
+        "propagate entries": list(results["propagate"].mean.keys()),
+        "calibrate columns": list(results["calibrate"].summary),
+    }
     for name, result in results.items():
         surface[f"{name} attributes"] = attributes(result)
         if isinstance(result, tuple):
             surface[f"{name} unpacks as"] = [", ".join(result._fields)]
-    for name in ("bootstrap", "suggest", "representation_cost"):
+    for name in ("bootstrap", "suggest", "representation_cost", "propagate", "calibrate"):
         for method in own_methods(type(results[name])):
             surface[f"{name}(...).{method}()"] = parameters(getattr(results[name], method))
     return surface
@@ -161,12 +183,22 @@ def command_surface():
 
 def json_surface():
     X, y, *_ = small_fits()
-    with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
-        table = Path(folder) / "table.csv"
-        X.assign(y=y).to_csv(table, index=False)
-        flags = ["--target", "y", "--effort", "quick", "--jobs", "1", "--json"]
-        assert main(["fit", str(table), *flags]) == 0
-    return {"fewdim fit --json keys": list(json.loads(printed.getvalue()))}
+    with TemporaryDirectory() as folder, chdir(folder):
+        X.assign(y=y).to_csv("table.csv", index=False)
+        Path("space.csv").write_text("input,lower,upper\na,-1,1\nb,-1,1\n", encoding="utf-8")
+        fit = printed_json("fit table.csv --target y --effort quick --jobs 1 -o model")
+        analysis = printed_json("analyze model --space space.csv --limit y<=1")
+    return {
+        "fewdim fit --json keys": list(fit),
+        "fewdim analyze --json keys": list(analysis),
+        "fewdim analyze --json keys of an output": list(analysis["outputs"][0]),
+    }
+
+
+def printed_json(command):
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main([*command.split(), "--json"]) == 0
+    return json.loads(printed.getvalue())
 
 
 def onnx_surface():
@@ -190,7 +222,8 @@ PARTS = {
     "plot": partial(module_surface, "fewdim.plot"),
     "datasets": partial(module_surface, "fewdim.datasets"),
     "theory": partial(module_surface, "fewdim.theory"),
-    "torch": torch_surface,
+    "torch": partial(extra_surface, "torch"),
+    "optuna": partial(extra_surface, "optuna"),
     "results": result_surface,
     "commands": command_surface,
     "json": json_surface,
