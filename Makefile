@@ -5,9 +5,9 @@ OLDEST := $(VENV)-oldest
 # Twice quiet prints only errors.
 INSTALL := install --quiet --quiet
 TORCH := torch==2.13.0
-KERNEL := setup.py $(wildcard $(addprefix src/fewdim/_solvers/kernel/*.,pyx pxi))
+NATIVE := setup.py $(wildcard $(addprefix src/fewdim/_solvers/native/*.,pyx pxi))
 # A build that fails does not fail the install, so it must not leave an older solver in use.
-REMOVE_KERNEL := rm -f src/fewdim/_solvers/kernel/_native.*.so
+REMOVE_NATIVE := rm -f src/fewdim/_solvers/native/_native.*.so
 
 .PHONY: demo test lint bench test-oldest docs check-package
 
@@ -41,9 +41,9 @@ check-package:
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/peers.py --jobs 2
 
-$(VENV)/.base: pyproject.toml $(KERNEL)
+$(VENV)/.base: pyproject.toml $(NATIVE)
 	$(PYTHON) -m venv $(VENV)
-	$(REMOVE_KERNEL)
+	$(REMOVE_NATIVE)
 	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
@@ -73,7 +73,7 @@ $(OLDEST)/.empty: pyproject.toml .ci/oldest.py
 	touch $@
 
 # The constraints do not reach the build, so the solver is compiled against the newest scipy.
-$(OLDEST)/.test: $(OLDEST)/.empty $(KERNEL)
-	$(REMOVE_KERNEL)
+$(OLDEST)/.test: $(OLDEST)/.empty $(NATIVE)
+	$(REMOVE_NATIVE)
 	$(OLDEST)/bin/pip $(INSTALL) --constraint $(OLDEST)/constraints.txt $(TORCH) --editable ".[test]"
 	touch $@

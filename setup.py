@@ -5,15 +5,15 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-FOLDER = Path("src/fewdim/_solvers/kernel")
+FOLDER = Path("src/fewdim/_solvers/native")
 # Without the last two, a loop with a square root or a comparison is not vectorised.
 FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
 
-kernel = Extension(
-    "fewdim._solvers.kernel._native",
+solver = Extension(
+    "fewdim._solvers.native._native",
     [(FOLDER / "_native.pyx").as_posix()],
     depends=[path.as_posix() for path in sorted(FOLDER.glob("*.pxi"))],
     extra_compile_args=FLAGS,
     optional=True,
 )
-setup(ext_modules=[kernel])
+setup(ext_modules=[solver])

@@ -16,7 +16,7 @@ import numpy as np
 from problems import PROBLEMS
 
 from fewdim import MultiIndexRegressor
-from fewdim._selection.config import EFFORTS
+from fewdim._fit.config import EFFORTS
 
 WHOLE = EFFORTS["normal"]
 ROWS, SMALL_ROWS = 120, 30

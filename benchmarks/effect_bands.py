@@ -9,7 +9,7 @@ import pandas as pd
 
 import fewdim
 from fewdim._estimators.base import fitted_model, of_table
-from fewdim._inspection.partial_dependence import grid_of
+from fewdim._questions.partial_dependence import grid_of
 from fewdim._report.dependence import MEAN_ROWS, Dependence
 from fewdim._report.rows import ReportRows
 

@@ -26,7 +26,7 @@ import pandas as pd
 import psutil
 
 import fewdim
-from fewdim._streaming.parts import Parts
+from fewdim._data.streaming.parts import Parts
 
 INPUTS, RANK = 50, 3
 NAMES = [f"x{k}" for k in range(INPUTS)]

@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fewdim._diagnostics.finding import DataWarning
+    from fewdim._design.study import Study
+    from fewdim._design.suggestions.suggest import suggest
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
-    from fewdim._inspection.bootstrap import bootstrap
-    from fewdim._inspection.calibration.calibrate import calibrate
-    from fewdim._inspection.propagation import propagate
-    from fewdim._inspection.sensitivity import sensitivity
     from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace
+    from fewdim._model.finding import DataWarning
+    from fewdim._questions.bootstrap import bootstrap
+    from fewdim._questions.calibration.calibrate import calibrate
+    from fewdim._questions.propagation import propagate
+    from fewdim._questions.sensitivity import sensitivity
     from fewdim._report.report import report
-    from fewdim._spaces.space import Space
-    from fewdim._study.study import Study
-    from fewdim._study.suggest import suggest
+    from fewdim._space.space import Space
 
 __all__ = [
     "ActiveSubspace",
@@ -44,22 +44,22 @@ __all__ = [
 # Names load on first use, so that `fewdim --help` and worker processes start without scikit-learn.
 _HOMES = {
     "ActiveSubspace": "_math.subspace",
-    "DataWarning": "_diagnostics.finding",
+    "DataWarning": "_model.finding",
     "MultiIndexClassifier": "_estimators.classifier",
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
-    "Space": "_spaces.space",
-    "Study": "_study.study",
-    "bootstrap": "_inspection.bootstrap",
-    "calibrate": "_inspection.calibration.calibrate",
+    "Space": "_space.space",
+    "Study": "_design.study",
+    "bootstrap": "_questions.bootstrap",
+    "calibrate": "_questions.calibration.calibrate",
     "load": "_estimators.load",
     "principal_angles": "_math.angles",
-    "propagate": "_inspection.propagation",
+    "propagate": "_questions.propagation",
     "report": "_report.report",
     "representation_cost": "_math.cost",
-    "sensitivity": "_inspection.sensitivity",
+    "sensitivity": "_questions.sensitivity",
     "subspace_distance": "_math.angles",
-    "suggest": "_study.suggest",
+    "suggest": "_design.suggestions.suggest",
 }
 _MODULES = ("datasets", "optuna", "plot", "theory", "torch")
 

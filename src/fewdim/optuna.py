@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._spaces.domain import Domain
-from fewdim._spaces.space import seed_from
-from fewdim._study.campaign import Campaign, History
-from fewdim._study.objective import Objective
-from fewdim._study.parameters import input_of, number_of, parameter_of
+from fewdim._design.campaign import Campaign, History
+from fewdim._design.goal import Goal, Objective, Sense
+from fewdim._design.parameters import input_of, number_of, parameter_of
+from fewdim._space.domain import Domain
+from fewdim._space.space import seed_from
 
 try:
     from optuna.distributions import BaseDistribution
@@ -86,13 +86,11 @@ class Sampler(BaseSampler):
             ]
             known = [(t, params) for t, params in known if params.keys() >= search_space.keys()]
             keys = sorted({key for t, _ in known for key in t.constraints})
-            objective = Objective(
-                "maximize" if study.direction == StudyDirection.MAXIMIZE else "minimize",
-                "value",
-                {f"constraint {key}": (-np.inf, 0.0) for key in keys},
-            )
+            sense: Sense = "maximize" if study.direction == StudyDirection.MAXIMIZE else "minimize"
+            limits = {f"constraint {key}": (-np.inf, 0.0) for key in keys}
+            goal = Goal((Objective(sense, "value"),), limits)
             domain = Domain([input_of(name, found) for name, found in search_space.items()])
-            campaign = Campaign(domain, objective, None, self._seed)
+            campaign = Campaign(domain, goal, None, self._seed)
             columns = {
                 name: [number_of(found, params[name]) for _, params in known]
                 for name, found in search_space.items()

@@ -11,7 +11,7 @@ import pytest
 from openpyxl.chart import LineChart, Reference
 
 from fewdim import Space, Study
-from fewdim._study.campaign import Campaign
+from fewdim._design.campaign import Campaign
 
 SPACE = (
     "input,lower,upper,kind,choices\nspan,1,9,,\nribs,4,12,integer,\nalloy,,,choice,tin|1.5|=x\n"

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from fewdim import MultiIndexRegressor, load
-from fewdim._tables import parquet, text
+from fewdim._data.tables import parquet, text
 
 
 @pytest.fixture

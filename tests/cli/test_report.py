@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 from fewdim import MultiIndexRegressor, load
-from fewdim._inspection import bootstrap
+from fewdim._questions import bootstrap
 from fewdim._report import drawing
 
 

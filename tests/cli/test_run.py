@@ -12,8 +12,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from fewdim._study.campaign import HOPELESS, Campaign
-from fewdim._study.running.launchers import LocalLauncher
+from fewdim._design.campaign import HOPELESS, Campaign
+from fewdim._runner.launchers import LocalLauncher
 
 # It logs each start, and waits for as long as a file with its name says so.
 SIMULATOR = """

@@ -8,11 +8,11 @@ import pytest
 from sklearn.model_selection import KFold
 
 import fewdim
+from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._diagnostics.design import Design, dependences, poor_design
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.related_rows import serial_rows
-from fewdim._encoding.column import Column
-from fewdim._encoding.encoder import Encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -5,7 +5,7 @@ import resource
 import psutil
 import pytest
 
-from fewdim._estimators import free_memory
+from fewdim import _memory as free_memory
 
 # A job may take 1,000 bytes and has 700, of which 50 are cached files. Its step has no limit.
 CGROUPS = {

@@ -8,9 +8,9 @@ from sklearn.model_selection import KFold
 
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, _progress
-from fewdim._encoding.log_domain import stay_positive
 from fewdim._estimators import learning
 from fewdim._estimators.base import fitted_model
+from fewdim._fit.logarithms.search import stay_positive
 from fewdim._report.products import is_power_law, products
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

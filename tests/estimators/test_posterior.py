@@ -11,8 +11,8 @@ from sklearn.model_selection import ShuffleSplit
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._cli.main import main
-from fewdim._selection import select
-from fewdim._selection.validation import OutOfFold
+from fewdim._fit import select
+from fewdim._fit.validation import OutOfFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexRegressor, datasets, load, subspace_distance
-from fewdim._selection import workers
+from fewdim._fit import workers
 from fewdim._solvers.devices import TorchDevice
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, _progress, bootstrap, datasets
-from fewdim._selection import workers
-from fewdim._selection.fit import TrainingSet
-from fewdim._selection.workers import parallel_pool, received, sent_once
+from fewdim._fit import workers
+from fewdim._fit.fit import TrainingSet
+from fewdim._fit.workers import parallel_pool, received, sent_once
 from fewdim._solvers.train import train
 
 X, y = datasets.planted(4, 1, random_state=0).sample(40, noise=0.05, random_state=0)
@@ -142,7 +142,7 @@ def test_fits_that_overlap_in_threads_leave_the_warning_filters():
 OVERLAP = """
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info, threadpool_limits
-from fewdim._selection.process_state import one_thread
+from fewdim._process_state import one_thread
 
 def show():
     print(*{lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"})

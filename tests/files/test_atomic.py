@@ -7,8 +7,7 @@ import stat
 import pandas as pd
 import pytest
 
-from fewdim._io.atomic import replacing
-from fewdim._io.results import write_csv
+from fewdim._data.writing import replacing, write_csv
 from fewdim._text.cells import unguarded
 
 

@@ -13,9 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, load
-from fewdim._encoding.fingerprint import share_seen
+from fewdim._data.encoding.fingerprint import share_seen
 from fewdim._estimators.base import fitted_model
-from fewdim._io import container
+from fewdim._estimators.model_file import container
 
 STORED = Path(__file__).parent / "stored"
 SAMPLE = STORED / "format_1" / "regressor.fewdim"

@@ -7,10 +7,10 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from fewdim import DataWarning, MultiIndexRegressor, Space, calibrate
-from fewdim._inspection.calibration.particles import SIZE, Particles, disagreement
-from fewdim._inspection.calibration.undetermined import undetermined
-from fewdim._inspection.ranges import REPLICATES
-from fewdim._spaces.space import domain_of
+from fewdim._questions.calibration.undetermined import undetermined
+from fewdim._questions.ranges import REPLICATES
+from fewdim._sampling.particles import SIZE, Particles, disagreement
+from fewdim._space.space import domain_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -106,7 +106,7 @@ def test_a_flat_direction_is_undetermined_only_if_the_posterior_is_wide(spread, 
 
 
 def test_a_sampler_that_cannot_move_warns(plane, normal_space, monkeypatch):
-    monkeypatch.setattr("fewdim._inspection.calibration.particles.MOST_SWEEPS", 0)
+    monkeypatch.setattr("fewdim._sampling.particles.MOST_SWEEPS", 0)
     with pytest.warns(ConvergenceWarning, match="disagree about 'a'"):
         calibrate(plane, normal_space, {"b": [0], "c": [0], "y": [1]}, 0.01, random_state=0)
 

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from fewdim import DataWarning, MultiIndexRegressor, Network, Space, sensitivity
-from fewdim._inspection.anova import Polynomial, crossed, partial_variances
-from fewdim._inspection.quick import QuickNetwork
-from fewdim._spaces.designs import sobol
+from fewdim._questions.anova import Polynomial, crossed, partial_variances
+from fewdim._questions.quick import QuickNetwork
+from fewdim._sampling.designs import sobol
 from fewdim.plot import SensitivityDisplay
 
 
@@ -53,7 +53,7 @@ def test_a_category_is_one_input_and_a_product_is_a_pair(found):
 
 
 def test_inputs_past_the_first_group_have_indices_but_no_pairs(mixed, mixed_space, monkeypatch):
-    monkeypatch.setattr("fewdim._inspection.sensitivity.GROUP", 2)
+    monkeypatch.setattr("fewdim._questions.sensitivity.GROUP", 2)
     found = sensitivity(mixed, mixed_space, output=0, random_state=0)
     np.testing.assert_allclose(found.total.estimate, np.array([4, 2, 1, 0]) / 6, atol=0.05)
     assert list(found.pairs.index) == [("u", "alloy")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fewdim._inspection.tails import PARTICLES, Proposal, normal_sobol
+from fewdim._sampling.tails import PARTICLES, Proposal, normal_sobol
 
 CHANCES = np.array([1e-2, 1e-4, 1e-6])
 

@@ -8,9 +8,9 @@ import pytest
 
 import fewdim
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
-from fewdim._encoding.column import Column
+from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model, of_table
-from fewdim._inspection.partial_dependence import grid_of
+from fewdim._questions.partial_dependence import grid_of
 from fewdim._report import curve_pictures, drawing
 from fewdim._report.clustered import SharedErrors
 from fewdim._report.curves import find_curves

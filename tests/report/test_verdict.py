@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexRegressor
+from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._diagnostics.evidence import Evidence, few_rows
-from fewdim._encoding.column import Column
-from fewdim._encoding.encoder import Encoder
 from fewdim._estimators.base import with_fitted
-from fewdim._estimators.fitted import FittedModel
+from fewdim._model.fitted import FittedModel
 from fewdim._report.verdict import Verdict
 from fewdim._report.words import figure
 

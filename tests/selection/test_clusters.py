@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize, rosen
 
-from fewdim._selection.clusters import find_clusters
-from fewdim._selection.columns import canonical_order
-from fewdim._selection.rows import distinct_rows
+from fewdim._fit.clusters import find_clusters
+from fewdim._fit.columns import canonical_order
+from fewdim._fit.rows import distinct_rows
 
 SEEDS = range(10)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, Network
-from fewdim._selection.compression import compress
-from fewdim._selection.config import SearchConfig
-from fewdim._selection.folds import Fold
+from fewdim._fit.compression import compress
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.folds import Fold
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Squared

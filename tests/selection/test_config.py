@@ -8,9 +8,9 @@ import pytest
 
 import fewdim
 from fewdim import datasets
-from fewdim._selection.config import EFFORTS, SearchConfig
-from fewdim._selection.fit import TrainingSet, fit_arrays
-from fewdim._selection.options import Options
+from fewdim._fit.config import EFFORTS, SearchConfig
+from fewdim._fit.fit import TrainingSet, fit_arrays
+from fewdim._fit.options import Options
 from fewdim._solvers.losses import Squared
 
 X, y = datasets.planted(5, 2, random_state=0).sample(60, noise=0.05, random_state=0)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from fewdim._selection.config import SearchConfig
-from fewdim._selection.folds import compact_folds, given_folds, group_kfold
-from fewdim._selection.rows import distinct_rows
-from fewdim._selection.scaling import mean_and_spread
-from fewdim._selection.validation import OutOfFold
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.folds import compact_folds, given_folds, group_kfold
+from fewdim._fit.rows import distinct_rows
+from fewdim._fit.scaling import mean_and_spread
+from fewdim._fit.validation import OutOfFold
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fewdim._selection.config import SearchConfig
-from fewdim._selection.folds import Fold
-from fewdim._selection.rank import RankResult, select_rank
-from fewdim._selection.validation import OutOfFold
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.folds import Fold
+from fewdim._fit.rank import RankResult, select_rank
+from fewdim._fit.validation import OutOfFold
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
 

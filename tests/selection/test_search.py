@@ -3,10 +3,10 @@ import pytest
 from sklearn.linear_model import RidgeCV
 
 from fewdim import MultiIndexRegressor, Network, datasets
-from fewdim._selection import workers
-from fewdim._selection.config import SearchConfig
-from fewdim._selection.ensemble import average
-from fewdim._selection.projection import SubspaceProjector
+from fewdim._fit import workers
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.ensemble import average
+from fewdim._fit.projection import SubspaceProjector
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample

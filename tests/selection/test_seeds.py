@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fewdim import datasets
-from fewdim._selection import workers
-from fewdim._selection.config import EFFORTS, Start
-from fewdim._selection.fit import TrainingSet, fit_arrays
-from fewdim._selection.options import Options
-from fewdim._selection.search import HyperparameterSearch
+from fewdim._fit import workers
+from fewdim._fit.config import EFFORTS, Start
+from fewdim._fit.fit import TrainingSet, fit_arrays
+from fewdim._fit.options import Options
+from fewdim._fit.search import HyperparameterSearch
 from fewdim._solvers.losses import Squared
 
 X, y = datasets.planted(5, 2, random_state=0).sample(50, noise=0.05, random_state=0)

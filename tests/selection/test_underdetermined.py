@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fewdim._selection.config import EFFORTS
-from fewdim._selection.fit import TrainingSet, fit_arrays
-from fewdim._selection.options import Options
+from fewdim._fit.config import EFFORTS
+from fewdim._fit.fit import TrainingSet, fit_arrays
+from fewdim._fit.options import Options
 from fewdim._solvers import train
 from fewdim._solvers.layers import linear_layers
 from fewdim._solvers.losses import Squared

@@ -7,10 +7,10 @@ from scipy.stats import multivariate_normal
 from fewdim._solvers.config import WideConfig
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
-from fewdim._solvers.wide import likelihood
-from fewdim._solvers.wide.blocks import Blocks, Features
-from fewdim._solvers.wide.fit import fit_wide_layer
-from fewdim._solvers.wide.likelihood import Likelihood, WeightedRows
+from fewdim._solvers.random_features import likelihood
+from fewdim._solvers.random_features.blocks import Blocks, Features
+from fewdim._solvers.random_features.fit import fit_wide_layer
+from fewdim._solvers.random_features.likelihood import Likelihood, WeightedRows
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
+from fewdim._data.streaming.partitions import joined
 from fewdim._estimators.base import fitted_model
-from fewdim._streaming.partitions import joined
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 N, QUICK = 8000, {"effort": "quick", "random_state": 0}

@@ -9,11 +9,11 @@ import pytest
 
 import fewdim
 from fewdim._cli.main import main
-from fewdim._columns.large import Resources, prepare_any
-from fewdim._columns.roles import Request
-from fewdim._columns.training import prepare
-from fewdim._tables.opening import open_table
-from fewdim._tables.options import TableOptions
+from fewdim._data.columns.large import Resources, prepare_any
+from fewdim._data.columns.roles import Request
+from fewdim._data.columns.training import prepare
+from fewdim._data.tables.opening import open_table
+from fewdim._data.tables.options import TableOptions
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 N = 4000

@@ -7,12 +7,12 @@ import pytest
 
 from fewdim._solvers.backprop import objective_and_gradient
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.full_table import FullTable
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.ridge import fit_ridge
 from fewdim._solvers.train import Job, Stage, train
-from fewdim._solvers.whole import Whole
 
 random = np.random.default_rng(0)
 X, WEIGHTS = random.normal(3, 2, (4000, 5)), random.uniform(0.5, 2, 4000)
@@ -20,7 +20,7 @@ Y = np.abs(X[:, :1] - X[:, 1:2]) / 2 + X[:, 2:3] / 2 + random.normal(0, 0.2, (40
 DATASET = Dataset(X, np.full(5, 3.0), np.full(5, 0.5), Y, Squared())
 FEW, ALL = (Sample(DATASET, np.arange(n), WEIGHTS[:n]) for n in (300, 4000))
 BLOCKS = [(X[rows], Y[rows], WEIGHTS[rows]) for rows in np.split(np.arange(4000), [7, 2500])]
-WHOLE = Whole(4000, lambda term: sum(map(term, BLOCKS)))
+WHOLE = FullTable(4000, lambda term: sum(map(term, BLOCKS)))
 
 
 @pytest.mark.parametrize("entries", [10**6, 0], ids=["Gauss-Newton", "L-BFGS"])

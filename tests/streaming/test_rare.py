@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fewdim import Network
-from fewdim._selection.config import SearchConfig
-from fewdim._selection.rare import with_rare_categories
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.rare import with_rare_categories
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
 

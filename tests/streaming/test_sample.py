@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._streaming.parts import Parts
-from fewdim._streaming.sample import Sampler
-from fewdim._streaming.uniform import uniform_sample
+from fewdim._data.streaming.parts import Parts
+from fewdim._data.streaming.sample import Sampler
+from fewdim._data.streaming.uniform import uniform_sample
 
 N = 6000
 

@@ -11,15 +11,15 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import ndtr, ndtri
 
 from fewdim import Space, Study, propagate
-from fewdim._spaces.space import domain_of
-from fewdim._study.learning.candidates import pushed
-from fewdim._study.learning.close_up import close_up
-from fewdim._study.learning.criteria import filling, informative
-from fewdim._study.learning.fits import Fit
-from fewdim._study.learning.kernel import negative_log_likelihood
-from fewdim._study.learning.limit_state import near_limits
-from fewdim._study.learning.surrogate import Surrogate
-from fewdim._study.runs import Runs
+from fewdim._design.learning.candidates import pushed
+from fewdim._design.learning.criteria import filling, informative
+from fewdim._design.learning.fits import Fit
+from fewdim._design.learning.kernel import negative_log_likelihood
+from fewdim._design.learning.limit_state import near_limits
+from fewdim._design.learning.local_design import close_up
+from fewdim._design.learning.surrogate import Surrogate
+from fewdim._design.runs import Runs
+from fewdim._space.space import domain_of
 
 NORMAL = Space({f"x{j}": stats.norm() for j in range(6)})
 CUBE = Space({f"x{j}": (-1, 1) for j in range(6)})

@@ -6,14 +6,14 @@ from scipy import integrate, stats
 from scipy.optimize import approx_fprime
 
 from fewdim import Space, subspace_distance
-from fewdim._spaces.space import domain_of
-from fewdim._study.failures import classify, success_chance
-from fewdim._study.optimiser.acquisition import Acquisition, Term
-from fewdim._study.optimiser.evidence import Evidence, Scalars
-from fewdim._study.optimiser.features import Features, bend
-from fewdim._study.optimiser.fitting import fit
-from fewdim._study.optimiser.process import Processes
-from fewdim._study.runs import Runs
+from fewdim._design.failures import classify, success_chance
+from fewdim._design.optimiser.acquisition import Acquisition, Term
+from fewdim._design.optimiser.evidence import Evidence, Scalars
+from fewdim._design.optimiser.features import Features, bend
+from fewdim._design.optimiser.fitting import fit
+from fewdim._design.optimiser.process import Processes
+from fewdim._design.runs import Runs
+from fewdim._space.space import domain_of
 
 DOMAIN = domain_of(Space({"a": (1, 30), "c": ["p", "q", "r"], "b": (-1, 1), "e": (2, 5)}))
 FEATURES = Features.of(DOMAIN)

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from scipy import stats
 
 from fewdim import Space, Study
-from fewdim._study.campaign import HOPELESS
+from fewdim._design.campaign import HOPELESS
 from fewdim.plot import ProgressDisplay
 
 SPACE = Space(

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from fewdim._columns.roles import Request
-from fewdim._columns.training import prepare
-from fewdim._tables.opening import open_table
-from fewdim._tables.options import TableOptions
+from fewdim._data.columns.roles import Request
+from fewdim._data.columns.training import prepare
+from fewdim._data.tables.opening import open_table
+from fewdim._data.tables.options import TableOptions
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._columns.gradients import read_gradients
-from fewdim._columns.patterns import choose
-from fewdim._encoding.column import Column
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.fingerprint import SAMPLE_SIZE, fingerprint, row_hashes, share_seen
-from fewdim._tables.opening import open_table
-from fewdim._tables.options import TableOptions
+from fewdim._data.columns.gradients import read_gradients
+from fewdim._data.columns.patterns import choose
+from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.fingerprint import SAMPLE_SIZE, fingerprint, row_hashes, share_seen
+from fewdim._data.tables.opening import open_table
+from fewdim._data.tables.options import TableOptions
 from fewdim._text.names import Names
 
 X = [0.5, 2.5, 1.5, 4.0, 3.5, 0.25, 2.0, 1.0]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fewdim._cli import outputs
-from fewdim._tables import text
+from fewdim._data.tables import text
 
 FRAME = pd.DataFrame({"x": np.arange(6) / 4, "kind": list("aabbcc"), "y": np.arange(6) ** 2 / 8})
 

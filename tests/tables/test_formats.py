@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fewdim._tables import parquet, sheets
+from fewdim._data.tables import parquet, sheets
 
 ROWS = [["x", "alloy", "y"], [1.234, "a", 2], [2.501, "b", 0.1 + 0.25], [3.125, "a", 1e-20]]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._tables import text
+from fewdim._data.tables import text
 
 ROWS = np.random.default_rng(0).uniform(1, 2, (12, 3)).round(4).tolist()
 

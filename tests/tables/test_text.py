@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._tables import text
-from fewdim._tables.opening import open_table
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables import text
+from fewdim._data.tables.opening import open_table
+from fewdim._data.tables.options import TableOptions
 from fewdim._text.cells import parse_cell
 
 NAMES = ["span", "température", "load", "y"]
@@ -319,7 +319,7 @@ def test_too_many_columns_are_refused_before_every_cell_is_parsed(read, monkeypa
 
 @pytest.mark.parametrize(("sep", "decimal"), [(", ", "."), (";", ","), ("\t", "."), (" ", ",")])
 def test_a_separator_is_found_from_part_of_a_wide_row(read, monkeypatch, sep, decimal):
-    monkeypatch.setattr("fewdim._tables.dialect.JUDGED_CELLS", 10)
+    monkeypatch.setattr("fewdim._data.tables.dialect.JUDGED_CELLS", 10)
     values = np.random.default_rng(0).normal(size=(6, 30)).round(4)
     lines = (sep.join(str(value).replace(".", decimal) for value in row) for row in values)
     np.testing.assert_array_equal(read("\n".join(lines))[0], values)

@@ -14,7 +14,7 @@ from fewdim import (
     datasets,
     principal_angles,
 )
-from fewdim._selection import workers
+from fewdim._fit import workers
 
 TEACHER = datasets.planted(5, 1, link=lambda z: np.tanh(2 * z[:, 0]), random_state=0)
 X, y = TEACHER.sample(60, noise=0.2, random_state=0)

@@ -43,9 +43,9 @@ def analyze(
         outputs.check_output(report, outputs.ANALYSIS, [model, space])
 
     from fewdim._estimators.load import load
-    from fewdim._inspection.analysis import Analysis
+    from fewdim._questions.analysis import Analysis
     from fewdim._report import estimates
-    from fewdim._spaces.space import domain_of
+    from fewdim._space.space import domain_of
 
     fitted, laws = load(model), space_options.read_space(space, require)
     wanted, analyses = _wanted(fitted, target or [], limits), []
@@ -72,7 +72,7 @@ def _wanted(
 ) -> dict[int, tuple[float | None, ...]]:
     """The places of the outputs to analyse, each with its lower and upper limit."""
     from fewdim._estimators.outputs import output_position
-    from fewdim._inspection.surrogate import regressor_of
+    from fewdim._questions.surrogate import regressor_of
 
     count = len(regressor_of(model).encoder.targets)
     places = [output_position(model, name) for name in targets]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from fewdim._cli import options, outputs, space_options, terminal
 from fewdim._cli.analyze import aligned
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables.options import TableOptions
 from fewdim._text.wording import counted, quoted
 
 
@@ -57,12 +57,12 @@ def calibrate(
     if output is not None:
         outputs.check_output(output, outputs.SAMPLES, [model, measurements, space])
 
+    from fewdim._data.tables.opening import open_table
+    from fewdim._data.writing import write_csv
     from fewdim._estimators.load import load
-    from fewdim._inspection.calibration.calibrate import calibrate as find
-    from fewdim._io.results import write_csv
+    from fewdim._questions.calibration.calibrate import calibrate as find
     from fewdim._report.estimates import Estimates, amount, share
-    from fewdim._spaces.space import domain_of
-    from fewdim._tables.opening import open_table
+    from fewdim._space.space import domain_of
 
     fitted, prior = load(model), space_options.read_space(space, require)
     if output is not None and not _may_replace(output, domain_of(prior).names):
@@ -105,8 +105,8 @@ def _noise(texts: list[str]) -> float | dict[str, float]:
 
 def _may_replace(path: Path, inputs: list[str]) -> bool:
     """Whether the file is empty or holds earlier samples, and so no runs, plan or measurements."""
-    from fewdim._inspection.calibration.particles import SAMPLES
-    from fewdim._tables.opening import open_table
+    from fewdim._data.tables.opening import open_table
+    from fewdim._sampling.particles import SAMPLES
 
     if not outputs.holds_data(path):
         return True

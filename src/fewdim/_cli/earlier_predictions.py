@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from fewdim._io.results import as_text
+from fewdim._data.writing import as_text
 
 # The rows under the header that are looked at.
 JUDGED_ROWS = 100

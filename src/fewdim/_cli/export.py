@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._io.atomic import replacing
+from fewdim._data.writing import replacing
 from fewdim._text.wording import named
 
 

@@ -12,12 +12,12 @@ from typer import Option
 from fewdim._cli import options, outputs, terminal
 from fewdim._cli.cluster import running_on, workers_can_read
 from fewdim._cli.report import resampled, write_report
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._columns.large import Resources
-    from fewdim._columns.roles import Request
-    from fewdim._columns.training import Training
+    from fewdim._data.columns.large import Resources
+    from fewdim._data.columns.roles import Request
+    from fewdim._data.columns.training import Training
     from fewdim._math.arrays import Array
 
 # The largest seed that numpy's RandomState takes.
@@ -133,7 +133,7 @@ def fit(
         if path is not None:
             outputs.check_output(path, kind, [table, gradients])
 
-    from fewdim._columns.roles import Request
+    from fewdim._data.columns.roles import Request
 
     request = Request(
         targets=target,
@@ -148,7 +148,7 @@ def fit(
         classify=classify,
     )
     with running_on(scheduler):
-        from fewdim._columns.large import Resources
+        from fewdim._data.columns.large import Resources
 
         resources = Resources(seed, jobs, partial(workers_can_read, table) if scheduler else None)
         training, slopes, notes = _read(table, request, gradients, reading, resources)
@@ -211,11 +211,11 @@ def _read(
     resources: "Resources",
 ) -> tuple["Training", "Array | None", list[str]]:
     """The rows to fit, their gradients if there are any, and the notes on reading both."""
-    from fewdim._columns.gradients import read_gradients
-    from fewdim._columns.large import prepare_any
-    from fewdim._columns.training import prepare
+    from fewdim._data.columns.gradients import read_gradients
+    from fewdim._data.columns.large import prepare_any
+    from fewdim._data.columns.training import prepare
+    from fewdim._data.tables.opening import open_table
     from fewdim._progress import reporting
-    from fewdim._tables.opening import open_table
 
     with open_table(path, reading) as table:
         if gradients is None:

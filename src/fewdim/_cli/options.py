@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fewdim._inspection import MAX_RESAMPLES
+from fewdim._questions import MAX_RESAMPLES
 
 TableFile = Annotated[
     Path,

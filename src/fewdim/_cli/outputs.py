@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fewdim._io.atomic import check_writable, is_stream
+from fewdim._data.writing import check_writable, is_stream
 
 HEAD_BYTES = 4096
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
@@ -71,6 +71,6 @@ def _is_among(output: Path | int, inputs: Iterable[Path | None]) -> bool:
 def _files_of(table: Path) -> list[Path]:
     if not os.path.isdir(table):
         return [table]
-    from fewdim._tables.folder import files_in
+    from fewdim._data.tables.folder import files_in
 
     return files_in(table)[0]

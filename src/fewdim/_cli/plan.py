@@ -38,8 +38,8 @@ def plan(
             "runs to it with fewdim next."
         )
 
-    from fewdim._io.results import write_csv
-    from fewdim._study.running.writing import write_plan
+    from fewdim._data.writing import write_csv
+    from fewdim._design.table.writing import write_plan
 
     runs = space_options.read_space(space, require).sample(n, seed)
     if output is None:

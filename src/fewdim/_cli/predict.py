@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables.options import TableOptions
 
 
 def predict(
@@ -53,9 +53,9 @@ def predict(
 
     from fewdim._cli.earlier_predictions import holds_predictions
     from fewdim._cli.predictions import Extras, Predictions
+    from fewdim._data.tables.opening import open_table
+    from fewdim._data.writing import write_csv
     from fewdim._estimators.load import load
-    from fewdim._io.results import write_csv
-    from fewdim._tables.opening import open_table
 
     predictions = Predictions(
         load(model), Extras(interval, std, flag_extrapolation, indices), skip_missing

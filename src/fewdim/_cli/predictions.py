@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._columns.missing import Gaps
+from fewdim._data.columns.missing import Gaps
+from fewdim._data.tables.table import Table
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.words import too_few
-from fewdim._tables.table import Table
 from fewdim._text.names import Names
 from fewdim._text.wording import Tally, counted, where
 

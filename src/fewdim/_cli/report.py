@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._inspection.replicates import Bootstrap
+    from fewdim._questions.replicates import Bootstrap
     from fewdim._report.rows import ReportRows
 
 
@@ -38,8 +38,8 @@ def report(
     outputs.check_output(output, outputs.REPORT, [model, table])
 
     from fewdim._cli.report_rows import read_rows
+    from fewdim._data.tables.opening import open_table
     from fewdim._estimators.load import load
-    from fewdim._tables.opening import open_table
 
     fitted = load(model)
     with open_table(table, reading) as cells:
@@ -53,8 +53,8 @@ def resampled(rows: "ReportRows", count: int | None) -> "Bootstrap | None":
     """The bootstrap that `--bootstrap` asks for, with the seed and the cores of the fit."""
     if count is None:
         return None
-    from fewdim._inspection.bootstrap import bootstrap
     from fewdim._progress import reporting
+    from fewdim._questions.bootstrap import bootstrap
     from fewdim._report.rows import COVERAGE
 
     model = rows.model

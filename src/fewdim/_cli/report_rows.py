@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._columns.large import all_or_sample
-from fewdim._columns.missing import Gaps
-from fewdim._columns.training import Training
-from fewdim._encoding.column import Column, numbers
-from fewdim._encoding.encoder import Encoder
+from fewdim._data.columns.large import all_or_sample
+from fewdim._data.columns.missing import Gaps
+from fewdim._data.columns.training import Training
+from fewdim._data.encoding.column import Column, numbers
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.tables.table import Table
 from fewdim._estimators.base import fitted_model, of_table
 from fewdim._estimators.memory import require_memory
 from fewdim._estimators.outputs import class_names
 from fewdim._math.arrays import Array
 from fewdim._report.rows import ReportRows
-from fewdim._tables.table import Table
 from fewdim._text.names import Names
 from fewdim._text.wording import named
 

@@ -10,7 +10,7 @@ from typer import Option
 from fewdim._text.wording import quoted
 
 if TYPE_CHECKING:
-    from fewdim._spaces.space import Space
+    from fewdim._space.space import Space
 
 SPACE_HELP = "A table of inputs: input,lower,upper, and optionally kind,mean,sd,choices."
 
@@ -35,7 +35,7 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of the
 
 
 def read_space(path: Path, require: list[str] | None) -> "Space":
-    from fewdim._spaces.space import Space
+    from fewdim._space.space import Space
 
     return Space.read(path, require)
 

@@ -11,8 +11,8 @@ from fewdim._cli.space_options import Limit, Require, Seed, SpaceFile, parse_lim
 from fewdim._text.wording import counted, named
 
 if TYPE_CHECKING:
-    from fewdim._study.campaign import Campaign
-    from fewdim._study.running.launchers import Launcher
+    from fewdim._design.campaign import Campaign
+    from fewdim._runner.launchers import Launcher
 
 RunsFile = Annotated[
     Path,
@@ -23,10 +23,10 @@ RunsFile = Annotated[
     ),
 ]
 # Lists, so that a second goal is refused and does not take the place of the first.
-Goal = list[str] | None
-Minimize = Annotated[Goal, Option(metavar="COL", help="Seek the least value of this output.")]
-Maximize = Annotated[Goal, Option(metavar="COL", help="Seek its greatest value.")]
-Learn = Annotated[Goal, Option(metavar="COL", help="Seek the best model of it.")]
+Names = list[str] | None
+Minimize = Annotated[Names, Option(metavar="COL", help="Seek the least value of this output.")]
+Maximize = Annotated[Names, Option(metavar="COL", help="Seek its greatest value.")]
+Learn = Annotated[Names, Option(metavar="COL", help="Seek the best model of it.")]
 BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
 
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
@@ -54,10 +54,10 @@ def next_runs(
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
     outputs.check_standard_output([runs, space])
 
-    from fewdim._cli.standing import standing
-    from fewdim._io.results import write_csv
-    from fewdim._study.running.lock import locked
-    from fewdim._study.running.run_file import RunFile
+    from fewdim._cli.status import standing
+    from fewdim._data.writing import write_csv
+    from fewdim._design.table.run_file import RunFile
+    from fewdim._runner.lock import locked
 
     table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it
     with locked(runs):
@@ -120,12 +120,12 @@ def run(
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
     outputs.check_standard_output([runs, space])
 
-    from fewdim._cli.standing import progress, standing
-    from fewdim._study.running.command import Command
-    from fewdim._study.running.driver import Driver, log_of
-    from fewdim._study.running.launchers import check_program
-    from fewdim._study.running.lock import locked
-    from fewdim._study.running.run_file import RunFile
+    from fewdim._cli.status import progress, standing
+    from fewdim._design.table.run_file import RunFile
+    from fewdim._runner.command import Command
+    from fewdim._runner.driver import Driver, log_of
+    from fewdim._runner.launchers import check_program
+    from fewdim._runner.lock import locked
 
     simulator, table = Command(command, campaign.domain), RunFile(runs, campaign)
     if scheduler is None:
@@ -159,7 +159,7 @@ def run(
 def _campaign(
     space: Path,
     require: list[str] | None,
-    goals: tuple[Goal, Goal, Goal],
+    goals: tuple[Names, Names, Names],
     limit: list[str] | None,
     budget: int | None,
     seed: int,
@@ -172,21 +172,21 @@ def _campaign(
     least, greatest, learnt = (names[0] if names else None for names in goals)
     limits = parse_limits(limit)
 
-    from fewdim._spaces.space import domain_of
-    from fewdim._study.campaign import Campaign
-    from fewdim._study.objective import Objective
+    from fewdim._design.campaign import Campaign
+    from fewdim._design.goal import Goal
+    from fewdim._space.space import domain_of
 
     domain = domain_of(read_space(space, require))
-    objective = Objective.checked(
+    goal = Goal.checked(
         {"minimize": least, "maximize": greatest, "learn": learnt},
         limits,
         [item.name for item in domain.inputs],
     )
-    return Campaign(domain, objective, budget, seed)
+    return Campaign(domain, goal, budget, seed)
 
 
 def _launcher(runs: Path, scheduler: str | None) -> "Launcher":
-    from fewdim._study.running.launchers import DaskLauncher, LocalLauncher
+    from fewdim._runner.launchers import DaskLauncher, LocalLauncher
 
     if scheduler is None:
         return LocalLauncher(runs)

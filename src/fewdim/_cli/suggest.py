@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._tables.options import TableOptions
+from fewdim._data.tables.options import TableOptions
 
 
 def suggest(
@@ -47,10 +47,10 @@ def suggest(
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
     from fewdim._cli.suggestions import as_frame, cautions, read_bounds
+    from fewdim._data.tables.opening import open_table
+    from fewdim._data.writing import write_csv
+    from fewdim._design.suggestions.suggest import suggest as find
     from fewdim._estimators.load import load
-    from fewdim._io.results import write_csv
-    from fewdim._study.suggest import suggest as find
-    from fewdim._tables.opening import open_table
 
     fitted, limits = load(model), None
     notes: list[str] = []

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fewdim._cli.predictions import is_outside, outside_range
+from fewdim._data.tables.table import Table
+from fewdim._design.suggestions.response import Odds
+from fewdim._design.suggestions.suggest import Suggestions
 from fewdim._diagnostics.evidence import WEAK
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
 from fewdim._report.words import score_text, too_few
-from fewdim._study.response import Odds
-from fewdim._study.suggest import Suggestions
-from fewdim._tables.table import Table
 from fewdim._text.cells import label
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, named, quoted, where

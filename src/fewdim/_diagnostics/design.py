@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
+from fewdim._fit.clusters import n_levels, standardized
 from fewdim._math.arrays import Array
-from fewdim._selection.clusters import n_levels, standardized
+from fewdim._model.finding import Finding
 from fewdim._text.wording import counted, named
 
 # The most numeric inputs that are checked. The time grows with their square.

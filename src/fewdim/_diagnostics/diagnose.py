@@ -2,15 +2,15 @@
 
 from fewdim._diagnostics.design import Design, dependences, poor_design
 from fewdim._diagnostics.evidence import Evidence, few_rows
-from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.gross_errors import gross_errors
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import outliers, rejected_values
 from fewdim._diagnostics.related_rows import clustered_rows, repeated_designs, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
+from fewdim._fit.fit import FitResult
 from fewdim._math.arrays import Array
-from fewdim._selection.fit import FitResult
+from fewdim._model.finding import Finding
 
 
 def diagnose(

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewdim._diagnostics.finding import Finding
-from fewdim._selection.model import NumericModel
+from fewdim._model.finding import Finding
+from fewdim._model.numeric import NumericModel
 from fewdim._text.wording import counted
 
 # A score must beat a constant's by this many standard errors to count.

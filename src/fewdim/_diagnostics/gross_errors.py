@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewdim._diagnostics.finding import Finding
+from fewdim._data.encoding.frames import rows_text
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import ROBUST_LOSS
-from fewdim._encoding.frames import rows_text
+from fewdim._fit.huber.judge import REJECTION, robust_scale
+from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
-from fewdim._selection.huber.judge import REJECTION, robust_scale
-from fewdim._selection.scaling import mean_and_spread
+from fewdim._model.finding import Finding
 from fewdim._text.wording import counted, named
 
 # Gross errors are reported if they take this much from the held-out R². Most fits without noise

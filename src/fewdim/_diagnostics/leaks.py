@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
 from fewdim._math.arrays import Array
+from fewdim._model.finding import Finding
 from fewdim._text.wording import named, quoted
 
 # A copy of the target is among this many most important inputs.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._encoding.column import Column, numbers
-from fewdim._encoding.encoder import Encoder
+from fewdim._data.encoding.column import Column, numbers
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._math.arrays import Array
 
 # The rows that a check of the whole table's shape rests on.

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from fewdim._diagnostics.finding import Finding
+from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.frames import rows_text
 from fewdim._diagnostics.observed import Observed
-from fewdim._encoding.column import Column
-from fewdim._encoding.frames import rows_text
 from fewdim._math.arrays import Array
+from fewdim._model.finding import Finding
 from fewdim._text.wording import SHOWN, counted, listed, named, quoted
 
 # The chance under which a gap is no part of the tail. A table has many columns, each with two.

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import JUDGED_ROWS, Observed
-from fewdim._math.arrays import Array
-from fewdim._selection.clusters import (
+from fewdim._fit.clusters import (
     GRID_CELLS,
     SEARCHED_COLUMNS,
     Clusters,
@@ -16,6 +14,8 @@ from fewdim._selection.clusters import (
     n_levels,
     standardized,
 )
+from fewdim._math.arrays import Array
+from fewdim._model.finding import Finding
 from fewdim._text.wording import counted, named
 
 # A column drifts if its mean squared bend over LAG rows is some times that over one row. The

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
-from fewdim._diagnostics.finding import Finding
 from fewdim._diagnostics.observed import Observed
-from fewdim._encoding.log_search import as_given, proxy_for, starts, that_matter
-from fewdim._selection.clusters import evenly
-from fewdim._selection.model import NumericModel
-from fewdim._selection.process_state import one_thread
+from fewdim._fit.clusters import evenly
+from fewdim._fit.logarithms.search import as_given, proxy_for, starts, that_matter
+from fewdim._model.finding import Finding
+from fewdim._model.numeric import NumericModel
+from fewdim._process_state import one_thread
 from fewdim._text.wording import named
 
 # The proxy's rows, few enough that every fit can afford it. It can show nothing with more inputs.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.frames import as_frame
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.frames import as_frame
 from fewdim._math.arrays import Array
 
 

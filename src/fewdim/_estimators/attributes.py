@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fewdim._diagnostics.finding import Finding
-from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.memory import require_memory
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
-from fewdim._selection.model import NumericModel, shares
+from fewdim._model.finding import Finding
+from fewdim._model.fitted import FittedModel
+from fewdim._model.numeric import NumericModel, shares
 
 
 class FittedAttributes:

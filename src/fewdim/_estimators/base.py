@@ -11,17 +11,17 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.frames import column_names, row_index
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.frames import column_names, row_index
+from fewdim._data.streaming.partitions import by_partition, is_dask
 from fewdim._estimators.attributes import FittedAttributes
-from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.inputs import CheckedRows, input_values, learned_encoder
+from fewdim._estimators.model_file import container
+from fewdim._estimators.model_file.schema import to_document
 from fewdim._estimators.parameters import Parameters
-from fewdim._estimators.schema import to_document
-from fewdim._io import container
 from fewdim._math.arrays import Array
-from fewdim._selection.process_state import restored_filters
-from fewdim._streaming.partitions import by_partition, is_dask
+from fewdim._model.fitted import FittedModel
+from fewdim._process_state import restored_filters
 
 Model = TypeVar("Model", bound="MultiIndexModel")
 

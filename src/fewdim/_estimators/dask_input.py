@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from fewdim._encoding.frames import column_names
-from fewdim._encoding.learning import positions
+from fewdim._data.encoding.frames import column_names
+from fewdim._data.encoding.learning import positions
+from fewdim._data.streaming.partitions import gathered, is_dask, joined
+from fewdim._data.streaming.sample import Sampler, Usable, sample_size
 from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.options import checked_options
 from fewdim._estimators.parameters import Parameters
 from fewdim._estimators.streamed import Rows, Streamed
-from fewdim._streaming.partitions import gathered, is_dask, joined
-from fewdim._streaming.sample import Sampler, Usable, sample_size
 
 
 def sampled_if_dask(

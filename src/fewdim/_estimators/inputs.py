@@ -8,23 +8,23 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
-from fewdim._diagnostics.observed import Observed
-from fewdim._encoding.column import Column
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.frames import as_frame, column_names, refuse_times, row_index
-from fewdim._encoding.learning import (
+from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.frames import as_frame, column_names, refuse_times, row_index
+from fewdim._data.encoding.learning import (
     FROM_DTYPE,
     input_columns,
     target_columns,
     with_imputer,
     without_auto,
 )
+from fewdim._data.streaming.partitions import gathered
+from fewdim._diagnostics.observed import Observed
 from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
 from fewdim._estimators.memory import check_memory
 from fewdim._estimators.streamed import Streamed
+from fewdim._fit.fit import TrainingSet
 from fewdim._math.arrays import Array
-from fewdim._selection.fit import TrainingSet
-from fewdim._streaming.partitions import gathered
 
 # Single precision is taken as it is, so that a large table is not copied. The encoder, and not
 # scikit-learn, decides what becomes of a NaN.

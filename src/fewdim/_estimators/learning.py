@@ -9,18 +9,18 @@ from functools import partial
 from numbers import Integral
 
 from fewdim import _progress
+from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
 from fewdim._diagnostics.diagnose import diagnose
-from fewdim._diagnostics.finding import DataWarning
-from fewdim._encoding.fingerprint import fingerprint, row_hashes
 from fewdim._estimators.arguments import checked_splits, seed_from
-from fewdim._estimators.fitted import FittedModel
 from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.losses import Outcome, fit_under
 from fewdim._estimators.options import checked_options
 from fewdim._estimators.parameters import LossName, Parameters
-from fewdim._estimators.slopes.one_step import average_slopes
+from fewdim._fit.fit import FitResult, fit_arrays
+from fewdim._fit.slopes import average_slopes
 from fewdim._math.arrays import Array
-from fewdim._selection.fit import FitResult, fit_arrays
+from fewdim._model.finding import DataWarning
+from fewdim._model.fitted import FittedModel
 from fewdim._solvers.losses import Loss
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fewdim._estimators.base import with_fitted
 from fewdim._estimators.classifier import MultiIndexClassifier
+from fewdim._estimators.model_file import container, format_1
+from fewdim._estimators.model_file.schema import from_document
 from fewdim._estimators.regressor import MultiIndexRegressor
-from fewdim._estimators.schema import from_document
-from fewdim._io import container, format_1
 
 
 def load(path: str | PathLike[str]) -> MultiIndexRegressor | MultiIndexClassifier:

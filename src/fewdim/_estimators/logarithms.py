@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from fewdim import _progress
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.learning import with_imputer
 from fewdim._diagnostics.observed import judged_rows
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.learning import with_imputer
-from fewdim._encoding.log_proxy import Proxy, Trial
-from fewdim._encoding.log_search import MOST_PROPOSALS, proposals, proxy_for, that_matter
 from fewdim._estimators.inputs import CheckedRows
 from fewdim._estimators.memory import require_memory
+from fewdim._fit.fit import FitResult, HeldOut, TrainingSet
+from fewdim._fit.logarithms.proxy import Proxy, Trial
+from fewdim._fit.logarithms.search import MOST_PROPOSALS, proposals, proxy_for, that_matter
+from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
-from fewdim._selection.fit import FitResult, HeldOut, TrainingSet
-from fewdim._selection.process_state import one_thread
-from fewdim._selection.scaling import mean_and_spread
+from fewdim._process_state import one_thread
 
 # The proxy's rows. Its time grows with their cube, and here is a small part of a whole fit's.
 PROXY_ROWS = 250

@@ -8,14 +8,14 @@ from typing import Any, get_args
 import numpy as np
 
 from fewdim import _progress
-from fewdim._encoding.encoder import Encoder
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._estimators.inputs import CheckedRows
 from fewdim._estimators.logarithms import Problem, best_fit
 from fewdim._estimators.parameters import LossName
+from fewdim._fit.fit import FitResult, TrainingSet
+from fewdim._fit.huber.rounds import RobustFit, fit_huber
+from fewdim._fit.poisson import fit_poisson
 from fewdim._math.arrays import Array
-from fewdim._selection.fit import FitResult, TrainingSet
-from fewdim._selection.huber.rounds import RobustFit, fit_huber
-from fewdim._selection.poisson import fit_poisson
 from fewdim._solvers.losses import Loss
 from fewdim._text.wording import named, quoted
 

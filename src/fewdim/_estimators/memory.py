@@ -4,8 +4,8 @@ import math
 from numbers import Integral
 from typing import Any
 
-from fewdim._estimators.free_memory import free_memory
-from fewdim._selection.config import EFFORTS
+from fewdim._fit.config import EFFORTS
+from fewdim._memory import free_memory
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
 ARRAYS_PER_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._selection.config import EFFORTS
-from fewdim._selection.options import Options
+from fewdim._fit.config import EFFORTS
+from fewdim._fit.options import Options
 
 
 def checked_options(params: dict[str, Any], n_inputs: int) -> Options:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._encoding.column import level_label
+from fewdim._data.encoding.column import level_label
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array, finite_array
 from fewdim._math.network import Network

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fewdim import _progress
-from fewdim._diagnostics.finding import Finding
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.fingerprint import fingerprint, row_hashes
-from fewdim._estimators.fitted import FittedModel
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
+from fewdim._data.streaming.parts import Blocks, Parts
 from fewdim._math.arrays import Array
-from fewdim._solvers.whole import Block, Whole
-from fewdim._streaming.parts import Blocks, Parts
+from fewdim._model.finding import Finding
+from fewdim._model.fitted import FittedModel
+from fewdim._solvers.full_table import Block, FullTable
 
 # The most numbers in an encoded block (32 MB). A category can make a block a thousand times wider.
 ENCODED_ENTRIES = 2**22
@@ -39,10 +39,10 @@ class Streamed:
     parts: Parts
     rows_of: Callable[[pd.DataFrame], Rows]
 
-    def whole(self, encoder: Encoder, y: Array) -> Whole:
+    def whole(self, encoder: Encoder, y: Array) -> FullTable:
         """All the rows, encoded as the sample is, whose targets are y."""
         encode = self._encode(encoder, np.unique(y) if self.has_classes else None)
-        return Whole(self.n_rows, lambda term: self._pass(partial(_sum, encode, term), sum))
+        return FullTable(self.n_rows, lambda term: self._pass(partial(_sum, encode, term), sum))
 
     def described(self, fitted: FittedModel) -> FittedModel:
         """`fitted`, with what it says of its rows made true of the table. That takes a pass."""

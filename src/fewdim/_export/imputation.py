@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from fewdim._encoding.encoder import Encoder
-from fewdim._encoding.imputer import NEAR, Imputer
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.imputer import NEAR, Imputer
 from fewdim._export.graph import Graph
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from fewdim._inspection.analysis import Analysis
-from fewdim._io.atomic import replacing
+from fewdim._data.writing import replacing
+from fewdim._questions.analysis import Analysis
 from fewdim._report import estimates
 from fewdim._report.backend import load_matplotlib
 from fewdim._report.page import template
 from fewdim._report.words import figure
-from fewdim._spaces.domain import Domain
-from fewdim._spaces.inputs import Input
+from fewdim._space.domain import Domain
+from fewdim._space.inputs import Input
 from fewdim._text.wording import listed
 
 

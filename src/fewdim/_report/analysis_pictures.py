@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from fewdim._diagnostics.finding import DataWarning
-from fewdim._inspection.analysis import Analysis, chance_of
+from fewdim._model.finding import DataWarning
+from fewdim._questions.analysis import Analysis, chance_of
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.estimates import LEAST_CHANCE
 from fewdim.plot import SensitivityDisplay

@@ -8,10 +8,12 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from fewdim._encoding.column import level_label
+from fewdim._data.encoding.column import level_label
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.partial_dependence import grid_of
+from fewdim._fit.clusters import evenly
 from fewdim._math.arrays import Array
+from fewdim._model.numeric import shares
+from fewdim._questions.partial_dependence import grid_of
 from fewdim._report.curves import Curve
 from fewdim._report.dependence import Dependence
 from fewdim._report.drawing import Picture, picture
@@ -21,8 +23,6 @@ from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.sample import scored
 from fewdim._report.shares import IDLE
 from fewdim._report.words import figure
-from fewdim._selection.clusters import evenly
-from fewdim._selection.model import shares
 from fewdim._text.wording import counted
 from fewdim.plot._drawing import ACCENT, AXIS_LENGTH, MAIN, MUTED, label_axes, legend, short
 

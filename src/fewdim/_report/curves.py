@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewdim._encoding.column import Column
+from fewdim._data.encoding.column import Column
 from fewdim._math.arrays import Array
 from fewdim._report.words import target_title
 from fewdim._text.wording import listed

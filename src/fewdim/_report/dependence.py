@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from fewdim._encoding.column import Column
+from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.fitted import FittedModel
-from fewdim._inspection.partial_dependence import varied_rows
 from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+from fewdim._questions.partial_dependence import varied_rows
 from fewdim._report.clustered import COLLINEAR, SharedErrors
 from fewdim._report.residuals import residuals
 from fewdim._report.rows import COVERAGE, ReportRows

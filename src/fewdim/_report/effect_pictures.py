@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from fewdim._encoding.column import level_label
+from fewdim._data.encoding.column import level_label
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import class_names
-from fewdim._inspection.partial_dependence import grid_of
 from fewdim._math.arrays import Array
+from fewdim._questions.partial_dependence import grid_of
 from fewdim._report.dependence import Dependence, has_bands
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.pictures import drawn_rows, pictured_outputs

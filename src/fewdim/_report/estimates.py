@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fewdim._inspection.analysis import Analysis
+from fewdim._questions.analysis import Analysis
 from fewdim._report.words import figure
 from fewdim._text.wording import SHOWN, counted, listed
 

@@ -7,9 +7,9 @@ from pathlib import Path, PurePath
 
 import jinja2
 
+from fewdim._data.writing import replacing
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.replicates import Bootstrap
-from fewdim._io.atomic import replacing
+from fewdim._questions.replicates import Bootstrap
 from fewdim._report import tables, trust
 from fewdim._report.backend import load_matplotlib
 from fewdim._report.products import is_power_law, products

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from fewdim import plot
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.replicates import Bootstrap
 from fewdim._math.arrays import Array
+from fewdim._questions.replicates import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.rows import ReportRows

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats.qmc import Sobol
 
-from fewdim._encoding.learning import without_auto
+from fewdim._data.encoding.learning import without_auto
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._text.wording import named

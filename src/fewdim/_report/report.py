@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fewdim._encoding.frames import column_names
+from fewdim._data.encoding.frames import column_names
 from fewdim._estimators.base import MultiIndexModel, fitted_model, of_table
 from fewdim._estimators.inputs import input_values
 from fewdim._estimators.outputs import checked_targets, class_numbers

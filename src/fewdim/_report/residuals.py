@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fewdim._encoding.fingerprint import row_hashes
+from fewdim._data.encoding.fingerprint import row_hashes
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.rows import ReportRows

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._encoding.fingerprint import row_hashes, share_seen
+from fewdim._data.encoding.fingerprint import row_hashes, share_seen
 from fewdim._estimators.arguments import numbered_groups
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.bootstrap import kept_together
+from fewdim._fit.fit import TrainingSet
 from fewdim._math.arrays import Array
+from fewdim._questions.bootstrap import kept_together
 from fewdim._report.curves import Curve, find_curves
 from fewdim._report.sample import SAMPLE_ROWS, Sample, scored
 from fewdim._report.shares import Shares, measure
-from fewdim._selection.fit import TrainingSet
 
 # The share that every range and interval in the report holds.
 COVERAGE = 0.9

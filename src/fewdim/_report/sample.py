@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewdim._estimators.fitted import FittedModel
-from fewdim._inspection.variance_shares import at_quantiles
 from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+from fewdim._questions.variance_shares import at_quantiles
 
 # More rows than this would not change a share or a mean curve visibly.
 SAMPLE_ROWS = 4096

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fewdim._estimators.fitted import FittedModel
-from fewdim._inspection.variance_shares import Effects, effects
+from fewdim._fit.clusters import evenly
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
+from fewdim._model.fitted import FittedModel
+from fewdim._model.numeric import shares
+from fewdim._questions.variance_shares import Effects, effects
 from fewdim._report.curves import Curve, separate_outputs
 from fewdim._report.sample import Sample, scored
-from fewdim._selection.clusters import evenly
-from fewdim._selection.model import shares
 from fewdim._text.wording import SHOWN, listed
 
 # The leading inputs are the fewest with this share of the variance.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.replicates import Bootstrap
 from fewdim._math.arrays import Array
+from fewdim._questions.replicates import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import IDLE, LISTED_OUTPUTS

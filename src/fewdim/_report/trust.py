@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import bdtrc
 
 from fewdim._estimators.base import fitted_model
-from fewdim._inspection.replicates import Bootstrap
 from fewdim._math.arrays import Array
+from fewdim._questions.replicates import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.words import figure, score_text, too_few

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewdim._encoding.column import Column
+from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 

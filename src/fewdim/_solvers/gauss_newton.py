@@ -15,7 +15,7 @@ from typing import TypeAlias
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
-from fewdim._solvers import kernel
+from fewdim._solvers import native
 from fewdim._solvers.backprop import Weights, objective_and_gradient
 from fewdim._solvers.constants import DAMPING_DOWN, DAMPING_UP, FIRST_DAMPING, JITTER, TRIALS
 from fewdim._solvers.jacobian import Jacobian
@@ -45,8 +45,8 @@ def gauss_newton(
     """
     subset = sample.subsample(curvature_rows or len(sample))
     tolerance *= min(1, TOLERANCE_ROWS / len(sample))
-    if kernel.native and subset is sample:
-        weights, reason, objective = kernel.native.gauss_newton(layers, sample, steps, tolerance)
+    if native.solver and subset is sample:
+        weights, reason, objective = native.solver.gauss_newton(layers, sample, steps, tolerance)
         return SolverResult(Layers(layers.hyper, *weights), reason, objective)
 
     def at(layers: Layers) -> _Exact | Sketched:

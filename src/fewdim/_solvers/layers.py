@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network, activate
-from fewdim._solvers import kernel
+from fewdim._solvers import native
 from fewdim._solvers.constants import DEAD_DIRECTION, LARGEST_RESCALING, TINY
 from fewdim._solvers.problem import Hyperparameters
 
@@ -84,8 +84,8 @@ class Layers:
 
 def balanced(hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: Array) -> Layers:
     """Layers for the product V (K, d), with their sum of squares lowered at no change of f."""
-    if kernel.native:
-        return Layers(hyper, *kernel.native.balanced(hyper, V, g, b, a, c))
+    if native.solver:
+        return Layers(hyper, *native.solver.balanced(hyper, V, g, b, a, c))
     if hyper.depth == 2:
         U, T, Q = V, np.empty(0), np.empty((0, V.shape[1]))
     else:

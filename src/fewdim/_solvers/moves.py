@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._solvers import kernel
+from fewdim._solvers import native
 from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.constants import JITTER, TINY
 from fewdim._solvers.devices import Device
@@ -50,8 +50,8 @@ def without_dead_units(
     layers: Layers, config: SolverConfig, max_units: int | None = None
 ) -> Layers:
     """Drop dead units, and the smallest beyond `max_units`. The bias takes their values at 0."""
-    if kernel.native and not max_units:
-        weights = kernel.native.without_dead_units(layers, config.dead_unit_size)
+    if native.solver and not max_units:
+        weights = native.solver.without_dead_units(layers, config.dead_unit_size)
         return Layers(layers.hyper, *weights) if weights else layers
     squares = np.square(layers.a).sum(axis=1) * np.square(layers.U).sum(axis=1)
     alive = squares >= config.dead_unit_size**2 * squares.max()
@@ -128,8 +128,8 @@ def with_new_units(
     (K, outputs), hyper, pool = layers.a.shape, layers.hyper, config.unit_pool_factor * count
     mix, kinks = rng.normal(scale=K**-0.5, size=(pool, K)), rng.random(pool)
     # The compiled version forms the outputs' Gram matrix too, which is cheap only if they are few.
-    if kernel.native and outputs <= K + pool:
-        return Layers(hyper, *kernel.native.with_new_units(layers, sample, count, mix, kinks))
+    if native.solver and outputs <= K + pool:
+        return Layers(hyper, *native.solver.with_new_units(layers, sample, count, mix, kinks))
     V = layers.V
     V = np.concatenate([V, mix @ V])
     z = sample.X @ (V * layers.g**hyper.gates).T

@@ -1,4 +1,4 @@
-"""Training on a `Whole`, from a network that a sample of it has given.
+"""Training on a `FullTable`, from a network that a sample of it has given.
 
 A pass sums the objective and its gradient over the blocks. Between passes, Gauss-Newton takes its
 curvature from the sample. Where that would not fit in memory, L-BFGS takes its place. Either keeps
@@ -23,15 +23,15 @@ from fewdim._solvers.backprop import (
     unpacked,
 )
 from fewdim._solvers.config import SolverConfig
+from fewdim._solvers.full_table import Block, FullTable, Term
 from fewdim._solvers.gauss_newton import Sketched, descend
 from fewdim._solvers.layers import Layers, linear_layers
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
-from fewdim._solvers.whole import Block, Term, Whole
 
 
 def train_on_whole(
-    layers: Layers, sample: Sample, whole: Whole, config: SolverConfig
+    layers: Layers, sample: Sample, whole: FullTable, config: SolverConfig
 ) -> SolverResult:
     """The blocks of `whole` are scaled like the dataset of its weighted `sample`."""
     no_rows, like = sample.dataset.part(sample.rows[:0]), packed([layers], np.asarray)[0]
@@ -58,7 +58,7 @@ def train_on_whole(
 
 
 def fit_line_on_whole(
-    layers: Layers, sample: Sample, whole: Whole, config: SolverConfig
+    layers: Layers, sample: Sample, whole: FullTable, config: SolverConfig
 ) -> SolverResult:
     """Like `train_on_whole`, for layers that hold a linear fit. It stays linear."""
     no_rows, half = sample.dataset.part(sample.rows[:0]), len(layers.b) // 2
@@ -72,7 +72,7 @@ def fit_line_on_whole(
     return SolverResult(linear_layers(line[:-1], line[-1]), "converged", objective)
 
 
-def _mean(whole: Whole, sums: Term) -> tuple[float, Array]:
+def _mean(whole: FullTable, sums: Term) -> tuple[float, Array]:
     """One pass: the objective, and half its gradient."""
     total = whole.total(sums)
     return float(total[1] / total[0]), total[2:] / total[0]

@@ -15,8 +15,8 @@ from mmap import mmap
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._solvers.full_table import FullTable
 from fewdim._solvers.losses import Loss
-from fewdim._solvers.whole import Whole
 
 ANY_RANK = 2**31
 # An adjoint solver can fail on a few runs, and a network would bend sharply to fit those. So a
@@ -111,7 +111,7 @@ class Sample:
     #: A mask of the only inputs that a network with gates may use, or None for all.
     gated: Array | None = None
     #: The table that these rows were drawn from and stand for, if it is not in memory.
-    whole: Whole | None = None
+    whole: FullTable | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

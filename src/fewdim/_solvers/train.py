@@ -17,10 +17,10 @@ from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.random_features.fit import fit_wide_layer
 from fewdim._solvers.restarts.fit import fit_by_restarts
 from fewdim._solvers.result import SolverResult
 from fewdim._solvers.ridge import fit_ridge
-from fewdim._solvers.wide.fit import fit_wide_layer
 
 
 @dataclass(frozen=True)

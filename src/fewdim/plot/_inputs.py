@@ -17,7 +17,7 @@ from fewdim._text.wording import counted
 from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, short
 
 if TYPE_CHECKING:
-    from fewdim._inspection.replicates import Bootstrap
+    from fewdim._questions.replicates import Bootstrap
 
 # Bars whose names can still be read on a small figure.
 MAX_INPUTS = 12

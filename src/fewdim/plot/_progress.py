@@ -7,8 +7,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fewdim._design.study import Study, progress_of
 from fewdim._math.arrays import Array
-from fewdim._study.study import Study, progress_of
 from fewdim.plot._drawing import (
     ACCENT,
     AXIS_LENGTH,
@@ -57,9 +57,9 @@ class ProgressDisplay(Display):
     def from_study(cls, study: Study, *, ax: Axes | None = None) -> Self:
         """Draw the runs that a study has finished, in the order of its table."""
         objective, values, allowed = progress_of(study)
-        return cls(values=values, allowed=allowed, name=objective.goal, goal=objective.sense).plot(
-            ax
-        )
+        return cls(
+            values=values, allowed=allowed, name=objective.output, goal=objective.sense
+        ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from fewdim._inspection.sensitivity import sensitivity
 from fewdim._math.factors import checked_integer
-from fewdim._spaces.space import Space
+from fewdim._questions.sensitivity import sensitivity
+from fewdim._space.space import Space
 from fewdim.plot._drawing import AS_TYPED, MAIN, Display, label_axes, legend, short
 from fewdim.plot._inputs import LEAST_SLOTS, MAX_INPUTS
 

@@ -1,0 +1,143 @@
+"""From a table and the user's choice of columns to what an estimator is given."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._data.columns.choice import Census, Choice, choose_columns
+from fewdim._data.columns.roles import Request, Roles
+from fewdim._data.encoding.column import Column, categorical_column
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.learning import AUTO, FROM_DTYPE
+from fewdim._data.tables.table import Table
+from fewdim._estimators.streamed import Streamed
+from fewdim._math.arrays import Array
+from fewdim._text.names import Names
+from fewdim._text.wording import counted, named, quoted
+
+
+@dataclass(frozen=True)
+class Training:
+    """The usable rows of a table, as an estimator's `fit` takes them.
+
+    `arguments` are the estimator's that speak of columns. `kept` marks the rows among the table's,
+    and `description` says what was read.
+    """
+
+    X: pd.DataFrame
+    y: Array
+    weights: Array | None
+    groups: Array | None
+    targets: list[str]
+    categories: list[str]
+    arguments: dict[str, Any]
+    classify: bool
+    numbered: bool
+    kept: Array
+    description: str
+    #: The table that these rows are a weighted sample of, if it is too large for memory.
+    streamed: Streamed | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.streamed.n_rows if self.streamed else len(self.X)
+
+    @property
+    def named_y(self) -> pd.Series | pd.DataFrame:
+        """y with the targets' names, for the fit's messages."""
+        if self.y.ndim == 1:
+            return pd.Series(self.y, name=self.targets[0])
+        return pd.DataFrame(self.y, columns=self.targets)
+
+
+def prepare(table: Table, request: Request) -> Training:
+    """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
+    roles = roles_in(table, request)  # first, so that a wrong name does not wait for a long read
+    return from_cells(table.read_observations(), roles, table, request)
+
+
+def roles_in(table: Table, request: Request) -> Roles:
+    """The roles of the table's columns. It tells the table which of them are identifiers."""
+    roles = Roles(Names(table.names, table.source, table.has_header), request)
+    table.notes += roles.notes
+    table.identifiers = [at for at in roles.groups if at not in roles.inputs]
+    return roles
+
+
+def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: Request) -> Training:
+    """`prepare`, for a table whose observations have all been read."""
+    choice = choose_columns(cells, roles, table, request)
+    kept, census = choice.screen(cells)
+    census.report(table, choice)
+    return assembled(cells if kept.all() else cells[kept], choice, census, table, kept)
+
+
+def assembled(
+    cells: pd.DataFrame, choice: Choice, census: Census, table: Table, kept: Array
+) -> Training:
+    """The usable rows `cells` as the estimator takes them. `census` counted the whole table."""
+    roles, inputs, text, classify = choice.roles, choice.inputs, choice.text, choice.classify
+    X = cells[inputs].set_axis([table.names[at] for at in inputs], axis=1)
+    targets = [table.names[at] for at in roles.targets]
+    y = (
+        _classes(cells[roles.targets[0]], targets[0])
+        if classify
+        else cells[roles.targets].to_numpy()
+    )
+    categories = [table.names[at] for at in inputs if at in text | roles.categorical]
+    if text:
+        names_of_text = named(table.names[at] for at in inputs if at in text)
+        table.notes.append(f"Took the text in {names_of_text} as categories.")
+    weights = np.asarray(cells[roles.weights[0]]) if roles.weights else None
+    if weights is not None:
+        census.report_weights(table, table.names[roles.weights[0]])
+    groups = pd.factorize(cells[roles.groups[0]])[0] if roles.groups else None
+    if groups is not None:
+        name, count = quoted(table.names[roles.groups[0]]), counted(groups.max() + 1, "group")
+        among = " in the sample" * (len(cells) < census.n_usable - census.idle.count)
+        table.notes.append(f"Kept rows with the same {name} together: {count}{among}.")
+
+    def logged(positions: list[int]) -> tuple[Column, ...]:
+        return tuple(Column(table.names[at], log=at in roles.log) for at in positions)
+
+    logs = Encoder(logged(inputs), logged(roles.targets))
+    if not classify:  # here the error can name the target
+        logs.encode_targets(y, cells.index)
+    chosen = roles.categorical or text.intersection(roles.inputs)
+    return Training(
+        X=X,
+        y=y.ravel() if len(targets) == 1 else y,
+        weights=weights,
+        groups=groups,
+        targets=targets,
+        categories=categories,
+        arguments={
+            "categorical_features": categories if chosen else FROM_DTYPE,
+            "missing": "impute" if choice.request.impute else "error",
+            **(_with_auto(logs, classify) if roles.auto_log else logs.log_arguments),
+        },
+        classify=classify,
+        numbered=not table.has_header,
+        kept=kept,
+        description=table.description(census.n_rows),
+    )
+
+
+def _with_auto(logs: Encoder, classify: bool) -> dict[str, Any]:
+    """The arguments that ask for these logarithms, and leave the others to the fit."""
+    arguments = {
+        name: [AUTO, *forced] if isinstance(forced, list) else forced or AUTO
+        for name, forced in logs.log_arguments.items()
+    }
+    return arguments | {"log_target": False} if classify else arguments
+
+
+def _classes(cells: pd.Series, name: str) -> Array:
+    """Whole numbers as integers, and any other labels as text."""
+    column = categorical_column(cells, name)
+    if all(re.fullmatch(r"-?\d{1,15}", text, re.ASCII) for text in column.labels):
+        return np.asarray(cells, dtype=np.int64)
+    return np.asarray(np.array(column.labels)[column.codes(cells)])

@@ -1,0 +1,90 @@
+"""What a study is for: its objectives, and the limits on its outputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from fewdim._math.arrays import Array
+from fewdim._text.wording import quoted
+
+Sense = Literal["minimize", "maximize", "learn"]
+
+# Columns that a study adds to its table.
+STATUS, ERROR = "run_status", "run_error"
+
+
+class Objective(NamedTuple):
+    sense: Sense
+    output: str
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Rows Y have a column for each of `outputs`. An infinite limit is no limit."""
+
+    objectives: tuple[Objective, ...]
+    limits: Mapping[str, tuple[float, float]]
+
+    @classmethod
+    def checked(cls, goals: Mapping[Sense, Any], limits: Any, inputs: Sequence[str]) -> Self:
+        """From a user's arguments, of which one in `goals` is not None."""
+        given = [Objective(sense, name) for sense, name in goals.items() if name is not None]
+        if len(given) != 1:
+            raise ValueError("Give exactly one of minimize, maximize and learn.")
+        if not isinstance(limits := {} if limits is None else limits, Mapping):
+            raise ValueError("limits must be a dict, such as {'stress': (None, 200)}.")
+        if taken := {STATUS, ERROR}.intersection(inputs):
+            raise ValueError(f"A study keeps the column {quoted(min(taken))}. Rename that input.")
+        for name in (*(objective.output for objective in given), *limits):
+            if not isinstance(name, str) or not name.strip() or name in (STATUS, ERROR):
+                raise ValueError(f"{name!r} cannot be the name of an output.")
+            if name in inputs:
+                raise ValueError(
+                    f"{quoted(name)} is an input, but a goal or a limit must name an output."
+                )
+        return cls(tuple(given), {name: _ends(name, ends) for name, ends in limits.items()})
+
+    @property
+    def outputs(self) -> list[str]:
+        """Those of the objectives, and then the other limited ones."""
+        return list(dict.fromkeys([*(output for _, output in self.objectives), *self.limits]))
+
+    @property
+    def learns(self) -> bool:
+        """Whether the runs are to improve a model, so that none of them is the best."""
+        return any(sense == "learn" for sense, _ in self.objectives)
+
+    @property
+    def ends(self) -> Array:
+        """(2, m): the lower and the upper limits."""
+        return np.array(list(self.limits.values()), dtype=float).reshape(-1, 2).T
+
+    def costs(self, Y: Array) -> Array:
+        """(n, objectives): their outputs, negated where they are to be maximized."""
+        signs = [-1 if sense == "maximize" else 1 for sense, _ in self.objectives]
+        return np.asarray(Y[:, : len(signs)] * signs)
+
+    def limited(self, Y: Array) -> Array:
+        return Y[:, [self.outputs.index(name) for name in self.limits]]
+
+    def within_limits(self, Y: Array) -> Array:
+        (lower, upper), limited = self.ends, self.limited(Y)
+        return np.asarray(((lower <= limited) & (limited <= upper)).all(axis=1))
+
+
+def _ends(name: str, ends: Any) -> tuple[float, float]:
+    pair = tuple(ends) if isinstance(ends, tuple | list | np.ndarray) else ()
+    if len(pair) != 2 or not all(end is None or isinstance(end, Real) for end in pair):
+        raise ValueError(
+            f"The limit on {quoted(name)} must be (lower, upper), with None for an open end, but "
+            f"is {ends!r}."
+        )
+    lower = -math.inf if pair[0] is None else float(pair[0])
+    upper = math.inf if pair[1] is None else float(pair[1])
+    if not lower <= upper:
+        raise ValueError(f"No value of {quoted(name)} is within its limits, {ends!r}.")
+    return lower, upper

@@ -1,0 +1,85 @@
+"""The model of one output, as a function on the unit cube."""
+
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from fewdim._estimators.base import fitted_model
+from fewdim._estimators.regressor import MultiIndexRegressor
+from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+from fewdim._model.numeric import NumericModel
+from fewdim._process_state import restored_filters
+from fewdim._space.domain import Domain
+
+# Runs asked for one at a time share a fit, which is made again this often as their number doubles.
+FITS_PER_DOUBLING = 4
+# A logged input is held above this share of its least value so far, as its tail may reach zero.
+LEAST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model on coordinates X: the inputs or their logarithms, and an indicator for each choice.
+
+    The ordered inputs come first. Its values are the output or its logarithm.
+    """
+
+    domain: Domain
+    numeric: NumericModel
+    logged: Array
+    log_target: bool
+
+    @classmethod
+    def of(cls, domain: Domain, U: Array, y: Array, count: int, limits: Array) -> Self:
+        """From finished runs, for a batch of `count`. A small batch may leave out the latest.
+
+        A model of the logarithm could never reach a limit that is not positive, so it is not tried.
+        """
+        stride = max(2 ** (len(U).bit_length() - 1) // FITS_PER_DOUBLING, 1)
+        n = len(U) if count >= stride else len(U) - len(U) % stride
+        may_log = bool((limits[np.isfinite(limits)] > 0).all())
+        fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes(), may_log)
+        return cls(domain, fitted.numeric, fitted.encoder.logged, fitted.encoder.targets[0].log)
+
+    @property
+    def rank(self) -> int:
+        return len(self.numeric.loadings)
+
+    @property
+    def error(self) -> float:
+        """The held-out squared error, over the variance."""
+        return 1 - self.numeric.loss_gain
+
+    def coordinates(self, U: Array) -> Array:
+        X = _columns(self.domain, U)
+        least = LEAST_SHARE * np.exp(self.numeric.input_range[0, self.logged])
+        X[:, self.logged] = np.log(np.maximum(X[:, self.logged], least))
+        return X
+
+    def warped(self, y: Array) -> Array:
+        """Outputs on the model's scale. With a logarithm, one that is not positive is -inf."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0)) if self.log_target else y
+
+
+def _columns(domain: Domain, U: Array) -> Array:
+    values, unordered = domain.values(U), domain.unordered
+    choices = zip(values[:, unordered].T, domain.levels[unordered], strict=True)
+    return np.hstack([values[:, ~unordered], *(c[:, None] == np.arange(m) for c, m in choices)])
+
+
+@lru_cache(maxsize=16)
+def _fitted(columns: bytes, outputs: bytes, may_log: bool) -> FittedModel:
+    """The default fit, with its own logarithms. The arrays come as bytes, which can be a key."""
+    y = np.frombuffer(outputs).copy()
+    X = np.frombuffer(columns).reshape(len(y), -1).copy()
+    model = MultiIndexRegressor(
+        log_features="auto", log_target="auto" if may_log else False, random_state=0
+    )
+    with restored_filters:
+        warnings.simplefilter("ignore")  # they would speak of a table that the user never gave
+        return fitted_model(model.fit(X, y))

@@ -1,0 +1,236 @@
+"""`Study`: choosing a simulator's runs, one batch after another."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+
+from fewdim._design.campaign import HOPELESS, Campaign
+from fewdim._design.goal import ERROR, Goal, Objective, Sense
+from fewdim._design.table.ledger import Ledger
+from fewdim._design.table.outcomes import judged
+from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._text.wording import counted
+
+if TYPE_CHECKING:
+    from fewdim._estimators.regressor import MultiIndexRegressor
+
+# Fewer successful runs leave nothing to hold out.
+FEWEST_FOR_MODEL = 5
+
+
+class Study:
+    """Chooses the runs of a simulator, to find the best design or to learn an output.
+
+    Its whole state is `table`. A new study with the same arguments that is told this table goes
+    on exactly as the old one would.
+
+    Parameters
+    ----------
+    space : Space
+        The inputs, and the values that they may take.
+    minimize, maximize, learn : str
+        Exactly one of these names the output that is the goal. With `learn`, the runs are those
+        that most improve a model of it.
+    limits : dict, optional
+        ``(lower, upper)`` for each limited output, with None for an open end.
+    budget : int, optional
+        How many runs the study will have in all, counting failed ones and those from elsewhere.
+        The search plans for it, and `run` stops there. `ask` may go past it.
+    random_state : int, numpy.random.Generator or None
+        The seed.
+
+    Examples
+    --------
+    >>> study = Study(Space({"x": (-1, 1), "n": range(5)}), minimize="y", budget=20)
+    >>> rows = study.ask(4)
+    >>> study.tell(rows.assign(y=rows.x**2 + rows.n))
+    >>> len(study.run(lambda run: {"y": run["x"] ** 2 + run["n"]}).table)
+    20
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        *,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        learn: str | None = None,
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        budget: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        domain = domain_of(space)
+        goals: dict[Sense, Any] = {"minimize": minimize, "maximize": maximize, "learn": learn}
+        goal = Goal.checked(goals, limits, [item.name for item in domain.inputs])
+        budget = None if budget is None else _count("budget", budget)
+        self._campaign = Campaign(domain, goal, budget, seed_from(random_state))
+        self._ledger = Ledger(self._campaign)
+        self._model: MultiIndexRegressor | None = None
+
+    def ask(self, n: int = 1) -> pd.DataFrame:
+        """The inputs of the next `n` runs, which are pending in `table` until they are told.
+
+        No run is given twice. So a space of whole numbers and choices may give fewer than `n`,
+        and raises a ValueError once it has none left.
+        """
+        rows = self._asked(_count("n", n))
+        if not len(rows):
+            raise ValueError("Every design of the space is in the table already.")
+        return rows
+
+    def tell(self, rows: Any) -> None:
+        """Enter the results of runs, whether or not they were asked for.
+
+        Parameters
+        ----------
+        rows : data frame, or a series or dict for one run
+            The inputs, the goal and each limited output. An output of NaN makes a failed run.
+            Other columns are kept. A row takes the place of the pending run with its inputs, also
+            if those have been rounded. Rows from a study's `table` keep their ``run_status``,
+            and are not entered twice.
+        """
+        if isinstance(rows, pd.Series | Mapping):
+            is_one = all(map(pd.api.types.is_scalar, dict(rows).values()))
+            rows = [dict(rows)] if is_one else dict(rows)
+        frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows)
+        if not len(frame):
+            return
+        self._model = None
+        if strays := self._ledger.tell(frame):
+            warnings.warn(
+                f"The search leaves out {counted(strays, 'run')} with a choice, a fixed value or "
+                "a logarithm that the space does not have.",
+                stacklevel=2,
+            )
+
+    def run(
+        self, function: Callable[[dict[str, Any]], Any], batch: int = 1, n_jobs: int | None = None
+    ) -> Self:
+        """Call `function` on the pending runs and then on new ones, until the budget is spent.
+
+        It stops early, with a warning, if the space has no design left or the first runs all fail.
+
+        Parameters
+        ----------
+        function : callable
+            Takes a dict of inputs, and returns a dict of outputs. An exception makes a failed
+            run, and its text is kept in the column ``run_error``.
+        batch : int, default=1
+            How many runs are chosen together.
+        n_jobs : int, optional
+            How many of a batch run at once, through joblib.
+        """
+        batch, budget, ledger = _count("batch", batch), self._campaign.budget, self._ledger
+        if budget is None:
+            raise ValueError("run needs to know when to stop. Give the study a budget.")
+        if not callable(function):
+            raise TypeError(f"function must be callable, but is a {type(function).__name__}.")
+        names = [item.name for item in self._campaign.domain.inputs]
+        call, errors = partial(_outcome, function, self._campaign.goal.outputs), []
+        while (left := budget - int((~ledger.history.pending).sum())) > 0:
+            if not ledger.history.pending.any() and not len(self._asked(min(batch, left))):
+                warnings.warn("Stopped, as every design of the space has been run.", stacklevel=2)
+                break
+            due = np.flatnonzero(ledger.history.pending)[: min(batch, left)]
+            inputs = [{name: ledger.rows[at][name] for name in names} for at in due]
+            for row in _mapped(call, inputs, n_jobs):
+                self.tell([row])
+                errors.append(row.get(ERROR))
+            if len(errors) >= HOPELESS and all(errors):
+                break
+        if errors and all(errors) and (len(errors) >= HOPELESS or not ledger.history.done.any()):
+            warnings.warn(f"The first runs all failed. The last: {errors[-1]}", stacklevel=2)
+        return self
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every run. Its column ``run_status`` holds "done", "failed" or "pending"."""
+        return self._ledger.table
+
+    @property
+    def best(self) -> pd.Series | None:
+        """The best row of `table` within the space and the limits. None if none, or to `learn`."""
+        at = self._campaign.best(self._ledger.history)
+        return None if at is None else self.table.iloc[at]
+
+    @property
+    def model(self) -> "MultiIndexRegressor":
+        """A regressor of the goal on the inputs, fitted to the successful runs when it is read.
+
+        It chooses its own logarithms. It leaves out the fixed inputs, and runs with no place in
+        the space. After `learn`, it takes ``effort="thorough"``: the model is then what the runs
+        were spent on, and a single start can miss a subspace that they reveal.
+        """
+        from fewdim._estimators.regressor import MultiIndexRegressor
+
+        if self._model is None:
+            campaign, history = self._campaign, self._ledger.history
+            rows = self.table[history.done & history.placed]
+            if len(rows) < FEWEST_FOR_MODEL:
+                raise ValueError(
+                    f"A model needs {FEWEST_FOR_MODEL} successful runs, but the study has "
+                    f"{len(rows)}."
+                )
+            choices = [item.name for item in campaign.domain.free if item.kind == "choice"]
+            self._model = MultiIndexRegressor(
+                categorical_features=choices,
+                log_features="auto",
+                log_target="auto",
+                effort="thorough" if campaign.goal.learns else "normal",
+                random_state=campaign.seed,
+            ).fit(rows[campaign.domain.names], rows[campaign.goal.outputs[0]])
+        return self._model
+
+    def __repr__(self) -> str:
+        (sense, output), history = self._campaign.goal.objectives[0], self._ledger.history
+        return (
+            f"<Study to {sense} {output!r}: {history.done.sum()} done, "
+            f"{history.failed.sum()} failed, {history.pending.sum()} pending>"
+        )
+
+    def _asked(self, n: int) -> pd.DataFrame:
+        rows = self._campaign.domain.from_unit(self._campaign.propose(self._ledger.history, n))
+        rows.index += len(self._ledger.rows)
+        if len(rows):
+            self._ledger.add_pending(rows)
+        return rows
+
+
+def progress_of(study: Study) -> tuple[Objective, Any, Any]:
+    """The objective, each finished run's goal (NaN if it failed), and whether it is eligible."""
+    campaign, history = study._campaign, study._ledger.history  # noqa: SLF001
+    goal, finished = np.where(history.done, history.Y[:, 0], np.nan), ~history.pending
+    return campaign.goal.objectives[0], goal[finished], campaign.eligible(history)[finished]
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
+    return int(value)
+
+
+def _mapped(call: Callable[[Any], Any], items: list[Any], n_jobs: int | None) -> Iterable[Any]:
+    if effective_n_jobs(n_jobs) == 1:  # one by one, so that Ctrl-C loses no finished run
+        return map(call, items)
+    return list(Parallel(n_jobs)(delayed(call)(item) for item in items))
+
+
+def _outcome(
+    function: Callable[[dict[str, Any]], Any], outputs: list[str], inputs: dict[str, Any]
+) -> dict[str, Any]:
+    """A run's whole row."""
+    try:
+        given = function(dict(inputs))
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+        return inputs | dict.fromkeys(outputs, math.nan) | {ERROR: failure}
+    given = dict(given) if isinstance(given, Mapping | pd.Series) else {outputs[0]: given}
+    numbers, fault = judged(given, outputs)
+    return given | inputs | numbers | ({ERROR: fault} if fault else {})

@@ -1,0 +1,1 @@
+"""Inputs that a fitted model expects to meet a goal."""

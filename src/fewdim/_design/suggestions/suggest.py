@@ -1,0 +1,154 @@
+"""The next run: inputs that a fitted model expects to meet a goal."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fewdim._design.suggestions.bounds import DesignBounds
+from fewdim._design.suggestions.level_set import level_set_designs
+from fewdim._design.suggestions.multistart import Design, Multistart
+from fewdim._design.suggestions.response import Odds, response_of
+from fewdim._estimators.arguments import seed_from
+from fewdim._estimators.base import MultiIndexModel, fitted_model
+from fewdim._math.arrays import Array
+from fewdim._math.factors import checked_integer
+from fewdim._text.wording import counted
+
+# The share of outputs that a suggestion's interval is meant to hold, as in `predict_interval`.
+COVERAGE = 0.9
+
+# More than anyone can choose among, and about ten seconds' work.
+MAX_SUGGESTIONS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestions:
+    """Designs, and what the model expects of them.
+
+    Attributes
+    ----------
+    X : array or data frame of shape (n, d)
+        In the form that the model takes: a data frame if its inputs have names.
+    prediction : array shaped like ``model.predict(X)``
+        For a classifier, the probability of the chosen class.
+    lower, upper : arrays shaped like `prediction`
+        The 90% interval of `predict_interval`, or NaN for a classifier. It widens for a design
+        far from the training rows, but is calibrated only on rows like them.
+    """
+
+    X: Any
+    prediction: Array
+    lower: Array
+    upper: Array
+
+
+def suggest(
+    model: MultiIndexModel,
+    goal: Literal["min", "max"] | float,
+    *,
+    bounds: ArrayLike | None = None,
+    n: int = 1,
+    output: object = None,
+    random_state: int | np.random.RandomState | None = None,
+) -> Suggestions:
+    """Find inputs within bounds that minimise or maximise the prediction, or reach a value.
+
+    Inputs that move together or sum to a constant in the training rows do so in the designs too.
+
+    This is the model's best guess, and a loop on it proposes the same design again. To search for
+    the best design run by run, with limits, whole numbers and failed runs, use `Study`.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor or MultiIndexClassifier
+    goal : "min", "max" or float
+        For a classifier, the goal is for the probability of one class.
+    bounds : array of shape (d, 2), optional
+        Each input's lower and upper limit, in its own units. None or NaN stands for the limit
+        of the training rows. Equal limits hold an input fixed, and a category too. A data frame
+        that is labelled by input is matched by name, and may leave inputs out.
+    n : int, default=1
+        The number of designs, up to 1,000. The first is the nearest to the training rows' mean
+        among those with the best indices. The others are spread along the inactive directions.
+        If the bounds leave no room for that, as at a corner, they move the inputs that matter
+        least, and give up at most 1% of the prediction's standard deviation within the bounds.
+    output : int, str or class label, optional
+        Which of several outputs the goal is for, by number or name, or which class. Of two
+        classes the default is ``classes_[1]``.
+    random_state : int, RandomState or None, default=None
+        Seeds the starts of the search, and the spread of the designs.
+
+    Returns
+    -------
+    Suggestions
+        With ``X``, ``prediction``, ``lower`` and ``upper``. If the bounds allow fewer than n
+        distinct designs, it has those, and a warning says so.
+
+    Raises
+    ------
+    ValueError
+        If the value cannot be reached. The message gives the range that can.
+    """
+    fitted = fitted_model(model)
+    is_value = isinstance(goal, Real) and not isinstance(goal, bool) and np.isfinite(float(goal))
+    if not is_value and not (isinstance(goal, str) and goal in ("min", "max")):
+        raise ValueError(f"goal must be 'min', 'max' or a finite number, but is {goal!r}.")
+    if checked_integer(n, "n", 1) > MAX_SUGGESTIONS:
+        raise ValueError(f"n must be at most {MAX_SUGGESTIONS:,}, but is {n:,}.")
+    if not model.rank_:
+        raise ValueError("The model kept no direction, so it predicts the same for all inputs.")
+
+    random = np.random.default_rng(seed_from(random_state))
+    space, response = DesignBounds(model, bounds), response_of(model, output)
+    if not space.slab.is_met:
+        warnings.warn(
+            "Within these bounds, the inputs cannot depend on each other as they do in the "
+            "training rows. The designs come as close as they can, but their predictions are "
+            "guesses.",
+            stacklevel=2,
+        )
+    search, exact_from = Multistart(space, response, random), None
+    if is_value:
+        exact_from = _reaching(search, float(goal))
+        best = exact_from(space.centre)
+    else:
+        best = search.extreme(1 if goal == "min" else -1)
+    U = level_set_designs(search, best, n, random, exact_from)
+    if len(U) < n:
+        warnings.warn(
+            f"The bounds leave room for only {counted(len(U), 'such design')}.", stacklevel=2
+        )
+
+    encoded = space.encoded(U, np.tile(best.codes, (len(U), 1)))
+    frame = space.decoded(encoded)
+    has_names = fitted.encoder.from_table or not fitted.encoder.numbered
+    X = frame if has_names else frame.to_numpy(copy=True)
+    if isinstance(response, Odds):
+        probability = response.in_units(search.levels(U, best.codes))
+        return Suggestions(X, probability, np.full(len(U), np.nan), np.full(len(U), np.nan))
+    Z = fitted.numeric.indices(encoded)
+    return Suggestions(X, fitted.link(Z), *fitted.interval(encoded, COVERAGE))
+
+
+def _reaching(search: Multistart, value: float) -> Callable[[Array], Design]:
+    """A function that leads any design to one with this predicted value."""
+    response, extremes = search.response, [search.extreme(1), search.extreme(-1)]
+    level, (least, most) = response.level(value), (design.level for design in extremes)
+    figures = [value, float(response.in_units(least)), float(response.in_units(most))]
+    rounded = [f"{figure:.6g}" for figure in figures]
+    asked, low, high = map(repr, figures) if rounded[0] in rounded[1:] else rounded
+    problem = (
+        f"The value {asked} is out of reach. Within the bounds, the model predicts from {low} to "
+        f"{high} for {response.name}"
+    )
+    if not least <= level <= most:
+        raise ValueError(f"{problem}.")
+    if (ends := search.bracket(level, extremes)) is None:
+        raise ValueError(f"{problem}, but with gaps between categories.")
+    return partial(search.crossing, level=level, below=ends[0], above=ends[1])

@@ -1,1 +1,0 @@
-"""Each input's average slope, with a standard error: what `summary` shows."""

@@ -1,0 +1,162 @@
+"""One whole fit on arrays. This is the entry point of the selection layer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewdim._fit.clusters import Clusters, find_clusters
+from fewdim._fit.columns import canonical_order, in_given_order
+from fewdim._fit.folds import given_folds, group_kfold
+from fewdim._fit.options import Options
+from fewdim._fit.outputs.choice import select_outputs
+from fewdim._fit.outputs.searcher import Searcher
+from fewdim._fit.rows import DistinctRows, distinct_rows
+from fewdim._fit.scaling import scale_dataset, scaled_whole
+from fewdim._fit.summary import summarize
+from fewdim._math.arrays import Array
+from fewdim._model.numeric import NumericModel
+from fewdim._model.uncertainty.support import Support
+from fewdim._model.uncertainty.variance import Uncertainty
+from fewdim._process_state import one_thread
+from fewdim._solvers import native
+from fewdim._solvers.full_table import FullTable
+from fewdim._solvers.losses import Loss, labels_of
+from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import StopReason
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Checked arrays: X (n, d), Y (n,) or (n, outputs), and for each row a weight and a group.
+
+    The gradients have shape (n, outputs, d), with NaN where they are not known.
+    """
+
+    X: Array
+    Y: Array
+    weights: Array
+    groups: Array | None = None
+    gradients: Array | None = None
+    #: How many of the last columns of X are missing indicators.
+    n_flags: int = 0
+    #: The same rows on other scales, whose order to take, so that the two fits share their folds.
+    ordered_as: "TrainingSet | None" = None
+    #: The table that these rows are a weighted sample of, if it is not in memory.
+    whole: FullTable | None = None
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The names of what it has besides X and Y. Equal weights count as none."""
+        has = {
+            "weights": np.ptp(self.weights) > 0,
+            "groups": self.groups is not None,
+            "gradients": self.gradients is not None,
+        }
+        return tuple(name for name in has if has[name])
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The held-out rows of one fold after another: their positions in X, and what was predicted."""
+
+    rows: Array
+    #: (rows, outputs): values in Y's units, or the indicators of the likeliest class.
+    predictions: Array
+    #: Weights that sum to 1, and a number shared by rows whose errors are not independent.
+    weights: Array
+    clusters: Array
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The model, and what the fit saw that its caller may want to warn of."""
+
+    model: NumericModel
+    #: For outputs whose given gradients disagree with their values, by what factor.
+    gradient_ratios: dict[int, float]
+    #: The number of distinct rows of X.
+    n_designs: int
+    #: Why the solver stopped, for each network in the final average.
+    stop_reasons: tuple[StopReason, ...]
+    held_out: HeldOut
+    support: Support
+    #: None for a classifier.
+    posterior: Uncertainty | None
+    #: (n, outputs): each row's mean held-out prediction, or NaN if it was never held out.
+    row_predictions: Array
+    #: The rows that the folds kept together unasked.
+    clusters: Clusters | None
+
+
+def fit_arrays(
+    data: TrainingSet,
+    loss: Loss,
+    cv: int | Iterable[tuple[Array, Array]],
+    options: Options,
+    *,
+    standardize: bool,
+    n_jobs: int | None,
+    device: str,
+    seed: int,
+) -> FitResult:
+    """Scale the data, split it into `cv` folds or as given, search, and refit on every row."""
+    X, G, rng = data.X, data.gradients, np.random.default_rng(seed)
+    shape, Y = data.Y.shape[1:], data.Y.reshape(len(X), -1)
+    columns, distinct = _ordering(data.ordered_as or data)
+    if columns is not None:
+        X, G = X.take(columns, axis=1), None if G is None else G.take(columns, axis=2)
+    dataset, scale, y_mean, y_scale = scale_dataset(
+        X, Y, G, loss, distinct, standardize, data.n_flags
+    )
+    options = replace(options, config=options.config.for_table(len(distinct.rows), X.shape[1]))
+    clusters = None
+    if isinstance(cv, int):
+        classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
+        if data.groups is None:
+            given = data.ordered_as or data
+            clusters = find_clusters(given.X, given.Y.reshape(Y.shape), columns, distinct, classes)
+        groups = data.groups if clusters is None else clusters.labels
+        folds = group_kfold(dataset, distinct, cv, groups, classes, rng, options.config)
+    else:
+        folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
+
+    order = rng.permutation(len(distinct.rows))
+    all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
+    if data.whole:
+        all_rows = replace(all_rows, whole=scaled_whole(data.whole, columns, y_mean, y_scale))
+        constant = np.broadcast_to(all_rows.best_constant(), all_rows.Y.shape)
+        options = replace(options, config=options.config.for_stream(all_rows.mean_loss(constant)))
+    if device == "cpu":
+        native.warn_if_missing()
+    with one_thread():
+        searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
+        selection = select_outputs(searcher, y_scale)
+        if selection.out_of_fold.folds[0].train.dataset is dataset:  # it may have divided them
+            folds = selection.out_of_fold.folds
+        y_mean = y_mean.reshape(shape)
+        model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
+        model = model if columns is None else in_given_order(model, columns)
+        support, splits = Support.learn(model, data.X, folds)
+        posterior = None
+        if not loss.is_classification:
+            F = selection.F * y_scale + y_mean
+            posterior = Uncertainty.learn(model, support, splits, folds, Y, F, y_scale)
+    n_designs = int(distinct.same_inputs[-1]) + 1
+    predictions = loss.predict(selection.F) * y_scale + y_mean
+    out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
+    held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
+    by_row = distinct.row_means(tested, predictions)
+    ratios, reasons = selection.gradient_ratios, selection.stop_reasons
+    return FitResult(
+        model, ratios, n_designs, reasons, held_out, support, posterior, by_row, clusters
+    )
+
+
+def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:
+    """The columns and the rows, each in an order that ignores how they were given."""
+    X, G, Y = data.X, data.gradients, data.Y.reshape(len(data.X), -1)
+    if (columns := canonical_order(X, Y, data.weights, data.n_flags)) is not None:
+        X, G = X.take(columns, axis=1), None if G is None else G.take(columns, axis=2)
+    others = [Y] if G is None else [Y, G.reshape(len(X), -1)]
+    return columns, distinct_rows(X, others, data.weights)

@@ -1,0 +1,1 @@
+"""Choosing which inputs and outputs to take the logarithms of."""

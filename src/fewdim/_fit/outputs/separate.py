@@ -1,0 +1,124 @@
+"""Fit each output alone too, and mix that with the joint fit as its held-out rows advise.
+
+A joint fit has one penalty, which suits its noisiest outputs, and one set of units. An output that
+is nearly exact, or that has directions of its own, does far better alone.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from fewdim import _progress
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.ensemble import select_ensemble
+from fewdim._fit.outputs.basis import centred_rows
+from fewdim._fit.outputs.components import SLOPE_COMPONENTS
+from fewdim._fit.outputs.searcher import Searcher
+from fewdim._fit.outputs.union import projector_of, shared_rank, squared_errors, summed
+from fewdim._fit.projection import SubspaceProjector
+from fewdim._fit.rank import within_noise
+from fewdim._fit.select import Selection
+from fewdim._math.arrays import Array
+from fewdim._math.subspace import principal_axes
+from fewdim._solvers.problem import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class _Rival:
+    """A fit's held-out predictions of one output, and their mean loss."""
+
+    F: Array
+    loss: float
+
+
+def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) -> Selection:
+    """`joint` itself, if none of the outputs `own` gains from a fit of its own."""
+    options, folds = searcher.options, searcher.folds
+    config, m = options.config, joint.F.shape[1]
+    parts, mixes, out_of_fold, left = [], [], joint.out_of_fold, np.ones(m)
+    own = [j for j in own if out_of_fold.varies[j]]
+    if m > config.wide_layer_outputs:
+        narrow = replace(options, config=replace(config, wide_layer=False))
+        searcher = replace(searcher, options=narrow)
+    for number, j in enumerate(own):
+        with _progress.part(number, len(own)):
+            alone = searcher.for_output(j).run()
+        if share := _own_share(alone, joint.F[:, [j]], config):
+            parts.append(alone)
+            mixes.append(share * np.eye(1, m, j))
+            left[j] -= share
+    if not parts or not any(part.rank for part in [joint, *parts]):
+        return joint
+    if left.any():
+        parts, mixes = [joint, *parts], [diags_array(left), *mixes]
+
+    by_fold = zip(*(part.fold_networks() for part in parts), strict=True)
+    networks = [summed(each, mixes) for each in by_fold]
+    project = partial(projector_of, options=options, mixes=_leading(searcher.all_rows, own))
+    pairs = [(project(net, fold.train), fold) for net, fold in zip(networks, folds, strict=True)]
+    whole = np.sum([part.F @ mix for part, mix in zip(parts, mixes, strict=True)], axis=0)
+
+    def at_rank(rank: int) -> Array:
+        return np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
+
+    final = project(summed([p.network for p in parts], mixes), searcher.all_rows)
+    errors = out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold)
+
+    def spares_own(rank: int, F: Array) -> bool:
+        """The held-out rows vouch only for a projection that costs what the folds' ones did."""
+        held_out = out_of_fold.normalized_weights @ squared_errors(F, out_of_fold)
+        usual = np.mean([_cost(p, rank, fold.train, config) for p, fold in pairs], axis=0)
+        excess = _cost(final, rank, searcher.all_rows, config) - usual.clip(0)
+        over = held_out - config.clear_ratio * errors, excess - config.projection_tolerance * errors
+        return bool(np.maximum(*over)[own].max() <= config.exact_loss)
+
+    rank, path = shared_rank(at_rank, whole, out_of_fold, options, spares_own)
+    return replace(
+        joint,
+        rank=rank,
+        link=final.prune(rank, config.prune_tolerance * errors.min() ** 0.5),
+        subspace=final.subspace,
+        stop_reasons=tuple(reason for part in parts for reason in part.stop_reasons),
+        rank_outputs=path,
+        fold_networks=lambda: networks,
+    )
+
+
+def _leading(sample: Sample, own: list[int]) -> Array | None:
+    """If the outputs are many, orthonormal mixtures that span `own` and the leading components."""
+    if (m := sample.dataset.Y.shape[1]) <= SLOPE_COMPONENTS + len(own):
+        return None
+    axes = principal_axes(centred_rows(sample)[1])[1][:, :SLOPE_COMPONENTS]
+    return np.asarray(np.linalg.qr(np.c_[np.equal.outer(np.arange(m), own), axes])[0])
+
+
+def _cost(projector: SubspaceProjector, rank: int, sample: Sample, config: SearchConfig) -> Array:
+    """(m,) what projecting to `rank` adds to each output's squared error on its training rows."""
+    rows = sample.subsample(config.projection_rows)
+    after, before = (
+        np.square(rows.dataset.loss.predict(F) - rows.Y)
+        for F in (projector.predict(rank, rows.X), projector.network.predict(rows.X))
+    )
+    return np.asarray(rows.normalized_weights @ (after - before))
+
+
+def _own_share(alone: Selection, joint: Array, config: SearchConfig) -> float:
+    """The weight of an output's own fit. It is 0 if the joint fit ties with the best mixture.
+
+    Where the own fit is the better, the joint one must gain a whole standard error to have a part,
+    since a few far misses of a poorer fit may not show in the held-out rows.
+    """
+    out_of_fold = alone.out_of_fold
+    own, other = (_Rival(F, out_of_fold.mean_loss(F)) for F in (alone.F, joint))
+    share = select_ensemble([own, other], out_of_fold, replace(config, ensemble_size=2)).get(own, 0)
+    least = out_of_fold.losses(joint + share * (own.F - joint))
+
+    def ties(F: Array, *, full_margin: bool) -> bool:
+        errors = out_of_fold.losses(F)
+        return within_noise(errors, least, out_of_fold, config, full_margin=full_margin)
+
+    if ties(joint, full_margin=False):
+        return 0
+    return 1 if own.loss < other.loss and ties(own.F, full_margin=True) else share

@@ -1,0 +1,156 @@
+"""Train the ensemble's members on every row, and average them."""
+
+from dataclasses import dataclass, replace
+from math import ceil, isnan, sqrt
+
+from fewdim._fit.config import SearchConfig
+from fewdim._fit.ensemble import Ensemble, average
+from fewdim._fit.options import Options
+from fewdim._fit.projection import SubspaceProjector
+from fewdim._fit.validation import Candidate
+from fewdim._fit.workers import Workers
+from fewdim._math.arrays import Array
+from fewdim._math.network import Network
+from fewdim._solvers.backprop import objective_and_gradient
+from fewdim._solvers.full_table import FullTable
+from fewdim._solvers.layers import Layers
+from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
+from fewdim._solvers.problem import Sample
+from fewdim._solvers.result import SolverResult, StopReason
+from fewdim._solvers.train import Job, Stage
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The final network, and why the solver stopped for each network that it averages."""
+
+    network: Network
+    stop_reasons: tuple[StopReason, ...]
+
+
+def refit(
+    ensemble: Ensemble,
+    sample: Sample,
+    searched_rows: int,
+    options: Options,
+    workers: Workers,
+    seed: int,
+) -> Refit:
+    """Train the ensemble further on `sample`, from networks that saw `searched_rows` rows."""
+    config, jobs = options.config, []
+    for place, (member, weight) in enumerate(ensemble.items()):
+        stage, n_folds = _stage(member, sample, searched_rows, options), len(member.layers)
+        count = min(ceil(config.refit_starts * config.ensemble_size * weight), n_folds)
+        count = count if stage.kind == "trained" else 1  # only starts of those differ much
+        # Members start from different folds, so that together they draw on all of them.
+        folds = [(place + k) % n_folds for k in range(count)]
+        stage_id = member.id._replace(path=f"refit {member.id.path}")
+        jobs.append(
+            [Job(stage, member.layers[k], sample, stage_id.seed(seed, k), config) for k in folds]
+        )
+    flat = [job for member_jobs in jobs for job in member_jobs]
+    trained = iter(_regrown(flat, workers(flat), workers, config))
+
+    parts, weights = [], []
+    for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
+        runs = _without_poor_minima([next(trained) for _ in member_jobs], sample, config)
+        if sample.whole:  # passes are too costly for more than the best start
+            best = min(runs, key=lambda run: run.objective).layers
+            runs = [_in_passes(best, member_jobs[0].stage, sample, sample.whole, options)]
+        parts += runs
+        weights += [weight / len(runs)] * len(runs)
+    network = average([part.layers for part in parts], weights)
+    whole = Refit(network, tuple(part.reason for part in parts))
+    if not options.rank:
+        # A rank that the search chose has already survived projection, on the held-out rows.
+        return whole
+    tolerance = config.projection_tolerance * next(iter(ensemble)).loss
+    singles = [Refit(part.layers.network(), (part.reason,)) for part in parts]
+    return _best_at_rank(whole, singles, options.rank, tolerance, sample, config)
+
+
+def _regrown(
+    jobs: list[Job], runs: list[SolverResult], workers: Workers, config: SearchConfig
+) -> list[SolverResult]:
+    """Give each ReLU network new units, again and again, for as long as its objective falls.
+
+    A kink cannot slide past a row, so one that a fold's rows misplaced has to be replaced.
+    """
+    active = [k for k, job in enumerate(jobs) if job.stage.kind == "trained"]
+    active = [k for k in active if not jobs[k].stage.hyper.softness and runs[k].objective > 0]
+    for turn in range(config.regrowths):
+        if not active:
+            break
+        again = [
+            replace(
+                jobs[k],
+                stage=replace(jobs[k].stage, add_units=True),
+                start=runs[k].layers,
+                seed=(*jobs[k].seed, turn),
+            )
+            for k in active
+        ]
+        gains = {}
+        for k, run in zip(active, workers(again), strict=True):
+            gains[k] = 1 - run.objective / runs[k].objective
+            runs[k] = run if gains[k] > 0 else runs[k]
+        active = [k for k in active if gains[k] > config.regrowth_gain]
+    return runs
+
+
+def _in_passes(
+    start: Layers, stage: Stage, sample: Sample, whole: FullTable, options: Options
+) -> SolverResult:
+    """Go on from the sample to the streamed table that it stands for."""
+    if stage.kind == "linear":
+        return fit_line_on_whole(start, sample, whole, options.config)
+    alpha = options.alpha or stage.hyper.alpha * sqrt(len(sample) / whole.n_rows)
+    start = start.reparametrized(replace(stage.hyper, alpha=alpha))
+    return train_on_whole(start, sample, whole, options.config)
+
+
+def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Options) -> Stage:
+    config, n_rows = options.config, len(sample)
+    large = n_rows > 2 * config.max_train_rows and not sample.whole
+    steps = config.large_refit_steps if large else 2 * config.steps_for(member.hyper)
+    # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
+    alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)
+    hyper, stage = replace(member.hyper, alpha=alpha), member.stage
+    return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind)
+
+
+def _without_poor_minima(
+    runs: list[SolverResult], sample: Sample, config: SearchConfig
+) -> list[SolverResult]:
+    if len(runs) == 1:
+        return runs
+    values = [run.objective for run in runs]
+    if any(map(isnan, values)):
+        values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
+    limit = config.poor_minimum_ratio * min(values)
+    return [run for run, value in zip(runs, values, strict=True) if value <= limit]
+
+
+def _best_at_rank(
+    whole: Refit,
+    parts: list[Refit],
+    rank: int,
+    tolerance: float,
+    sample: Sample,
+    config: SearchConfig,
+) -> Refit:
+    """The average, or one of its parts if projecting it to `rank` costs more than `tolerance`.
+
+    At a rank that is too low the parts may differ in subspace, and no projection keeps them all.
+    """
+    subset = sample.subsample(config.projection_rows)
+
+    def loss(F: Array) -> float:
+        return float(subset.normalized_weights @ subset.dataset.loss.value(F, subset.Y))
+
+    def projected_loss(choice: Refit) -> float:
+        return loss(SubspaceProjector(choice.network, subset, config).predict(rank, subset.X))
+
+    if projected_loss(whole) - loss(whole.network.predict(subset.X)) > tolerance:
+        return min([whole, *parts], key=projected_loss)
+    return whole

@@ -1,0 +1,238 @@
+"""The search over hyperparameters, in five phases.
+
+1. Explore: from random starts, lower alpha while the held-out loss falls.
+2. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
+3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
+4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
+5. Widen: try a linear fit and a wide layer of fixed units, for functions that are not of low rank.
+
+A trained stage starts from an earlier one's networks, and every stage's result is a candidate.
+Each path has a name, from which its random seeds come.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from fewdim import _progress
+from fewdim._fit.options import Options
+from fewdim._fit.validation import Candidate, CrossValidator, SearchPath
+from fewdim._solvers.problem import ANY_RANK, Hyperparameters
+from fewdim._solvers.train import Stage, alpha_stages
+
+
+class HyperparameterSearch:
+    def __init__(self, validator: CrossValidator, options: Options) -> None:
+        self.validator, self.options, self.config = validator, options, options.config
+        sample = validator.out_of_fold.folds[0].train
+        self.dataset, self.n_rows, self.d = sample.dataset, len(sample), sample.dataset.n_inputs
+        self.width = options.width or max(
+            self.config.width_for(self.n_rows), 2 * (options.rank or 0)
+        )
+
+    def run(self) -> list[Candidate]:
+        """Search, and return the candidates that may be chosen."""
+        self.validator.run(self.explore())
+        _progress.report(0.4)
+        parent = self.narrow()
+        _progress.report(0.5)
+        self.validator.run(self.refine(parent))
+        for done in range(self.config.polish_rounds):
+            _progress.report(0.6 + 0.1 * done / self.config.polish_rounds)
+            before = self.best().loss
+            self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
+            if before <= self.config.tie_ratio * self.best().loss:
+                break
+        _progress.report(0.7)
+        self.widen()
+        return self.allowed()
+
+    def widen(self) -> None:
+        """Neither of these has a depth, an alpha or a width, so fixing one rules both out."""
+        sample, best = self.validator.out_of_fold.folds[0].train, self.best()
+        if self.dataset.loss.is_classification or self.options.fixes_networks:
+            return
+        stage = Stage(Hyperparameters(2, 0.0, 0.0), self.width, 0, kind="linear")
+        self.validator.race("linear", stage, None)
+        if not self.dataset.loss.is_least_squares:
+            return
+        # On a larger table the last fit sees many more rows than a wide layer could use.
+        small = self.n_rows < self.config.max_train_rows and sample.gated is None
+        exact = self.best().loss < self.config.exact_loss
+        if self.config.wide_layer and small and not exact and self.dataset.varies.any():
+            self.validator.race("wide", replace(stage, kind="wide"), best)
+
+    def allowed(self) -> list[Candidate]:
+        return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
+
+    def best(self) -> Candidate:
+        """The candidate of least loss, among those of the user's fixed rank if there are any."""
+        allowed = self.allowed()
+        fixed = [c for c in allowed if c.hyper.rank == self.options.rank]
+        return min(fixed or allowed, key=lambda c: c.loss)
+
+    def explore(self) -> dict[str, SearchPath]:
+        config = self.config
+        alpha = min(config.first_alpha, self.n_rows**-0.5)
+        starts = {
+            f"explore depth {L}, gates {m}, softness {t:g}": Hyperparameters(
+                L, alpha / max(t, 1), t, m
+            )
+            for L, m, t in config.starts
+        }
+        for w in config.gradient_weights if self.dataset.G is not None else ():
+            starts[f"explore gradients {w:g}"] = Hyperparameters(2, alpha, 1.0, gradient_weight=w)
+        if self.d > config.wide_inputs:
+            rank = max(config.wide_rank, (self.options.rank or 0) + 1)
+            starts = {name: self.with_rank(hyper, rank) for name, hyper in starts.items()}
+        return {name: self.from_scratch(hyper) for name, hyper in self.distinct(starts).items()}
+
+    def distinct(self, starts: dict[str, Hyperparameters]) -> dict[str, Hyperparameters]:
+        """`starts` under the user's constraints. Of any that become equal, the first is kept."""
+        names: dict[Hyperparameters, str] = {}
+        for name, hyper in starts.items():
+            names.setdefault(self.options.constrain(hyper), name)
+        return {name: hyper for hyper, name in names.items()}
+
+    def from_scratch(self, hyper: Hyperparameters) -> SearchPath:
+        """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
+        config, step = self.config, self.config.alpha_step
+        first = yield Stage(hyper, self.width, 2 * config.constrained_steps), None
+        lower = replace(hyper, alpha=hyper.alpha / step)
+        yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
+        if config.raises_alpha and self.options.alpha is None and self.best() is first:
+            higher = replace(hyper, alpha=hyper.alpha * step)
+            yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
+
+    def narrow(self) -> Candidate:
+        """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
+        config, free, known = self.config, self.best(), len(self.validator.candidates)
+        if self.options.depth == 2:
+            return free
+        # A deep network is already close to a low rank, so it loses less when it is constrained.
+        deep = min(
+            self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else config.clear_ratio)
+        )
+        if fixed := self.options.rank:
+            # Under the true rank there are many local minima, so every kind of network is tried.
+            ordered = sorted(self.allowed(), key=lambda c: -c.loss)
+            best_of_kind = {(c.hyper.depth, c.hyper.gates): c for c in ordered}
+            down = range(min(fixed + 2, self.d), fixed - 1, -1)
+            paths = {
+                f"narrow to rank {rank}": self.through_ranks(deep, [rank])
+                for rank in config.ranks[:2]
+                if rank < fixed
+            }
+            for (depth, gates), best in best_of_kind.items():
+                paths[f"narrow depth {depth}, gates {gates}"] = self.through_ranks(best, down)
+            self.validator.run(paths)
+            return self.best()
+        self.validator.run({"narrow": self.rising_ranks(deep, free)})
+        constrained = self.validator.candidates[known:]
+        least = min((c.loss for c in constrained), default=np.inf)
+        parent = next((c for c in constrained if c.loss <= config.tie_ratio * least), free)
+        return parent if parent.loss <= config.tie_ratio * free.loss else free
+
+    def with_rank(self, hyper: Hyperparameters, rank: int) -> Hyperparameters:
+        """`hyper` with a limit on the rank, and deep enough to have layers that impose it."""
+        return replace(hyper, depth=max(hyper.depth, self.config.constrained_depth), rank=rank)
+
+    def rising_ranks(self, parent: Candidate, free: Candidate) -> SearchPath:
+        """Try each rank from `parent`, until one more is no help and the loss is near `free`'s."""
+        config, least = self.config, np.inf
+        for rank in (rank for rank in config.ranks if rank < self.d):
+            result = yield self.stage(self.with_rank(parent.hyper, rank)), parent
+            no_help = result.loss * config.tie_ratio**0.5 > least
+            if no_help and least < config.clear_ratio * free.loss:
+                return
+            least = min(least, result.loss)
+
+    def through_ranks(self, parent: Candidate, ranks: Iterable[int]) -> SearchPath:
+        """Train at each rank in turn, starting from the one before."""
+        for rank in ranks:
+            parent = yield self.stage(self.with_rank(parent.hyper, rank)), parent
+
+    def refine(self, parent: Candidate) -> dict[str, SearchPath]:
+        config, hyper, constrained = self.config, parent.hyper, parent.hyper.rank < ANY_RANK
+        hyper = replace(hyper, depth=config.constrained_depth) if constrained else hyper
+        # Smoother units need larger weights for the same function, so they start at a lower alpha.
+        alpha = hyper.alpha
+        starts = {
+            f"refine softness {t:g}": replace(hyper, softness=t, alpha=alpha / max(t, 1) ** 0.5)
+            for t in config.softnesses
+            if constrained or t != hyper.softness
+        }
+        perturbation = 0 if constrained else config.perturbation
+        return {
+            name: self.alpha_path(parent, start, perturbation, config.patience)
+            for name, start in self.distinct(starts).items()
+        }
+
+    def polish(self) -> dict[str, SearchPath]:
+        config, best = self.config, self.best()
+        hyper = best.hyper
+        further = replace(hyper, alpha=hyper.alpha / config.alpha_step)
+        if hyper.softness > 1:
+            further = replace(further, softness=config.softness_step * hyper.softness)
+        elif hyper.softness < 1 and hyper.rank < ANY_RANK:
+            alpha = max(hyper.alpha, config.relu_alpha_factor * best.loss)
+            further = replace(hyper, softness=0.0, alpha=alpha)
+        # New kinks are drawn at random, so a stage of ReLUs that gains nothing may just be unlucky.
+        patience = 1 if further.softness else config.patience
+        paths = {"further": self.alpha_path(best, further, best.stage.perturbation, patience)}
+        # ReLU kinks cost several times as much to fit, so other ranks are not tried on them.
+        if hyper.rank < self.d and (hyper.softness or self.options.smoothness == 0):
+            paths["higher rank"] = self.add_direction(best)
+            if hyper.rank > 1 and self.options.rank is None:
+                paths["lower rank"] = self.alpha_path(best, replace(hyper, rank=hyper.rank - 1))
+        return {move: path for move, path in paths.items() if move in config.polish_moves}
+
+    def add_direction(self, best: Candidate) -> SearchPath:
+        """Add a direction, then drop the weakest again, which can also escape a wrong subspace."""
+        config, higher = self.config, replace(best.hyper, rank=best.hyper.rank + 1)
+        stage = Stage(
+            higher,
+            self.width,
+            2 * config.constrained_steps,
+            config.perturbation,
+            add_direction=True,
+        )
+        grown = yield stage, best
+        if grown.loss < best.loss and self.options.rank is None:
+            yield from self.alpha_path(grown, higher)
+        yield self.stage(best.hyper), grown
+
+    def alpha_path(
+        self,
+        parent: Candidate,
+        hyper: Hyperparameters,
+        perturbation: float = 0.0,
+        patience: int = 1,
+        least: float = np.inf,
+        upwards: bool = False,
+    ) -> SearchPath:
+        """Lower alpha, or raise it, until `patience` stages in a row fail to improve on `least`.
+
+        If the user fixed alpha, the path goes on to that value whatever the held-out loss does.
+        """
+        config, fixed, failures = self.config, self.options.alpha, 0
+        step = 1 / config.alpha_step if upwards else config.alpha_step
+        first = self.stage(self.options.constrain(hyper), perturbation)
+        for stage in alpha_stages(first, step, fixed or 0.0):
+            parent = yield stage, parent
+            if fixed is not None:
+                continue
+            failures = 0 if parent.loss < config.improvement_ratio * least else failures + 1
+            # A perturbed path may recover from a worse stage, so only an unperturbed one ends here.
+            worse = parent.loss > config.tie_ratio * least and not perturbation
+            least = min(least, parent.loss)
+            if failures >= patience or worse or least < config.exact_loss:
+                return
+            if not upwards and parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
+                return
+            if not config.last_alpha <= stage.hyper.alpha / step <= 1:
+                return
+
+    def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:
+        return Stage(hyper, self.width, self.config.steps_for(hyper), perturbation)

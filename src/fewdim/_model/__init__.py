@@ -1,0 +1,1 @@
+"""What a fit leaves behind: the model, its likelihood and its uncertainty."""

@@ -1,0 +1,129 @@
+"""A fitted model: an encoder and a numeric model, side by side."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._math.arrays import Array
+from fewdim._model.finding import Finding
+from fewdim._model.numeric import NumericModel
+from fewdim._model.slopes import Slopes
+from fewdim._model.uncertainty.counts import CountUncertainty
+from fewdim._model.uncertainty.support import Support, coordinates
+from fewdim._model.uncertainty.variance import Uncertainty
+from fewdim._solvers.losses import Deviance, class_of, labels_of
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """All that an estimator has learned, and all that a model file holds besides its arguments.
+
+    Its methods take encoded rows X or their indices Z, and answer in the user's units.
+    """
+
+    encoder: Encoder
+    numeric: NumericModel
+    #: A classifier's labels, and None for a regressor.
+    classes: Array | None
+    #: A sample of the hashes of the encoded training rows.
+    fingerprint: Array
+    diagnostics: tuple[Finding, ...] = ()
+    #: What the command line read, assumed and left out.
+    notes: tuple[str, ...] = ()
+    #: A, of shape (k, d + 1), if ``A @ [x, 1]`` stays within about 1 of 0 on the training rows.
+    dependences: Array | None = None
+    #: A model from a file of format 1 has neither of these, and a classifier has no posterior.
+    support: Support | None = None
+    posterior: Uncertainty | None = None
+    #: Each training row's held-out prediction, as `FitResult` has it. A model file leaves it out.
+    row_predictions: Array | None = None
+    #: The hash of each of those rows, by which a report finds them in any order.
+    row_hashes: Array | None = None
+    #: A regressor's average slopes, unless it comes from a file of format 1.
+    slopes: Slopes | None = None
+    #: If those rows are a sample of a streamed table: their places in it, and its length.
+    sampled: tuple[Array, int] | None = None
+
+    def link(self, Z: ArrayLike) -> Array:
+        """The predicted values, or the likeliest labels."""
+        if self.classes is not None:
+            return np.asarray(self.classes[class_of(self._logits(Z))])
+        return self.encoder.decode_targets(self.numeric.link.predict(Z))
+
+    def probabilities(self, Z: Array) -> Array:
+        """A classifier's, of shape (n, classes)."""
+        p = Deviance().probabilities(self._logits(Z))
+        return np.asarray(np.c_[1 - p, p] if p.shape[1] == 1 else p)
+
+    def decoded(self, F: Array) -> Array:
+        """The values or labels that rows of `row_predictions` stand for. NaN stays NaN."""
+        if self.classes is None:
+            return self.encoder.decode_targets(F.reshape(len(F), *self.numeric.link.c.shape))
+        return np.where(np.isnan(F[:, 0]), np.nan, self.classes.astype(object)[labels_of(F)])
+
+    def interval(
+        self, X: Array, coverage: float, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
+        middle, decode = self._middle(X), self.encoder.decode_targets
+        if isinstance(self.posterior, CountUncertainty):
+            mu = decode(middle).reshape(len(X), -1)
+            lower, upper = self.posterior.count_interval(
+                self.numeric, X, mu, coverage, simultaneous
+            )
+            return lower.reshape(middle.shape), upper.reshape(middle.shape)
+        if self.posterior is None and not simultaneous:
+            half = self.numeric.error_bound(coverage).reshape(middle.shape[1:])
+        else:
+            posterior = _required(self.posterior, "simultaneous bands")
+            half = posterior.half_width(self.numeric, X, coverage, simultaneous).reshape(
+                middle.shape
+            )
+        return decode(middle - half), decode(middle + half)
+
+    def deviation(self, X: Array) -> Array:
+        """The standard deviation of a new observation. A logged target's is a lognormal's."""
+        posterior, middle = _required(self.posterior, "standard deviations"), self._middle(X)
+        if isinstance(posterior, CountUncertainty):
+            mu = self.encoder.decode_targets(middle).reshape(len(X), -1)
+            return posterior.count_deviation(self.numeric, X, mu).reshape(middle.shape)
+        s = posterior.deviation(self.numeric, X).reshape(middle.shape)
+        logged = [column.log for column in self.encoder.targets]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(logged, np.exp(middle + s**2 / 2) * np.sqrt(np.expm1(s**2)), s)
+
+    def draws(self, X: Array, count: int, seed: int) -> Array:
+        """Noise-free functions at encoded rows: the predictions' shape, and then `count`."""
+        posterior, middle = _required(self.posterior, "random functions"), self._middle(X)
+        offsets = np.moveaxis(posterior.draws(self.numeric, X, count, seed), 2, 0)
+        values = self.encoder.decode_targets(middle + offsets.reshape(count, *middle.shape))
+        return np.moveaxis(values, 0, -1)
+
+    def summary(self) -> pd.DataFrame:
+        return _required(self.slopes, "standard errors").table(self.encoder)
+
+    def extrapolates(self, X: Array) -> Array:
+        """Which encoded rows are unlike the training rows."""
+        support = _required(self.support, "flags for extrapolation")
+        return np.asarray(support.novelty(self.numeric, X, coordinates(self.numeric, X)) > 1)
+
+    def _middle(self, X: Array) -> Array:
+        return self.numeric.link.predict(self.numeric.indices(X))
+
+    def _logits(self, Z: ArrayLike) -> Array:
+        return self.numeric.link.predict(Z).reshape(-1, self.numeric.link.c.size)
+
+
+def _required(part: Part | None, purpose: str) -> Part:
+    if part is None:
+        raise ValueError(
+            f"This model was fitted by the first release, which kept nothing to give {purpose} "
+            "from. Refit it on its table."
+        )
+    return part

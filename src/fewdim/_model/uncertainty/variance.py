@@ -1,0 +1,165 @@
+"""A regressor's variance at each row, in two parts, and the intervals that follow from it.
+
+With the process's variance v, the spread h and the novelty rho, both parts are
+
+    noise(x)     = h(x)^2 q
+    ignorance(x) = h(x)^2 (1 - q) (v(x) / typical v)^p + var(y) far(rho(x))^2.
+
+The noise's share q is ``sqrt(training error / held-out error)``, which is exact for a linear
+smoother by the formula of generalised cross-validation. The held-out rows cannot show how wrong the
+model is where there are none, so `far` rises from 0 at the edge of the support to y's own spread.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fewdim._fit.folds import Fold
+from fewdim._math.arrays import Array, row_blocks
+from fewdim._model.numeric import NumericModel, conformal_quantile
+from fewdim._model.uncertainty.ignorance import (
+    LEAST_NUGGET,
+    NUGGET_SHARE,
+    Process,
+    metric_of,
+    mixing_of,
+)
+from fewdim._model.uncertainty.spread import TINY, Spread
+from fewdim._model.uncertainty.support import LARGEST, Split, Support, coordinates
+
+# The power p. It is under 1 because the process only stands in for the model.
+POWER = 0.8
+# The search fits the noise of the held-out rows as about this many parameters would, so their
+# errors are too small by that many rows' worth of it, and by at most the second number.
+OPTIMISM, MOST_OPTIMISM = 20, 0.4
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """All of its arrays that are not described have an entry for each of the m outputs."""
+
+    support: Support
+    #: (k,) the factor of each coordinate in the process's kernel.
+    metric: Array
+    nugget: float
+    typical_variance: float
+    #: (functions, m): a draw's outputs are these mixtures of independent functions.
+    mixing: Array
+    noise_share: Array
+    spread: Spread
+    y_scale: Array
+    #: (held-out rows, m) and (held-out rows,): errors over their standard deviations, and weights.
+    scores: Array
+    score_weights: Array
+    #: (held-out rows,) each row's score for a simultaneous band.
+    worst_scores: Array
+
+    @classmethod
+    def learn(
+        cls,
+        numeric: NumericModel,
+        support: Support,
+        splits: list[Split],
+        folds: list[Fold],
+        Y: Array,
+        tested: Array,
+        y_scale: Array,
+    ) -> Self:
+        """Calibrate on the folds' held-out rows, at which their networks gave `tested`.
+
+        That and Y (n, m) are in the user's units.
+        """
+        places = np.concatenate([split.places for split in splits])
+        X, C = np.concatenate([s.X for s in splits]), np.concatenate([s.C for s in splits])
+        rows = np.concatenate([fold.test.rows for fold in folds])[places]
+        unit, weights = np.where(y_scale > 0, y_scale, 1), numeric.error_shares[places]
+        errors, weights = numeric.errors[places] / unit, weights / weights.sum()
+        (F, S), held_out = _level_and_slope(numeric, X, unit), weights @ errors**2
+        share = np.sqrt(weights @ np.square(Y[rows] / unit - F) / (held_out + TINY))
+        share = np.minimum(share, 1 - 1 / (1 + numeric.n_distinct_rows))  # even a mean is estimated
+
+        metric = metric_of(numeric.subspace.singular_values, support.anchors)
+        nugget = NUGGET_SHARE * float(held_out.mean()) + LEAST_NUGGET
+        processes = (Process(support.anchors[s.trained] * metric, nugget) for s in splits)
+        v = np.concatenate(
+            [p.variance(s.C * metric) for p, s in zip(processes, splits, strict=True)]
+        )
+        typical = float(weights @ v**POWER) ** (1 / POWER)
+        shape = np.sqrt(share + (1 - share) * (v[:, None] / typical) ** POWER)
+        spread, h, unpulled = Spread.learn(errors / shape, weights * len(weights), F, S, C)
+
+        # From typical errors to standard deviations.
+        scores = errors / (shape * h)
+        factor = np.sqrt(weights @ scores**2) + TINY
+        optimism = np.sqrt(1 + share * min(OPTIMISM / len(rows), MOST_OPTIMISM))
+        spread = spread.times(factor * optimism)
+        mixing = mixing_of((tested[places] / unit - F) * np.sqrt(weights)[:, None] / (shape * h))
+        process = support, metric, nugget, typical, mixing
+        scores /= factor
+        worst = largest_scores(scores, weights, h / unpulled)
+        return cls(*process, share, spread, y_scale, scores, weights, worst)
+
+    @cached_property
+    def _process(self) -> Process:
+        return Process(self.support.anchors * self.metric, self.nugget)
+
+    def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array, Array]:
+        """The standard deviations (n, m) of the ignorance near the rows, far off, and the noise."""
+        C, unit = coordinates(numeric, X), np.where(self.y_scale > 0, self.y_scale, 1)
+        h = self.y_scale * self.spread(*_level_and_slope(numeric, X, unit), C)
+        relative = self._process.variance(C * self.metric)[:, None] / self.typical_variance
+        beyond = np.log(np.maximum(self.support.novelty(numeric, X, C), 1))[:, None]
+        near = h * np.sqrt((1 - self.noise_share) * relative**POWER)
+        return near, self.y_scale * beyond**2 / (1 + beyond), h * np.sqrt(self.noise_share)
+
+    def deviation(self, numeric: NumericModel, X: Array) -> Array:
+        """(n, m) the standard deviation of a new observation."""
+        near, far, noise = self.deviations(numeric, X)
+        return np.asarray(np.hypot(np.hypot(near, noise), far))
+
+    def half_width(
+        self, numeric: NumericModel, X: Array, coverage: float, simultaneous: bool = False
+    ) -> Array:
+        """(n, m) that of the cross-conformal interval, on errors over their standard deviations."""
+        factor = self._quantile(numeric, coverage, simultaneous)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(factor), np.inf, factor * self.deviation(numeric, X))
+
+    def _quantile(self, numeric: NumericModel, coverage: float, simultaneous: bool) -> Array:
+        scores = self.worst_scores[:, None] if simultaneous else self.scores
+        return conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
+
+    def draws(self, numeric: NumericModel, X: Array, count: int, seed: int) -> Array:
+        """(n, m, count) draws of the noise-free function, less the prediction."""
+        near, far, _ = self.deviations(numeric, X)
+        points, rng = coordinates(numeric, X) * self.metric, np.random.default_rng(seed)
+        functions = self._process.draws(points, count * len(self.mixing), rng)
+        unit = functions.reshape(len(X), count, len(self.mixing)) @ self.mixing
+        return np.asarray(np.hypot(near, far)[:, :, None] * unit.mT)
+
+
+def largest_scores(scores: Array, weights: Array, pulls: Array | float = 1) -> Array:
+    """(n,) the largest of each row's scores (n, m), as it would be if the row were a new one.
+
+    A large error widens the deviation that it is divided by: through the spread, by the factor
+    `pulls`, and through the scores' mean square. That is slight for a typical error, but the
+    largest of many is far from typical.
+    """
+    if scores.shape[1] == 1:
+        return scores[:, 0]
+    w = weights[:, None]
+    others = np.maximum(1 - w * scores**2 / (weights @ scores**2 + TINY), TINY) / (1 - w + TINY)
+    return np.asarray((scores * np.maximum(pulls / np.sqrt(others), 1)).max(axis=1))
+
+
+def _level_and_slope(numeric: NumericModel, X: Array, unit: Array) -> tuple[Array, Array]:
+    """The predictions and their squared gradients in the indices, each (n, m), over `unit`."""
+    Z, link, m = numeric.indices(X).clip(-LARGEST, LARGEST), numeric.link, len(unit)
+    F, S = np.empty((2, len(Z), m))
+    for rows in row_blocks(len(Z), m * Z.shape[1] // 8):
+        F[rows] = link.predict(Z[rows]).reshape(-1, m) / unit
+        slopes = link.gradient(Z[rows]).reshape(len(F[rows]), m, Z.shape[1])
+        S[rows] = np.square(slopes / unit[:, None]).sum(axis=2)
+    return F, S

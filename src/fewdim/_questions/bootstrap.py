@@ -1,0 +1,204 @@
+"""Refitting a model on resampled rows."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import delayed, effective_n_jobs, parallel_config
+from numpy.typing import ArrayLike
+from sklearn.base import clone, is_classifier
+
+from fewdim import _progress
+from fewdim._data.encoding.frames import row_index
+from fewdim._estimators.arguments import checked_weights, seed_from
+from fewdim._estimators.base import MultiIndexModel, fitted_model
+from fewdim._estimators.inputs import CheckedRows, input_values
+from fewdim._estimators.memory import require_memory
+from fewdim._estimators.outputs import checked_targets, class_numbers
+from fewdim._fit.clusters import find_clusters
+from fewdim._fit.columns import canonical_order
+from fewdim._fit.fit import TrainingSet
+from fewdim._fit.rows import distinct_rows
+from fewdim._fit.workers import parallel_pool, received, sent_once
+from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+from fewdim._model.numeric import NumericModel
+from fewdim._process_state import SharedContext, one_thread, restored_filters
+from fewdim._questions import MAX_RESAMPLES
+from fewdim._questions.replicates import Bootstrap, Refit, ranges_of
+from fewdim._solvers.devices import TorchDevice
+from fewdim._text.wording import listed
+
+# Refits are handed out this many to a worker at a time, and progress is reported in between.
+REFITS_A_WORKER = 5
+# A resample that cannot be split, such as one of a single group or class, is drawn again.
+REDRAWS = 100
+# Arrays of the size of its subspace that are kept for each refit.
+SUMMARY_COPIES = 2
+# With fewer rows than this for each coordinate of the subspace, only gates can find it.
+ROWS_PER_COORDINATE = 3
+# Refits take the rows as the model encoded them, so that all speak of the same columns.
+ENCODED = {
+    "categorical_features": "from_dtype",
+    "log_features": None,
+    "log_target": False,
+    "missing": "error",
+}
+
+_no_warnings = SharedContext(
+    partial(warnings.catch_warnings, action="ignore", category=UserWarning)
+)
+
+
+def bootstrap(
+    model: MultiIndexModel,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    n_resamples: int = 50,
+    coverage: float = 0.9,
+    n_jobs: int | None = None,
+    random_state: int | np.random.RandomState | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    gradients: ArrayLike | None = None,
+) -> Bootstrap:
+    """Refit on rows drawn with replacement, and give ranges for what the model found.
+
+    Every refit starts from scratch, with the model's arguments and ``effort="quick"``. Groups are
+    drawn whole, as are the clusters of a ``clustered_rows`` finding. Otherwise a classifier's rows
+    are drawn class by class. A resample that cannot be split into folds is drawn again.
+
+    A refit switches no input off, since that would put zeros in the range of a real effect. The
+    exception is a sparse model with under three rows for each input and direction, which could
+    not be found otherwise. A weak input's range may then reach 0.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor or MultiIndexClassifier
+    X, y, sample_weight, groups, gradients
+        What the model was fitted on. If any of the last three is left out, a warning says so.
+    n_resamples : int, default=50
+    coverage : float, default=0.9
+        The share of refits that each range holds.
+    n_jobs : int, optional
+        The number of joblib workers. The result does not depend on it.
+    random_state : int or RandomState, optional
+    """
+    fitted = fitted_model(model)
+    if not isinstance(n_resamples, Integral) or not 2 <= n_resamples <= MAX_RESAMPLES:
+        raise ValueError(
+            f"n_resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, "
+            f"but is {n_resamples!r}."
+        )
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must be between 0 and 1, but is {coverage!r}.")
+    kept = SUMMARY_COPIES * fitted.numeric.subspace.basis.nbytes * int(n_resamples)
+    require_memory(kept, f"A bootstrap of {n_resamples:,} refits")
+    data = _checked(model, X, y, sample_weight, groups, gradients)
+    passed = {"weights": sample_weight, "groups": groups, "gradients": gradients}
+    if lacking := [name for name in fitted.numeric.given if passed[name] is None]:
+        warnings.warn(
+            f"The model was fitted with {listed(lacking)}, but the bootstrap has none, so its "
+            "ranges may mislead.",
+            stacklevel=2,
+        )
+    data = replace(data, groups=kept_together(fitted, data))
+    folds = model.cv if isinstance(model.cv, Integral) else 5
+    search = {"effort": "quick", "sparse": _needs_gates(fitted.numeric), "cv": folds}
+    running = {"n_jobs": 1, "verbose": 0, "device": _usable(model.device)}
+    blank = type(model)(**model.get_params() | ENCODED | search | running)
+
+    seed, refits = seed_from(random_state), []
+    with one_thread(), parallel_pool(n_jobs) as parallel:
+        shared, batch = sent_once(data), REFITS_A_WORKER * effective_n_jobs(n_jobs)
+        for start in range(0, n_resamples, batch):
+            numbers = range(start, min(start + batch, n_resamples))
+            refits += parallel(delayed(_refit)(blank, shared, (seed, k)) for k in numbers)
+            _progress.report(len(refits) / n_resamples)
+    return ranges_of(fitted, refits, coverage)
+
+
+def _needs_gates(numeric: NumericModel) -> bool:
+    rank, d = numeric.loadings.shape
+    rank = max(rank, 1)
+    few = numeric.n_distinct_rows < ROWS_PER_COORDINATE * rank * (d - rank)
+    return few and bool(numeric.best_params["sparse"])
+
+
+def kept_together(fitted: FittedModel, data: TrainingSet) -> Array | None:
+    """Each row's group, or else its cluster if the fit found any.
+
+    A fit that chose its own logarithms found them before it took any.
+    """
+    if data.groups is not None or all(f.code != "clustered_rows" for f in fitted.diagnostics):
+        return data.groups
+    labels = None if fitted.classes is None else np.unique(data.Y, return_inverse=True)[1]
+    Y = data.Y.reshape(len(data.X), -1) if labels is None else np.eye(labels.max() + 1)[labels]
+    for X in data.X, np.exp(data.X, out=data.X.copy(), where=fitted.encoder.logged):
+        order = canonical_order(X, Y, data.weights, data.n_flags)
+        distinct = distinct_rows(X if order is None else X[:, order], [Y], data.weights)
+        classes = None if labels is None else labels[distinct.rows]
+        if clusters := find_clusters(X, Y, order, distinct, classes):
+            return clusters.labels
+    return None
+
+
+def _usable(device: str) -> str:
+    """`device`, or the CPU if the model was fitted on a machine with a GPU and this has none."""
+    try:
+        return device if device == "cpu" else TorchDevice(device).name
+    except ValueError:
+        warnings.warn("There is no GPU to use here, so the refits run on the CPU.", stacklevel=3)
+        return "cpu"
+
+
+def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: Any) -> TrainingSet:
+    """The rows as the model encodes them, with a classifier's labels for Y."""
+    encoder = fitted_model(model).encoder
+    values = input_values(model, encoder, X)
+    y = checked_targets(model, y, len(values))
+    rows = CheckedRows(values, y, checked_weights(weights, len(y)), row_index(X, len(y)))
+    if is_classifier(model):
+        used = rows.weights > 0
+        class_numbers(model, y[used], int(used.sum()))  # refuses unknown labels
+    return rows.encoded(encoder, y, groups, gradients)
+
+
+def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> Refit:
+    data, rng = received(shared), np.random.default_rng(seed)
+    for _ in range(REDRAWS):
+        with suppress(ValueError):
+            return _fit_resample(blank, data, rng)
+    return _fit_resample(blank, data, rng)
+
+
+def _fit_resample(blank: Any, data: TrainingSet, rng: np.random.Generator) -> Refit:
+    rows = _resampled(data, is_classifier(blank), rng)
+    model = clone(blank).set_params(random_state=int(rng.integers(2**31)))
+    groups, gradients = (a if a is None else a[rows] for a in (data.groups, data.gradients))
+    # The refit is one task, so it keeps its own stages off the workers.
+    with (
+        restored_filters,
+        _no_warnings,
+        parallel_config(backend="sequential"),
+        _progress.reporting(None),
+    ):
+        model.fit(
+            data.X[rows], data.Y[rows], data.weights[rows], groups=groups, gradients=gradients
+        )
+    return Refit(model.rank_, model.subspace_, model.scale_)
+
+
+def _resampled(data: TrainingSet, by_class: bool, rng: np.random.Generator) -> Array:
+    used = np.flatnonzero(data.weights)
+    if data.groups is None:
+        strata = [used[data.Y[used] == c] for c in np.unique(data.Y[used])] if by_class else [used]
+        return np.concatenate([rng.choice(rows, len(rows)) for rows in strata])
+    groups = np.unique(data.groups[used], return_inverse=True)[1]
+    count = int(groups.max()) + 1
+    return used.repeat(np.bincount(rng.integers(count, size=count), minlength=count)[groups])

@@ -1,0 +1,158 @@
+"""`calibrate`: the posterior of unknown inputs, and its checks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2
+from sklearn.exceptions import ConvergenceWarning
+
+from fewdim._math.arrays import Array
+from fewdim._questions.calibration.likelihood import Residuals
+from fewdim._questions.calibration.measurements import Measurements, unknown_part
+from fewdim._questions.calibration.undetermined import in_words, undetermined
+from fewdim._questions.ranges import COLUMNS, COVERAGE, REPLICATES, ranged, standard_error
+from fewdim._questions.surrogate import Surrogate, regressor_of, warn, warn_of_extrapolation
+from fewdim._sampling.particles import SIZE, Particles, disagreement
+from fewdim._space.domain import Domain
+from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._text.wording import named
+
+# The model's error is averaged over this many particles, and taken anew up to this many times as
+# they close in.
+PROBES, ROUNDS = 8, 4
+# The greatest R-hat that passes. Above it, the sample is worth under 80 independent ones.
+AGREEMENT = 1.05
+# A best fit is poor if noise and the model's error give a worse one with less than this chance.
+UNLIKELY = 1e-4
+# The rows that are checked for extrapolation.
+CHECKED = 1024
+
+Whitener = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration:
+    """What `calibrate` found.
+
+    Attributes
+    ----------
+    samples : DataFrame
+        4,096 rows that follow the posterior, with a column for each unknown input.
+    summary : DataFrame
+        For each unknown input, the median as ``estimate``, and the ``lower`` and ``upper`` ends of
+        the central 90%. A choice has a row such as ``alloy=tin`` for the chance of each value.
+    undetermined : DataFrame
+        A row for each direction in which the measurements say less than the space does, at a
+        typical sample. It has length 1 in standard deviations of the space, and no choices.
+    """
+
+    samples: pd.DataFrame
+    summary: pd.DataFrame
+    undetermined: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"Calibration\n{self.summary}"
+
+
+def calibrate(
+    model: Any,
+    space: Space,
+    measurements: pd.DataFrame,
+    noise: Any,
+    *,
+    output: str | int | None = None,
+    random_state: Any = None,
+) -> Calibration:
+    """Which values of the unknown inputs fit measurements of the outputs.
+
+    The posterior includes the model's own error. A `DataWarning` says if no values fit, if some
+    cannot be determined, or if the model extrapolates there. scikit-learn's ``ConvergenceWarning``
+    says if independent runs of the sampler disagree.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor
+    space : Space
+        The prior. Its inputs that are not fixed, and that `measurements` has no column for, are
+        the unknown ones. They have one value for all the measurements.
+    measurements : DataFrame
+        A row for each measurement, with the known inputs and the outputs, by name. NaN is an
+        output that was not measured. A model fitted in Python calls its outputs ``y``, or ``y_1``,
+        ``y_2`` and so on; without those names, the columns that are not inputs are taken in order.
+    noise : float, list or dict
+        The standard deviation of a measurement in the output's own units, or one for each output.
+    output : str or int, optional
+        The one output to use. By default, all that `measurements` has.
+    random_state : int, numpy.random.Generator or None
+    """
+    fitted, whole = regressor_of(model), domain_of(space)
+    rng = np.random.default_rng(seed_from(random_state))
+    measured = Measurements.match(model, whole, measurements, noise, output)
+    known = list(measured.settings.columns)
+    domain = unknown_part(whole, known)
+    names = [item.name for item in whole.inputs] + known
+    surrogate = Surrogate(fitted, domain, measured.outputs, seed_from(rng), names)
+    residuals = Residuals(surrogate, measured)
+    prior = np.vstack([domain.draw(SIZE, rng) for _ in range(REPLICATES)])
+    surrogate.quicken(residuals.rows(prior[:PROBES]))
+
+    particles = Particles(prior, surrogate.allowed, rng)
+    whiten: Whitener = np.zeros_like
+    for again in range(ROUNDS):
+        old, whiten = whiten, residuals.whitener(rng.permutation(particles.U)[:PROBES])
+        if particles.cross(partial(_log_likelihoods, residuals, old, whiten)) == 1 and again:
+            break
+    records = particles.record()
+    U = rng.permutation(np.vstack(list(records)))
+
+    _check_convergence(records, domain)
+    _check_fit(whiten(residuals(particles.U)))
+    X = residuals.rows(U[: max(CHECKED // len(measured.values), PROBES)])
+    warn_of_extrapolation(fitted.extrapolates(X).mean(), "in {} of the cases that fit")
+    directions = undetermined(lambda U: whiten(residuals(U)), domain, prior, U)
+    if len(directions):
+        warn(in_words(directions))
+    return Calibration(domain.from_unit(U)[domain.names], _summary(records, domain), directions)
+
+
+def _log_likelihoods(residuals: Residuals, old: Whitener, new: Whitener, U: Array) -> Array:
+    R = residuals(U)
+    return np.asarray(-np.square([old(R), new(R)]).sum(axis=2).T / 2)
+
+
+def _check_convergence(records: Array, domain: Domain) -> None:
+    r_hat = disagreement(records)
+    if unsure := [name for name, r in zip(domain.names, r_hat, strict=True) if r > AGREEMENT]:
+        warn(
+            f"The sampler has not converged: its runs disagree about {named(unsure)} (R-hat is "
+            f"{r_hat.max():.2f}, and should be under {AGREEMENT}). Fix or narrow the inputs that "
+            "you know best.",
+            ConvergenceWarning,
+        )
+
+
+def _check_fit(R: Array) -> None:
+    misfit = np.square(R).sum(axis=1).min()
+    if chi2.sf(misfit, R.shape[1]) < UNLIKELY:
+        warn(
+            f"No values in the space fit the measurements: the best miss them by "
+            f"{np.sqrt(misfit / R.shape[1]):.3g} times what the noise and the model's error allow, "
+            "so the ranges are too narrow. Check the noise, the units and the bounds."
+        )
+
+
+def _summary(records: Array, domain: Domain) -> pd.DataFrame:
+    rows, levels = {}, [0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2]
+    for item, u in zip(domain.free, np.moveaxis(records, 2, 0), strict=True):
+        if item.kind != "choice":
+            rows[item.name] = item.value(np.quantile(u, levels))
+            continue
+        for code, value in enumerate(item.values):
+            shares = (item.value(u) == code).mean(axis=1)
+            chance = ranged(shares.mean(), np.zeros(1), standard_error(shares))
+            rows[f"{item.name}={value}"] = chance.clip(0, 1)
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="input"), COLUMNS)

@@ -1,0 +1,186 @@
+"""Sobol indices: the shares of an output's variance that inputs and their pairs account for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewdim._math.arrays import Array
+from fewdim._questions.anova import Polynomial, crossed, partial_variances
+from fewdim._questions.ranges import COLUMNS, REPLICATES, ranged, standard_error
+from fewdim._questions.surrogate import (
+    Surrogate,
+    doubting,
+    one_output,
+    regressor_of,
+    warn_of_extrapolation,
+)
+from fewdim._sampling.designs import sobol
+from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._text.wording import quoted
+
+# The pairs of rows in one replicate, and those on which the drawn functions are compared.
+ROWS, DRAWN_ROWS = 512, 512
+# Inputs are measured this many at a time, the strongest first. Only the first group has pairs.
+GROUP = 32
+# The pairs of rows that rank the inputs, and that measure the later groups in each replicate.
+FEW_ROWS = 32
+# The drawn functions' spread of an index counts this much: on the simulators, 90% ranges then hold.
+WIDTH = 0.85
+# An effect that is under this many rows' share of the held-out error can go unseen.
+UNSEEN_ROWS = 3
+# A prediction whose spread is under this share of its size is constant but for round-off.
+FLAT = 1e-13
+
+
+class NoIndices(ValueError):
+    """The model and the space suit each other, but define no Sobol indices."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity:
+    """What `sensitivity` found. Each frame has an ``estimate``, and the ``lower`` and ``upper``
+    ends of a 90% range that includes the model's own error.
+
+    Attributes
+    ----------
+    first : DataFrame
+        For each input that is not fixed, the share of the variance that it accounts for alone.
+    total : DataFrame
+        The share that it takes part in: what would be left if all the others were known.
+    pairs : DataFrame
+        For each two inputs, in the space's order, the share of their interaction alone. Of more
+        than 32 inputs, the strongest 32 are paired.
+    output : str
+    """
+
+    first: pd.DataFrame
+    total: pd.DataFrame
+    pairs: pd.DataFrame
+    output: str
+
+    def __repr__(self) -> str:
+        both = pd.concat({"first": self.first, "total": self.total}, axis=1)
+        return f"Sobol indices of {self.output}\n{both.round(4)}"
+
+
+class _Sample:
+    """Pairs of independent rows, on the cube (U) and encoded (X): shape (2, replicates, ROWS, .)"""
+
+    def __init__(self, surrogate: Surrogate, rng: np.random.Generator) -> None:
+        domain, self.surrogate = surrogate.domain, surrogate
+        points = np.array([sobol(ROWS, 2 * domain.dimension, rng) for _ in range(REPLICATES)])
+        self.U = np.array(np.split(points, 2, axis=2))
+        self.rows = surrogate.encoded(self.U.reshape(-1, domain.dimension))
+        surrogate.quicken(self.rows[:ROWS])
+        self.X, self.y = self.rows.reshape(2, REPLICATES, ROWS, -1), surrogate.predict(self.rows)
+        owners = np.array(surrogate.columns)[surrogate.fitted.encoder.owners]
+        #: (inputs, encoded columns): which belong to each input of the domain.
+        self.masks = np.array(domain.names)[:, None] == owners
+
+    def strongest_first(self) -> Array:
+        A, B = self.X[:, 0, :FEW_ROWS]
+        changes = [
+            self.surrogate.predict(np.where(m, B, A)) - self.y[:FEW_ROWS] for m in self.masks
+        ]
+        return np.argsort(-np.square(changes).sum(axis=(1, 2)), kind="stable")
+
+    def effects(self, f: Callable[[Array], Array], pairs: Array, inputs: Array) -> Array:
+        """(m, size) the partial variances of the m functions of `f`, from encoded (2, n, .)."""
+        X = crossed(pairs[0], pairs[1], self.masks[inputs])
+        return partial_variances(f(X.reshape(-1, X.shape[-1])).reshape(*X.shape[:-1], -1))
+
+    def sampling_errors(self, inputs: Array) -> Array:
+        """(replicates, size) those of a polynomial in these inputs that is near the model."""
+        U, free = self.U[..., inputs], self.surrogate.domain.free
+        normal = np.array([free[at].kind == "distribution" for at in inputs])
+        near = Polynomial.fit(U.reshape(-1, len(inputs)), self.y[:, 0], normal)
+        sampled = [
+            partial_variances(near.at_crossed(*pair)[..., None]) for pair in U.swapaxes(0, 1)
+        ]
+        return np.asarray(np.vstack(sampled) - near.partial_variances())
+
+    def indices(self, inputs: Array, rows: int) -> Array:
+        """(size, 3) the first-order, total and pair indices of these inputs, with their ranges."""
+        predict, draws = self.surrogate.predict, self.surrogate.draws
+        replicates = self.X[:, :, :rows].swapaxes(0, 1)
+        V = np.vstack([self.effects(predict, pairs, inputs) for pairs in replicates])
+        if rows == ROWS:
+            V -= self.sampling_errors(inputs)
+        pairs = np.hstack(list(replicates))[:, : DRAWN_ROWS * rows // ROWS]
+        shifts = _shares(self.effects(draws, pairs, inputs))
+        shifts -= _shares(self.effects(predict, pairs, inputs))
+        found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), WIDTH)
+        found[:, 2] = np.maximum(found[:, 2], self._least_seen())
+        return found.clip(0, 1)
+
+    def _least_seen(self) -> float:
+        """The share of variance that an input may have although the fit dropped it."""
+        fitted, X = self.surrogate.fitted, self.rows[:ROWS]
+        errors = self.surrogate.draws(X)[:, 0] - self.y[:ROWS]
+        share = np.square(errors).mean() / self.y.var()
+        return float(UNSEEN_ROWS * share / fitted.numeric.n_distinct_rows)
+
+
+def _shares(V: Array) -> Array:
+    return np.asarray(V[..., 1:] / np.maximum(V[..., :1], np.finfo(float).tiny))
+
+
+def sensitivity(
+    model: Any, space: Space, *, output: str | int | None = None, random_state: Any = None
+) -> Sensitivity:
+    """Which inputs an output's variance comes from, when they follow their laws in `space`.
+
+    The indices are of the output in its own units, without its noise. A category is one input. A
+    `DataWarning` says if the space reaches where the model extrapolates.
+
+    Parameters
+    ----------
+    model : fitted MultiIndexRegressor
+    space : Space
+        It must have each of the model's inputs: by name, or in order if they had no names. It may
+        have no constraints, since Sobol indices are defined for independent inputs.
+    output : str or int, optional
+        Which of several outputs.
+    random_state : int, numpy.random.Generator or None
+    """
+    at, rng = one_output(model, output), np.random.default_rng(seed_from(random_state))
+    domain = domain_of(space)
+    if domain.constrained:
+        raise NoIndices(
+            "Sobol indices need independent inputs, and the space's constraints make them "
+            "dependent. Use a space without constraints."
+        )
+    if not domain.dimension:
+        raise ValueError("Every input of the space is fixed, so the output does not vary.")
+    surrogate = Surrogate(doubting(regressor_of(model)), domain, [at], seed_from(rng))
+    sample = _Sample(surrogate, rng)
+    if not sample.y.std() > FLAT * abs(sample.y.mean()):
+        raise NoIndices(
+            f"The model predicts the same {quoted(surrogate.name)} all over the space, so there is "
+            "no variance to share out."
+        )
+    warn_of_extrapolation(
+        surrogate.fitted.extrapolates(sample.rows[:DRAWN_ROWS]).mean(), "in {} of the space"
+    )
+
+    order, single = sample.strongest_first(), np.empty((2, domain.dimension, len(COLUMNS)))
+    for start in range(0, len(order), GROUP):
+        inputs = order[start : start + GROUP]
+        found = sample.indices(inputs, FEW_ROWS if start else ROWS)
+        single[:, inputs] = found[: 2 * len(inputs)].reshape(2, len(inputs), -1)
+        if not start:
+            pairs = _pairs_frame(found[2 * len(inputs) :], inputs, domain.names)
+    single[0] = np.minimum(*single)  # sampling may put a share alone over the total one
+    first, total = (pd.DataFrame(x, pd.Index(domain.names, name="input"), COLUMNS) for x in single)
+    return Sensitivity(first, total, pairs, surrogate.name)
+
+
+def _pairs_frame(values: Array, inputs: Array, names: list[str]) -> pd.DataFrame:
+    places = np.sort(np.array([*combinations(inputs, 2)], dtype=np.intp).reshape(-1, 2), axis=1)
+    order = np.lexsort(places.T[::-1])
+    index = pd.MultiIndex.from_arrays(np.array(names)[places[order].T], names=["input", "other"])
+    return pd.DataFrame(values[order], index, COLUMNS)

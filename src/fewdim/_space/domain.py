@@ -1,0 +1,150 @@
+"""A space as the unit cube of its free inputs, on which searches and integrals work."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fewdim._math.arrays import Array
+from fewdim._sampling.designs import DECIMALS, distinct, latin_hypercube, representatives, sobol
+from fewdim._space.constraints import parse_constraints
+from fewdim._space.inputs import Input
+from fewdim._space.region import Region
+
+# Under constraints, a plan of up to `MAX_CHOSEN` rows is chosen from a pool of at least `POOL`.
+POOL = 512
+MAX_CHOSEN = 512
+# Points of the cube tried for each one that is needed, before a walk is the quicker way.
+TRIES = 16
+# Rounds of drawing that find no new design, after which there is taken to be none.
+IDLE_ROUNDS = 3
+# A run this near to an allowed one may have been rounded from it.
+ROUNDED = 1e-3
+
+
+class Domain:
+    """The d inputs that are not fixed, each as its cumulative probability. Rows U are (n, d).
+
+    Attributes
+    ----------
+    inputs : every `Input`, in the space's order. `free` has the d that are not fixed.
+    names, dimension : of the free inputs
+    levels : (d,), 0 if continuous, or else the number m of values. Value k is at (k + 0.5) / m.
+        A discrete distribution has uneven steps, so it has 0 here, and `repair` snaps it.
+    unordered : (d,), whether each is a choice
+    equalities : whether each constraint is one
+    constraints, constrained : their texts, and whether any binds the inputs
+    """
+
+    def __init__(self, inputs: Sequence[Input], constraints: Sequence[str] = ()) -> None:
+        self.inputs, self.constraints = list(inputs), list(constraints)
+        self.free = [item for item in inputs if item.kind != "fixed"]
+        self.names = [item.name for item in self.free]
+        self.dimension = len(self.free)
+        self.levels = np.array([len(item.values) for item in self.free], dtype=np.int64)
+        self.unordered = np.array([item.kind == "choice" for item in self.free], dtype=bool)
+        parsed = parse_constraints(constraints, inputs)
+        region = Region(self.free, parsed) if parsed else None
+        self._region = region if region and len(region.columns) else None
+        self.constrained = self._region is not None
+        self.equalities = self._region.equal if self._region else np.zeros(0, dtype=bool)
+
+    @cached_property
+    def size(self) -> float:
+        """The number of designs, or inf. An upper bound where they are too many to list."""
+        counts = np.array([item.count for item in self.free], dtype=float)
+        if self._region is None or self._region.listed is None:
+            return float(math.prod(counts.tolist()))
+        others = np.delete(counts, self._region.columns)
+        return float(math.prod(others.tolist()) * len(self._region.listed))
+
+    def to_unit(self, frame: pd.DataFrame) -> Array:
+        """Coordinates, which pass [0, 1] for a row outside the space. NaN where there is none."""
+        U = np.empty((len(frame), self.dimension))
+        for at, item in enumerate(self.free):
+            U[:, at] = item.unit(item.numbers(frame[item.name].to_numpy()))
+        return U
+
+    def from_unit(self, U: Array) -> pd.DataFrame:
+        """Every input in its own units, the fixed ones too."""
+        free, zeros = dict(zip(self.names, U.T, strict=True)), np.zeros(len(U))
+        return pd.DataFrame({i.name: i.column(free.get(i.name, zeros)) for i in self.inputs})
+
+    def values(self, U: Array) -> Array:
+        """(n, d) floats in the inputs' own units. A choice gives its code."""
+        X = np.empty(U.shape)
+        for at, item in enumerate(self.free):
+            X[:, at] = item.value(U[:, at])
+        return X
+
+    def allowed(self, U: Array) -> Array:
+        """Whether each row is in the cube, stands at levels, and meets the constraints."""
+        allowed = (abs(self._snapped(U) - U) <= 10.0**-DECIMALS).all(axis=1)
+        if self._region is not None:
+            allowed &= self._region.allowed(U[:, self._region.columns])
+        return np.asarray(allowed)
+
+    def nearly_allowed(self, U: Array) -> Array:
+        """Whether each row is allowed, or could have been before someone rounded it."""
+        return np.asarray((abs(self.repair(U) - U) <= ROUNDED).all(axis=1))
+
+    def slack(self, U: Array) -> Array:
+        """(n, constraints): the room that each leaves, which is negative where it is broken."""
+        region = self._region
+        return region.slack(U[:, region.columns]) if region else np.zeros((len(U), 0))
+
+    def repair(self, U: Array) -> Array:
+        """The nearest allowed rows. Under constraints, nearness is in the inputs' own values."""
+        U = self._snapped(U)
+        if (region := self._region) is not None:
+            wrong = np.ix_(~region.allowed(U[:, region.columns]), region.columns)
+            if wrong[0].size:
+                U[wrong] = region.repair(U[wrong])
+        return U
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        """n allowed and distinct rows that fill the space, or all there are if those are fewer."""
+        n = int(min(n, self.size))
+        if not n or not self.dimension:
+            return np.zeros((n, self.dimension))
+        if self._region is None:
+            U = distinct(self._snapped(latin_hypercube(n, self.dimension, rng)))
+        else:
+            U = distinct(self.draw(max(POOL, 4 * n) if n <= MAX_CHOSEN else n, rng))
+            if n <= MAX_CHOSEN and n < len(U):
+                U = U[representatives(self.embedded(U), n)]
+        idle = 0
+        while len(U) < n and idle < IDLE_ROUNDS:
+            more = distinct(np.vstack([U, self.draw(max(POOL, 4 * n), rng)]))
+            U, idle = more, idle + (len(more) == len(U))
+        return U[:n]
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """n allowed rows that follow the inputs' distributions, and so may repeat."""
+        U = self._snapped(sobol(n, self.dimension, rng))
+        if (region := self._region) is None:
+            return U
+        kept = [U[region.allowed(U[:, region.columns])]]
+        if len(kept[0]) * TRIES < n:
+            U[:, region.columns] = region.draw(max(n, POOL), rng)[:n]
+            return U
+        while sum(map(len, kept)) < n:
+            U = self._snapped(sobol(n, self.dimension, rng))
+            kept.append(U[region.allowed(U[:, region.columns])])
+        return np.vstack(kept)[:n]
+
+    def embedded(self, U: Array) -> Array:
+        """Coordinates for distances, in which any two values of a choice are 1 apart."""
+        parts = [U[:, ~self.unordered]]
+        for u, m in zip(U[:, self.unordered].T, self.levels[self.unordered], strict=True):
+            parts.append((np.floor(u * m)[:, None] == np.arange(m)) / math.sqrt(2))
+        return np.hstack(parts)
+
+    def _snapped(self, U: Array) -> Array:
+        U = np.clip(np.asarray(U, dtype=float), 0, 1)
+        for at, item in enumerate(self.free):
+            if item.step:
+                U[:, at] = item.snapped(U[:, at])
+        return np.asarray(U)

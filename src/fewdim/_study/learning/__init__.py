@@ -1,5 +1,0 @@
-"""The runs that most improve the model of an output, everywhere or near a limit on it."""
-
-from fewdim._study.learning.proposal import propose
-
-__all__ = ["propose"]
