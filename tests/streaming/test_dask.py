@@ -54,7 +54,7 @@ def test_a_frame_with_weights_groups_gaps_categories_and_logarithms():
     table, inputs = dd.from_pandas(frame, npartitions=3), [*"abcd", "kind"]
     model = MultiIndexRegressor(missing="impute", log_features=["a", "b"], log_target=True, **QUICK)
     model.fit(table[inputs], table.y, table.w, groups=table.site)
-    assert {"kind=rare", "missing(c)"} <= set(model.feature_names_in_)
+    assert {"kind=rare", "missing(c)"} <= set(fitted_model(model).encoder.encoded_names)
     assert fitted_model(model).numeric.given == ("weights", "groups")
     np.testing.assert_allclose(model.predict(table[inputs]), truth, rtol=0.03)
 

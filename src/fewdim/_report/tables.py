@@ -42,7 +42,7 @@ class Directions:
 def directions(rows: ReportRows, ranges: Bootstrap | None) -> tuple[Directions, Directions | None]:
     """The leading part of the table, and the whole if that is more."""
     model = rows.model
-    d, rank = model.n_features_in_, model.rank_
+    d, rank = len(model.mean_), model.rank_
     shares = rows.shares.overall[fitted_model(model).encoder.owners] if rank else np.zeros(d)
     order = np.lexsort((-model.feature_importances_, -shares))
     first = _directions(model, ranges, order[:FIRST_INPUTS], min(rank, FIRST_DIRECTIONS))

@@ -112,7 +112,7 @@ def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
         refits += f" Ranges from under {ENOUGH_RESAMPLES} resamples are rough."
     yield refits
     # A span of all the inputs cannot move.
-    if len(degrees := np.degrees(ranges.angles[: model.n_features_in_ - 1])):
+    if len(degrees := np.degrees(ranges.angles[: len(model.mean_) - 1])):
         yield " ".join(_angles(degrees, model.rank_))
     if rows.lacking:
         yield (
