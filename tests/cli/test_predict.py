@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from fewdim import MultiIndexRegressor, load
+from fewdim._cli.main import main
 from fewdim._data.tables import parquet, text
 
 
@@ -50,10 +51,22 @@ def test_the_loaded_model_takes_the_tables_own_columns(predict, beams):
     for other in (pl.DataFrame(frame.to_dict("list")), frame.iloc[:, 1:5].to_numpy()):
         np.testing.assert_array_equal(model.predict(other), ours[0])
     names = ["span", "log(load)", "paint", "alloy=brass", "alloy=steel", "alloy=tin"]
-    assert (list(model.feature_names_in_), model.components_.shape) == (names, (1, 6))
+    assert (list(model.encoded_names_), model.components_.shape) == (names, (1, 6))
     assert model.score(frame, frame.sag) > 0.99
     with pytest.raises(ValueError, match="'span' is NaN or infinite in row 3"):
         model.predict(frame.assign(span=frame.span.mask(frame.run == 3)))
+
+
+def test_a_model_of_plain_numbers_finds_its_inputs_by_name_too(beams, tmp_path):
+    table, saved = tmp_path / "plain.csv", tmp_path / "plain.fewdim"
+    frame = beams.frame[["span", "load", "sag"]].rename(columns={"sag": "y"})
+    frame.to_csv(table, index=False)
+    flags = ["--target", "y", "--effort", "quick", "--jobs", "1", "-o", str(saved)]
+    assert main(["fit", str(table), *flags]) == 0
+    model = load(saved)
+    assert list(model.feature_names_in_) == ["span", "load"]
+    for other in (frame[["load", "span"]], frame[["span", "load"]].to_numpy()):
+        np.testing.assert_array_equal(model.predict(other), model.predict(frame))
 
 
 def test_slopes_are_in_the_users_units(beams):
@@ -67,7 +80,8 @@ def test_slopes_are_in_the_users_units(beams):
 
 def test_fitting_a_loaded_model_forgets_the_table(beams):
     X = beams.frame[["span"]].to_numpy()
-    model = load(beams.model).fit(X, X[:, 0])
+    model = load(beams.model).set_params(log_features=None, log_target=False)
+    model.fit(X, X[:, 0])
     np.testing.assert_allclose(model.predict(X), X[:, 0], rtol=0.01)
     np.testing.assert_allclose(model.network_.predict(X), model.predict(X))
 

@@ -72,8 +72,8 @@ def imputing():
 
 
 def test_the_users_columns_and_the_encoded_ones_have_their_own_names(model):
-    assert list(model.input_names_) == list(X)
-    assert list(model.feature_names_in_) == [
+    assert (list(model.feature_names_in_), model.n_features_in_) == (list(X), X.shape[1])
+    assert list(model.encoded_names_) == [
         *("span", "log(load)", "alloy=brass", "alloy=steel", "alloy=tin"),
         *("ribs=2", "ribs=4", "ribs=10", "welded"),
     ]
@@ -82,7 +82,7 @@ def test_the_users_columns_and_the_encoded_ones_have_their_own_names(model):
 
 def test_the_identities_speak_of_the_encoded_columns(model):
     indicators = pd.get_dummies(X, columns=["alloy", "ribs"], prefix_sep="=")
-    encoded = indicators.assign(**{"log(load)": np.log(X.load)})[model.feature_names_in_]
+    encoded = indicators.assign(**{"log(load)": np.log(X.load)})[model.encoded_names_]
     encoded = encoded.to_numpy(float)
     np.testing.assert_allclose(model.transform(X), (encoded - model.mean_) @ model.components_.T)
     np.testing.assert_allclose(np.exp(model.network_.predict(encoded)), model.predict(X))
@@ -142,12 +142,18 @@ def test_the_command_line_gives_the_same_model_and_its_clone_fits_again(imputing
 def test_numbers_and_booleans_keep_their_released_treatment():
     plain = X[["span", "load", "welded"]]
     model = quick().fit(plain.astype({"span": str, "load": object}), y)
-    assert list(model.feature_names_in_) == list(model.input_names_) == list(plain)
+    assert list(model.encoded_names_) == list(model.feature_names_in_) == list(plain)
     as_array = quick().fit(np.array(plain, dtype=float, order="C"), y)
     np.testing.assert_allclose(
         model.predict(plain.astype(float)), as_array.predict(plain.to_numpy(float))
     )
-    assert not hasattr(as_array, "input_names_")
+
+
+def test_a_fit_on_an_array_has_no_feature_names_even_if_it_encodes():
+    model = quick(log_features=[1]).fit(X[["span", "load"]], y)
+    model.fit(X[["span", "load"]].to_numpy(), y)
+    assert not hasattr(model, "feature_names_in_")
+    assert list(model.encoded_names_) == ["0", "log(1)"]
 
 
 def test_a_pipeline_and_a_grid_search_take_categories_even_rare_ones():
@@ -165,7 +171,7 @@ def test_spellings_of_one_value_are_joined_unless_the_dtype_or_their_length_part
     frame = frame.assign(c=pd.Categorical(["AaBb", "AABB", "NA", "AABB"] * 5), x=X.span[:20])
     with pytest.warns(UserWarning, match="took 'Steel.' for 'steel'"):
         model = quick().fit(frame, frame.x)
-    assert list(model.feature_names_in_) == ["a=tin", "b=aa", "c=AABB", "c=AaBb", "c=NA", "x"]
+    assert list(model.encoded_names_) == ["a=tin", "b=aa", "c=AABB", "c=AaBb", "c=NA", "x"]
 
 
 def test_a_missing_cell_is_estimated_from_its_row_and_from_training_rows_alone():
@@ -194,7 +200,7 @@ def test_the_model_can_use_the_fact_that_a_cell_was_missing():
     lacks = np.arange(80) % 4 == 0
     frame = X[["span", "load"]].assign(load=X.load.mask(lacks))
     model = quick(missing="impute").fit(frame, X.span + 3 * lacks)
-    assert list(model.feature_names_in_) == ["span", "load", "missing(load)"]
+    assert list(model.encoded_names_) == ["span", "load", "missing(load)"]
     np.testing.assert_allclose(model.predict(frame), X.span + 3 * lacks, atol=0.05)
     shown = plot.ImportancesDisplay.from_estimator(model)
     assert (shown.names, shown.importances.argmax()) == (["span", "load"], 1)

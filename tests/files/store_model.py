@@ -24,7 +24,7 @@ from fewdim._cli.main import main
 ATTRIBUTES = [
     *("rank_", "components_", "loadings_", "mean_", "scale_", "cv_score_", "rank_scores_"),
     *("rank_scores_se_", "feature_importances_", "output_scores_", "output_importances_"),
-    *("best_params_", "n_features_in_", "feature_names_in_", "classes_"),
+    *("best_params_", "n_features_in_", "feature_names_in_", "encoded_names_", "classes_"),
     *("subspace_.singular_values", "subspace_.basis"),
 ]
 

@@ -35,6 +35,7 @@ FITS = {
 ATTRIBUTES = [
     *("rank_", "components_", "mean_", "scale_", "loadings_", "cv_score_", "rank_scores_"),
     *("feature_importances_", "best_params_", "feature_names_in_", "n_features_in_", "classes_"),
+    "encoded_names_",
 ]
 
 

@@ -45,6 +45,10 @@ def assert_same_answers(model, path):
     question = stored.pop("question")
     assert isinstance(model, getattr(fewdim, stored.pop("type")))
     del stored["command"], stored["printed"]
+    if "encoded_names_" not in stored:  # the first releases gave these names to the encoded columns
+        assert stored.pop("n_features_in_") == len(model.encoded_names_)
+        if names := stored.pop("feature_names_in_"):
+            stored["encoded_names_"] = names
     now = STORE["answers"](model, STORE["asked_rows"](path.parent, **question))
     assert len(stored["predict"]) == question["rows"] > 0
     assert_same(now | {"params": model.get_params()}, stored, path.stem)

@@ -58,7 +58,7 @@ def numbered_groups(groups: ArrayLike | None, n: int) -> Array | None:
 
 def checked_gradients(gradients: Any, y_shape: tuple[int, ...], encoder: Encoder) -> Array:
     """The gradients with shape (n, outputs, inputs). A data frame's columns are matched by name."""
-    if hasattr(gradients, "columns") and (encoder.from_table or not encoder.numbered):
+    if hasattr(gradients, "columns") and encoder.has_names:
         own = {column.encoded_names[0]: column.name for column in encoder.inputs}
         frame = as_frame(gradients).rename(columns=own)
         if missing := [c.name for c in encoder.inputs if not c.levels and c.name not in frame]:

@@ -32,16 +32,12 @@ class FittedAttributes:
         return self._model.numeric
 
     @property
-    def input_names_(self) -> Array:
-        """The user's own columns, which `predict` takes.
+    def encoded_names_(self) -> Array:
+        """(d,): the names of the encoded columns, such as ``log(load)`` and ``alloy=tin``.
 
-        ``feature_names_in_`` names the encoded columns, which label ``components_``. The two are
-        equal where nothing is encoded, and both are absent after a fit on a plain array.
+        They label ``components_``. The user's own columns are in ``feature_names_in_``.
         """
-        encoder = self._model.encoder
-        if not hasattr(self, "feature_names_in_"):
-            raise AttributeError("The model was fitted on an array, so its inputs have no names.")
-        return np.array(encoder.input_names, dtype=object)
+        return np.array(self._model.encoder.encoded_names, dtype=object)
 
     @property
     def diagnostics_(self) -> list[Finding]:

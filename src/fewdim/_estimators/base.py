@@ -11,11 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.frames import column_names, row_index
+from fewdim._data.encoding.frames import row_index
 from fewdim._data.streaming.partitions import by_partition, is_dask
 from fewdim._estimators.attributes import FittedAttributes
-from fewdim._estimators.inputs import CheckedRows, input_values, learned_encoder
+from fewdim._estimators.inputs import input_values
 from fewdim._estimators.model_file import container
 from fewdim._estimators.model_file.schema import to_document
 from fewdim._estimators.parameters import Parameters
@@ -28,23 +27,6 @@ Model = TypeVar("Model", bound="MultiIndexModel")
 
 class MultiIndexModel(FittedAttributes, Parameters):
     """The methods of both estimators."""
-
-    def _encoder_for(
-        self, X: Any, y: Any, weights: Any, **y_checks: bool
-    ) -> tuple[Encoder, CheckedRows]:
-        arguments = self.get_params()
-        # The logarithms of a model from the command line belong to its table. Fitted again on
-        # other columns, it starts afresh.
-        old = self._fitted.encoder if self.__sklearn_is_fitted__() else Encoder(())
-        if (
-            old.from_table
-            and not set(old.input_names) <= set(column_names(X) or ())
-            and all(
-                np.asarray(arguments[name]).tolist() == v for name, v in old.log_arguments.items()
-            )
-        ):
-            arguments |= {"log_features": None, "log_target": False}
-        return learned_encoder(self, arguments, X, y, weights, **y_checks)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,7 +75,7 @@ class MultiIndexModel(FittedAttributes, Parameters):
         """The names of `transform`'s columns: ``index_1``, ``index_2`` and so on."""
         encoder = fitted_model(self).encoder
         given = encoder.input_names if input_features is None else list(input_features)
-        if given not in (encoder.input_names, encoder.encoded_names):
+        if given != encoder.input_names:
             if not encoder.numbered:
                 raise ValueError("input_features is not equal to feature_names_in_.")
             if len(given) != len(encoder.inputs):
@@ -114,9 +96,9 @@ def fitted_model(model: Any) -> FittedModel:
 def with_fitted(model: Model, fitted: FittedModel) -> Model:
     """Give `model` this fit, and the attributes that scikit-learn expects beside it."""
     encoder = fitted.encoder
-    model._fitted, model.n_features_in_ = fitted, len(encoder.encoded_names)
-    if encoder.from_table or not (encoder.numbered and encoder.is_identity):
-        model.feature_names_in_ = np.array(encoder.encoded_names, dtype=object)
+    model._fitted, model.n_features_in_ = fitted, len(encoder.inputs)
+    if encoder.has_names:
+        model.feature_names_in_ = np.array(encoder.input_names, dtype=object)
     if fitted.classes is not None:
         model.classes_ = fitted.classes
     return model
@@ -130,9 +112,8 @@ def of_table(
     pairs = zip(fitted.encoder.targets, targets, strict=True)
     encoder = replace(
         fitted.encoder,
-        targets=tuple(replace(column, name=name) for column, name in pairs),
+        targets=tuple(replace(column, name=name, anonymous=False) for column, name in pairs),
         numbered=fitted.encoder.numbered or numbered,
-        from_table=True,
     )
     return with_fitted(copy(model), replace(fitted, encoder=encoder, notes=(*fitted.notes, *notes)))
 

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
 from fewdim._estimators.dask_input import sampled_if_dask
-from fewdim._estimators.inputs import CheckedRows
+from fewdim._estimators.inputs import CheckedRows, learned_encoder
 from fewdim._estimators.learning import learn
 from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory
@@ -60,7 +60,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
-            encoder, rows = self._encoder_for(X, y, sample_weight)
+            encoder, rows = learned_encoder(self, X, y, sample_weight)
             labels = rows.y
             if isinstance(labels[0], str):  # counting text is quick, and sorting it is not
                 self._check_memory(rows, len(pd.unique(labels[rows.weights > 0])))

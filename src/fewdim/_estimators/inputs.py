@@ -86,9 +86,10 @@ class CheckedRows:
 
 
 def learned_encoder(
-    estimator: Any, arguments: dict[str, Any], X: Any, y: Any, sample_weight: Any, **y_checks: bool
+    estimator: Any, X: Any, y: Any, sample_weight: Any, **y_checks: bool
 ) -> tuple[Encoder, CheckedRows]:
-    """The encoder that `arguments` ask for, learned on these rows, and the rows as numbers."""
+    """The encoder that the arguments ask for, learned on these rows, and the rows as numbers."""
+    arguments = estimator.get_params()
     if not isinstance(arguments["missing"], str) or arguments["missing"] not in ("error", "impute"):
         raise ValueError(f'missing must be "error" or "impute", but is {arguments["missing"]!r}.')
     X, streamed = (X.sample, X) if isinstance(X, Streamed) else (X, None)
@@ -129,9 +130,10 @@ def learned_encoder(
 def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     """New rows as numbers, with NaN in the missing cells.
 
-    A model that Python fitted on plain numbers keeps scikit-learn's rules: the same columns in the
-    same order. Any other finds its inputs by name.
+    Inputs are found by name if the model and X both have names, and else by position. A model that
+    knows only what scikit-learn's estimators do, plain numbers and no name for y, also keeps their
+    stricter rule: the same columns in the same order.
     """
-    if encoder.is_identity and not encoder.from_table:
+    if encoder.is_identity and not encoder.names_targets:
         return np.asarray(validate_data(estimator, *gathered(X), reset=False, **AS_NUMBERS))
     return encoder.values(encoder.select(X))

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
 from fewdim._estimators.dask_input import sampled_if_dask
+from fewdim._estimators.inputs import learned_encoder
 from fewdim._estimators.learning import learn
 from fewdim._estimators.losses import problem_for
 from fewdim._estimators.memory import check_memory, require_memory
@@ -110,8 +111,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, gradients is not None)
         with whole_or_nothing(self):
-            encoder, rows = self._encoder_for(
-                X, y, sample_weight, multi_output=True, y_numeric=True
+            encoder, rows = learned_encoder(
+                self, X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
             given = problem_for(self.loss, encoder, rows, Y, groups, gradients)

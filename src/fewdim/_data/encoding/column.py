@@ -57,6 +57,8 @@ class Column:
     levels: tuple[Level, ...] = ()
     unseen: tuple[Level, ...] = ()
     counts: bool = False
+    #: Whether a target came without a name, so that `name` only stands in for one.
+    anonymous: bool = False
 
     @property
     def log_link(self) -> bool:

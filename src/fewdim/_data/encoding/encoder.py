@@ -25,8 +25,6 @@ class Encoder:
     inputs, targets : tuples of Column
     numbered : bool
         Whether the inputs had no names, and are called by their numbers.
-    from_table : bool
-        Whether the names are those of a file's columns, the targets' included.
     imputer : Imputer or None
         None if a missing input is an error.
     flagged : tuple of int
@@ -36,9 +34,22 @@ class Encoder:
     inputs: tuple[Column, ...]
     targets: tuple[Column, ...] = ()
     numbered: bool = False
-    from_table: bool = False
     imputer: Imputer | None = None
     flagged: tuple[int, ...] = ()
+
+    @property
+    def names_targets(self) -> bool:
+        """Whether the targets have the user's own names."""
+        return any(not column.anonymous for column in self.targets)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether any column came with a name. If none did, inputs are known by position alone."""
+        return self.names_targets or not self.numbered
+
+    @property
+    def from_table(self) -> bool:
+        return self.names_targets
 
     @cached_property
     def input_names(self) -> list[str]:
@@ -124,7 +135,7 @@ class Encoder:
     def select(self, X: Any) -> pd.DataFrame:
         """The inputs among the columns of a frame, or those of an array, under their own names."""
         frame = as_frame(X)
-        if hasattr(X, "columns") and (self.from_table or not self.numbered):
+        if hasattr(X, "columns") and self.has_names:
             names = Names(list(map(str, frame.columns)), "X")
             frame = frame.iloc[:, self.locate(names)[0]]
         elif frame.shape[1] != len(self.inputs):
@@ -179,7 +190,7 @@ class Encoder:
     def select_targets(self, y: Any) -> Any:
         """A frame's columns in the order of the targets, if both have names. Else y as it is."""
         names = column_names(y)
-        if not self.from_table or self.numbered or names is None or len(names) < 2:
+        if not self.names_targets or self.numbered or names is None or len(names) < 2:
             return y
         columns = Names(names, "y")
         return np.column_stack([y[names[columns.find(target.name)]] for target in self.targets])
