@@ -1,4 +1,4 @@
-"""The ONNX graph, run by onnxruntime against the model's own answers."""
+"""A model's list of operations, in plain numpy and as ONNX, against the model's own answers."""
 
 import json
 
@@ -8,7 +8,11 @@ import onnxruntime
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
-from fewdim._export.onnx_graph import onnx_model
+from fewdim._cli.main import main
+from fewdim._estimators.base import fitted_model
+from fewdim._export.arithmetic import Greatest, Map, Product, Take, Value, arithmetic
+
+pytestmark = pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 
 U = np.random.default_rng(0).uniform(-1, 1, (80, 3))
 X = U * [1, 10, 0.01] + 1e6
@@ -19,12 +23,53 @@ def quick(y, kind=MultiIndexRegressor, **arguments):
     return kind(effort="quick", random_state=0, **arguments).fit(X[:40], y[:40])
 
 
-def exported(model):
-    graph = onnx_model(model)
-    onnx.checker.check_model(graph, full_check=True)
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, {"X": X}), strict=True)), session
+def by_numpy(model, X):
+    """Each operation as its definition says, one row at a time."""
+    listed = arithmetic(fitted_model(model))
+
+    def results(x):
+        values = {listed.x: x}
+        for value, operation in listed.steps.items():
+            match operation:
+                case Map(function, operands):
+                    assert all(np.isfinite(x).all() for x in operands if not isinstance(x, Value))
+                    rows = (values[x] if isinstance(x, Value) else x for x in operands)
+                    values[value] = getattr(np, function)(*rows).astype(float)
+                case Product(row, matrix):
+                    values[value] = values[row] @ matrix
+                case Take(rows, positions):
+                    values[value] = np.concatenate([values[row] for row in rows])[positions]
+                case Greatest(row):
+                    values[value] = values[row].max(keepdims=True)
+            assert values[value].shape == (value.width,)
+        return values
+
+    rows = [results(x) for x in X]
+    found = {name: np.array([row[value] for row in rows]) for name, value in listed.results.items()}
+    if listed.is_scalar:
+        found["prediction"] = found["prediction"][:, 0]
+    if listed.classes is not None:
+        found["prediction"] = listed.classes[found["prediction"].astype(int)]
+    return found
+
+
+def session_of(model, folder):
+    model.save(folder / "model.fewdim")
+    assert main(["export", str(folder / "model.fewdim"), "-o", str(folder / "model.onnx")]) == 0
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    return onnxruntime.InferenceSession(folder / "model.onnx")
+
+
+@pytest.fixture
+def evaluations(tmp_path):
+    """A model's results at some rows, by each way of running its operations."""
+
+    def evaluate(model, X):
+        session = session_of(model, tmp_path)
+        names = [output.name for output in session.get_outputs()]
+        return by_numpy(model, X), dict(zip(names, session.run(None, {"X": X}), strict=True))
+
+    return evaluate
 
 
 @pytest.mark.parametrize(
@@ -33,35 +78,54 @@ def exported(model):
         (Y[:, 0], {"smoothness": 0}),
         (Y[:, :1], {"smoothness": 1.0}),
         (Y[:, 0], {"rank": 0}),
+        (Y, {"log_target": [False, False]}),
+        (Y, {"log_target": [False, True]}),
+        (Y, {"log_target": [True, True]}),
+        (np.round(5 * Y[:, 1]), {"loss": "poisson"}),
     ],
 )
-def test_a_regressor_agrees_on_inputs_offset_by_a_million(y, arguments):
+def test_a_regressor_agrees_on_inputs_offset_by_a_million(y, arguments, evaluations):
     model = quick(y, **arguments)
-    results, _ = exported(model)
-    assert model.network_.softness.any() == bool(arguments.get("smoothness"))
-    assert list(results) == ["prediction", "indices"]
-    np.testing.assert_allclose(results["prediction"], model.predict(X), rtol=1e-9, strict=True)
-    np.testing.assert_allclose(results["indices"], model.transform(X), atol=1e-9, strict=True)
-
-
-@pytest.mark.parametrize("logs", [[False, False], [False, True], [True, True]])
-def test_each_of_several_targets_comes_back_in_its_own_units(logs):
-    model = quick(Y, log_target=logs)
-    np.testing.assert_allclose(exported(model)[0]["prediction"], model.predict(X), rtol=1e-9)
+    if "smoothness" in arguments:
+        assert model.network_.softness.any() == bool(arguments["smoothness"])
+    for results in evaluations(model, X):
+        assert list(results) == ["prediction", "indices"]
+        np.testing.assert_allclose(results["prediction"], model.predict(X), rtol=1e-9, strict=True)
+        np.testing.assert_allclose(results["indices"], model.transform(X), atol=1e-9, strict=True)
 
 
 @pytest.mark.parametrize("labels", [[7, -2], ["über", "b", "c"], [False, True]])
-def test_a_classifier_gives_labels_and_probabilities(labels):
+def test_a_classifier_gives_labels_and_probabilities(labels, evaluations, tmp_path):
     y = np.array(labels)[((U[:, 0] + 1) / 2 * len(labels)).astype(int)]
     model = quick(y, MultiIndexClassifier)
-    results, session = exported(model)
-    assert results["prediction"].tolist() == model.predict(X).tolist()
-    np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), atol=1e-9)
-    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-    assert classes == [str(label) for label in sorted(labels)]
+    for results in evaluations(model, X):
+        assert results["prediction"].tolist() == model.predict(X).tolist()
+        np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), atol=1e-9)
+    metadata = session_of(model, tmp_path).get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == [str(label) for label in sorted(labels)]
 
 
-def test_soft_kinks_agree_where_a_square_would_overflow():
+def test_missing_cells_are_filled_in_as_the_model_does(evaluations):
+    rng = np.random.default_rng(1)
+    swept = np.c_[U[:20].repeat(4, axis=0), U[:, 0]]  # so that a row's neighbours tell its cells
+    holed = np.where(rng.random(swept.shape) < [0.15, 0.15, 0, 0], np.nan, swept)
+    model = MultiIndexRegressor(effort="quick", missing="impute", random_state=0)
+    model.fit(holed, swept @ [1, 2, 0, 1])
+    assert len(fitted_model(model).encoder.imputer.neighbours)
+    new = np.where(rng.random(swept.shape) < 0.3, np.nan, swept)
+    new[0] = np.nan
+    for results in evaluations(model, new):
+        np.testing.assert_allclose(results["prediction"], model.predict(new), rtol=1e-9)
+
+
+def test_soft_kinks_agree_where_a_square_would_overflow(evaluations):
     model, far = quick(Y[:, 0], smoothness=1.0), U * 1e160
-    (predicted,) = exported(model)[1].run(["prediction"], {"X": far})
-    np.testing.assert_allclose(predicted, model.predict(far), rtol=1e-6, equal_nan=False)
+    for results in evaluations(model, far):
+        np.testing.assert_allclose(results["prediction"], model.predict(far), 1e-6, equal_nan=False)
+
+
+def test_a_suffix_of_no_known_format_is_refused(tmp_path, capsys):
+    quick(Y[:, 0]).save(tmp_path / "model.fewdim")
+    assert main(["export", str(tmp_path / "model.fewdim"), "-o", str(tmp_path / "model.pmml")]) == 2
+    assert "cannot export to '.pmml'. It writes .onnx" in capsys.readouterr().err
+    assert not (tmp_path / "model.pmml").exists()

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._data.writing import replacing
 from fewdim._text.wording import named
 
 
@@ -21,19 +20,17 @@ def export(
 
     The graph takes rows X of float64, and gives the prediction and the indices.
     """
-    outputs.check_output(output, outputs.GRAPH, [model])
-    if find_spec("onnx") is None:
-        raise ValueError("fewdim export needs: pip install 'fewdim[onnx]'")
-
     from fewdim._estimators.base import fitted_model
     from fewdim._estimators.load import load
-    from fewdim._export.onnx_graph import onnx_model
+    from fewdim._export.formats import FORMATS, format_of, write_export
 
-    fitted = load(model)
-    graph = onnx_model(fitted)
-    with replacing(output) as file:
-        file.write(graph.SerializeToString())
-    encoder = fitted_model(fitted).encoder
+    starts = b"|".join(known.start for known in FORMATS.values())
+    outputs.check_output(output, outputs.FileKind("a file from fewdim export", starts), [model])
+    if (package := format_of(output).needs) and find_spec(package) is None:
+        raise ValueError(f"fewdim export needs: pip install 'fewdim[{package}]'")
+    fitted = fitted_model(load(model))
+    write_export(fitted, output)
+    encoder = fitted.encoder
     columns = named(encoder.value_names)
     terminal.note(f"Wrote {output}. The columns of X are {columns}, as listed in its metadata.")
     if encoder.imputer is not None:

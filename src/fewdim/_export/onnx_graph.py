@@ -1,95 +1,105 @@
-"""A fitted model as an ONNX graph, in double precision."""
+"""A model's arithmetic as an ONNX graph, in double precision."""
 
 import json
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from fewdim._estimators.base import fitted_model
-from fewdim._estimators.outputs import class_names, logit_weights
-from fewdim._export.graph import Graph
-from fewdim._export.imputation import completed
-from fewdim._math.arrays import Array
+from fewdim._data.encoding.column import level_label
+from fewdim._export.arithmetic import Arithmetic, Greatest, Map, Operation, Product, Take, Value
 from fewdim._math.network import LARGEST_SQUARED
 
 # Old enough for the runtimes in use, which refuse the onnx package's own defaults.
 OPSET = 17
 IR_VERSION = 8
 
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "abs": "Abs",
+    "exp": "Exp",
+    "log": "Log",
+    "equal": "Equal",
+    "isnan": "IsNaN",
+}
 
-def onnx_model(model: Any) -> ModelProto:
-    """The graph from encoded inputs ``X`` to ``prediction`` and ``indices``.
 
-    A classifier's has ``probabilities`` too. The metadata names the columns of each, in JSON.
-    Where the model imputes, X has NaN in its missing cells, and the graph fills in and flags them.
-    """
-    fit, encoder, graph = fitted_model(model).numeric, fitted_model(model).encoder, Graph()
-    link, classes = fit.link, hasattr(model, "classes_")
-    a, c = logit_weights(link) if classes else (link.a, link.c)
-    # The mean is taken off first and on its own. Folded into a bias, it would cost inputs with a
-    # large offset their digits.
-    centred = graph.add("Sub", "centred", completed(graph, encoder), fit.mean)
-    indices = graph.add("MatMul", "indices", centred, fit.components.T)
-    if len(a):
-        sums = graph.add("Add", "sums", graph.add("MatMul", "slopes", indices, link.W.T), link.b)
-        units = _units(graph, sums, link.softness)
-    else:  # a constant goes by way of X, so that no runtime has to sum over nothing
-        units, a = centred, np.zeros((len(fit.mean), *c.shape))
-    fitted = graph.add("Add", "fitted", graph.add("MatMul", "weighted", units, a), c)
+def emit(model: Arithmetic) -> bytes:
+    """The graph from rows ``X`` to the results. Its metadata names their columns, in JSON."""
+    graph, outputs = _Graph(model.x), []
+    for value, operation in model.steps.items():
+        graph.names[value] = _nodes(graph, operation)
+    names = {"inputs": model.inputs, "targets": model.targets}
+    for name, value in model.results.items():
+        result, kind, shape = graph.names[value], int(TensorProto.DOUBLE), [value.width]
+        if name == "prediction" and model.is_scalar:
+            result, shape = graph.add("Gather", result, np.int64(0), axis=1), []
+        if name == "prediction" and (labels := model.classes) is not None:
+            names["classes"] = [level_label(label) for label in labels.tolist()]
+            if labels.dtype.kind not in "biuf":
+                labels = np.array(names["classes"], dtype=object)
+            result = graph.add("Gather", labels, graph.add("Cast", result, to=TensorProto.INT64))
+            kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
+        graph.nodes.append(helper.make_node("Identity", [result], [name]))
+        outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
 
-    names = {"inputs": encoder.value_names, "targets": [t.name for t in encoder.targets]}
-    outputs = [_declared("indices", model.rank_)]
-    if classes:
-        names["classes"] = class_names(model)
-        labels = _labels(model)
-        graph.add("Softmax", "probabilities", fitted, axis=1)
-        likeliest = graph.add("ArgMax", "likeliest", fitted, axis=1, keepdims=0)
-        graph.add("Gather", "prediction", labels, likeliest)
-        kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
-        outputs = [_declared("prediction", kind=kind), *outputs, _declared("probabilities", len(c))]
-    else:
-        _in_units(graph, fitted, np.array([column.log_link for column in encoder.targets]))
-        outputs = [_declared("prediction", *c.shape), *outputs]
-
-    inputs = [_declared("X", len(encoder.value_names))]
-    result = helper.make_model(
-        helper.make_graph(graph.nodes, "fewdim", inputs, outputs, graph.constants),
+    X = helper.make_tensor_value_info("X", TensorProto.DOUBLE, ["rows", model.x.width])
+    whole = helper.make_model(
+        helper.make_graph(graph.nodes, "fewdim", [X], outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="fewdim",
         producer_version=version("fewdim"),
     )
-    helper.set_model_props(result, {key: json.dumps(value) for key, value in names.items()})
-    return result
+    helper.set_model_props(whole, {key: json.dumps(value) for key, value in names.items()})
+    return bytes(whole.SerializeToString())
 
 
-def _units(graph: Graph, z: str, softness: Array) -> str:
-    """``(z + sqrt(z**2 + softness**2)) / 2``."""
-    if not softness.any():
-        return graph.add("Relu", "units", z)
-    widened = graph.add("Add", "widened", graph.add("Mul", "squares", z, z), softness**2)
-    sizes = graph.add("Abs", "sizes", z)
-    huge = graph.add("Greater", "huge", sizes, LARGEST_SQUARED)
-    roots = graph.add("Where", "roots", huge, sizes, graph.add("Sqrt", "soft_roots", widened))
-    doubled = graph.add("Add", "doubled", z, roots)
-    return graph.add("Mul", "units", doubled, 0.5)
+class _Graph:
+    """Nodes in the order that they run, their constants, and the tensor that holds each value."""
+
+    def __init__(self, x: Value) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.names = {x: "X"}
+
+    def add(self, operator: str, *operands: Value | ArrayLike, **attributes: Any) -> str:
+        """Add a node on values, tensors' names or constants, and return its result's name."""
+        inputs, name = [*map(self._tensor, operands)], f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def _tensor(self, operand: Value | ArrayLike) -> str:
+        if isinstance(operand, Value):
+            return self.names[operand]
+        if isinstance(operand, str):
+            return operand
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(operand, order="C"), name))
+        return name
 
 
-def _in_units(graph: Graph, fitted: str, logged: Array) -> None:
-    if logged.all() or not logged.any():
-        graph.add("Exp" if logged.all() else "Identity", "prediction", fitted)
-    else:
-        graph.add("Where", "prediction", logged, graph.add("Exp", "unlogged", fitted), fitted)
-
-
-def _labels(model: Any) -> Array:
-    """The classes as numbers or truth values if they are, and otherwise as strings."""
-    if model.classes_.dtype.kind in "biuf":
-        return np.asarray(model.classes_)
-    return np.array(class_names(model), dtype=object)
-
-
-def _declared(name: str, *columns: int, kind: int = TensorProto.DOUBLE) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, kind, ["rows", *columns])
+def _nodes(graph: _Graph, operation: Operation) -> str:
+    add = graph.add
+    match operation:
+        case Product(row, matrix):
+            return add("MatMul", row, matrix)
+        case Take(rows, positions):
+            return add("Gather", add("Concat", *rows, axis=1), positions, axis=1)
+        case Greatest(row):
+            return add("ReduceMax", row, axes=[1])
+        case Map("where", (condition, chosen, otherwise)):
+            return add("Where", add("Cast", condition, to=TensorProto.BOOL), chosen, otherwise)
+        case Map("equal" | "isnan" as function, operands):
+            return add("Cast", add(_OPERATORS[function], *operands), to=TensorProto.DOUBLE)
+        case Map("hypot", (z, softness)):  # ONNX has none, and z squared may overflow
+            root = add("Sqrt", add("Add", add("Mul", z, z), add("Mul", softness, softness)))
+            size = add("Abs", z)
+            return add("Where", add("Greater", size, LARGEST_SQUARED), size, root)
+        case _:
+            return add(_OPERATORS[operation.function], *operation.operands)

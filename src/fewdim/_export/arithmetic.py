@@ -1,0 +1,177 @@
+"""A fitted model as a list of operations, which every format is written from.
+
+Each value is a row of float64 numbers of a fixed width, and is computed once, from constants and
+earlier values. There are four kinds of operation, and no branch or loop.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.imputer import NEAR, Imputer
+from fewdim._estimators.outputs import logit_weights
+from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+
+#: As in numpy, except that truth is 1 and falsehood is 0.
+Function: TypeAlias = Literal[
+    "add", "subtract", "multiply", "divide", "abs", "hypot", "exp", "log", "equal", "isnan", "where"
+]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A row of numbers. Its name is an identifier, and never holds a user's text."""
+
+    name: str
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A function of each entry. An array is a finite constant. An operand of width 1 repeats."""
+
+    function: Function
+    operands: tuple[Value | Array, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """``row @ matrix``."""
+
+    row: Value
+    matrix: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """The entries at `positions`, counted from 0 along the `rows` laid end to end."""
+
+    rows: tuple[Value, ...]
+    positions: Array
+
+
+@dataclass(frozen=True)
+class Greatest:
+    """A row's greatest entry."""
+
+    row: Value
+
+
+Operation: TypeAlias = Map | Product | Take | Greatest
+
+
+class Steps(dict[Value, Operation]):
+    """Each value and the operation that gives it, in the order in which they run."""
+
+    def map(self, function: Function, *operands: Value | ArrayLike) -> Value:
+        rows = tuple(x if isinstance(x, Value) else np.array(x, float, ndmin=1) for x in operands)
+        width = max(x.width if isinstance(x, Value) else len(x) for x in rows)
+        return self._add(Map(function, rows), width)
+
+    def product(self, row: Value, matrix: Array) -> Value:
+        return self._add(Product(row, matrix), matrix.shape[1])
+
+    def take(self, *rows: Value, positions: Array) -> Value:
+        return self._add(Take(rows, positions), len(positions))
+
+    def greatest(self, row: Value) -> Value:
+        return self._add(Greatest(row), 1)
+
+    def _add(self, operation: Operation, width: int) -> Value:
+        self[value := Value(f"v{len(self)}", width)] = operation
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """The steps from the row `x` to the `results`, and the names that an export states.
+
+    The results are "prediction", "indices" and, for a classifier, "probabilities". A classifier's
+    prediction is a position in `classes`.
+    """
+
+    x: Value
+    steps: Steps
+    results: dict[str, Value]
+    inputs: list[str]
+    targets: list[str]
+    classes: Array | None
+    #: Whether `predict` gives each row a number, as against a row of numbers.
+    is_scalar: bool
+
+
+def arithmetic(fitted: FittedModel) -> Arithmetic:
+    """``y = unit((x - mean) V W^T + b) a + c``, in the targets' own units.
+
+    x holds the encoded values of the inputs. If the model imputes, NaN marks a missing one.
+    """
+    encoder, numeric, link = fitted.encoder, fitted.numeric, fitted.numeric.link
+    steps, x = Steps(), Value("x", len(encoder.value_names))
+    # Folded into a bias, the mean would cost inputs with a large offset their digits.
+    centred = steps.map("subtract", _completed(steps, x, encoder), numeric.mean)
+    indices = steps.product(centred, numeric.components.T)
+
+    a, c = link.a.reshape(len(link.a), link.c.size), link.c.reshape(-1)
+    if fitted.classes is not None:
+        a, c = logit_weights(link)
+    if len(a):
+        z = steps.map("add", steps.product(indices, link.W.T), link.b)
+        root = steps.map("hypot", z, link.softness) if link.softness.any() else steps.map("abs", z)
+        weighted = steps.product(steps.map("add", z, root), a / 2)
+    else:  # a constant goes by way of x, so that no program has to sum over nothing
+        weighted = steps.product(centred, np.zeros((centred.width, len(c))))
+    y = steps.map("add", weighted, c)
+
+    results = {"prediction": y, "indices": indices}
+    if fitted.classes is not None:
+        results["prediction"], results["probabilities"] = _softmax(steps, y)
+    elif any(logged := [column.log_link for column in encoder.targets]):
+        results["prediction"] = steps.map("where", logged, steps.map("exp", y), y)
+    targets = [column.name for column in encoder.targets]
+    is_scalar = fitted.classes is not None or link.c.ndim == 0
+    return Arithmetic(x, steps, results, encoder.value_names, targets, fitted.classes, is_scalar)
+
+
+def _softmax(steps: Steps, logits: Value) -> tuple[Value, Value]:
+    """The position of the first of the greatest logits, and the probabilities."""
+    below = steps.map("subtract", logits, steps.greatest(logits))
+    from_end = steps.map("multiply", steps.map("equal", below, 0), np.arange(logits.width)[::-1])
+    first = steps.map("subtract", logits.width - 1, steps.greatest(from_end))
+    odds = steps.map("exp", below)
+    return first, steps.map("divide", odds, steps.product(odds, np.ones((odds.width, 1))))
+
+
+def _completed(steps: Steps, x: Value, encoder: Encoder) -> Value:
+    """`Encoder.completed`: x with its missing cells filled in, and then their indicators."""
+    if (imputer := encoder.imputer) is None:
+        return x
+    missing = steps.map("isnan", x)
+    scaled = steps.map("divide", steps.map("subtract", x, imputer.mean), imputer.scale)
+    z = steps.map("where", missing, 0, scaled)
+    estimate = steps.product(steps.product(z, imputer.factors), imputer.factors.T * imputer.gain)
+    if len(imputer.neighbours):
+        estimate = _corrected(steps, estimate, z, steps.map("subtract", 1, missing), imputer)
+    estimate = steps.map("add", steps.map("multiply", estimate, imputer.scale), imputer.mean)
+    filled = steps.map("where", missing, estimate, x)
+    flags = x.width + encoder.starts[list(encoder.flagged)]
+    return steps.take(filled, missing, positions=np.r_[np.arange(x.width), flags])
+
+
+def _corrected(steps: Steps, r: Value, z: Value, has: Value, imputer: Imputer) -> Value:
+    """``(r + u Z / prior) / (1 + u H / prior)``, for neighbours Z that have the cells H.
+
+    `Imputer` gives their weights u.
+    """
+    Z, H = np.nan_to_num(imputer.neighbours), 1.0 - np.isnan(imputer.neighbours)
+    terms = steps.take(steps.map("multiply", z, z), has, z, positions=np.arange(3 * z.width))
+    squares = steps.product(terms, np.c_[H, Z**2 + NEAR * H, -2 * Z].T)
+    common = steps.product(has, H.T)
+    u = steps.map("divide", common, steps.map("add", squares, steps.map("equal", common, 0)))
+    for _ in range(2):  # the fourth power
+        u = steps.map("multiply", u, u)
+    votes, support = (steps.product(u, A / imputer.priors) for A in (Z, H))
+    return steps.map("divide", steps.map("add", r, votes), steps.map("add", 1, support))
