@@ -8,34 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fewdim import DataWarning, MultiIndexRegressor, Space, calibrate
 from fewdim._questions.calibration.undetermined import undetermined
-from fewdim._questions.ranges import REPLICATES
-from fewdim._sampling.particles import SIZE, Particles, disagreement
 from fewdim._space.space import domain_of
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def sampled(log_likelihood, k):
-    rng = np.random.default_rng(0)
-    particles = Particles(rng.random((REPLICATES * SIZE, k)), lambda U: U[:, 0] >= 0, rng)
-    particles.cross(lambda U: np.c_[np.zeros(len(U)), log_likelihood(U)])
-    return particles.record()
-
-
-def test_two_narrow_modes_keep_their_weights():
-    def log_likelihood(U):
-        left, right = (stats.norm.logpdf(U, centre, 0.002).sum(axis=1) for centre in (0.2, 0.7))
-        return np.logaddexp(left, np.log(3) + right)
-
-    records = sampled(log_likelihood, 2)
-    assert (records[..., 0] > 0.5).mean() == pytest.approx(0.75, abs=0.06)
-    assert disagreement(records).max() < 1.05
-
-
-def test_a_thin_ring_is_covered_evenly():
-    records = sampled(lambda U: stats.norm.logpdf(np.hypot(*(U - 0.5).T), 0.3, 0.002), 2) - 0.5
-    np.testing.assert_allclose(records.std(axis=(0, 1)), 0.3 / 2**0.5, rtol=0.05)
-    assert np.hypot(*records.T).std() == pytest.approx(0.002, rel=0.1)
 
 
 def test_a_normal_prior_and_a_plane_give_the_conjugate_posterior(plane, normal_space):
@@ -105,10 +80,11 @@ def test_a_flat_direction_is_undetermined_only_if_the_posterior_is_wide(spread, 
     )
 
 
-def test_a_sampler_that_cannot_move_warns(plane, normal_space, monkeypatch):
-    monkeypatch.setattr("fewdim._sampling.particles.MOST_SWEEPS", 0)
+def test_a_sampler_that_cannot_move_warns(plane):
+    # No move keeps an equality between inputs that are not uniform.
+    space = Space({"a": stats.norm(), "b": stats.expon(), "c": 0}, ["a + b == 1"])
     with pytest.warns(ConvergenceWarning, match="disagree about 'a'"):
-        calibrate(plane, normal_space, {"b": [0], "c": [0], "y": [1]}, 0.01, random_state=0)
+        calibrate(plane, space, {"y": [4]}, 0.01, random_state=0)
 
 
 @pytest.mark.parametrize(

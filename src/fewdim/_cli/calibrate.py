@@ -106,7 +106,7 @@ def _noise(texts: list[str]) -> float | dict[str, float]:
 def _may_replace(path: Path, inputs: list[str]) -> bool:
     """Whether the file is empty or holds earlier samples, and so no runs, plan or measurements."""
     from fewdim._data.tables.opening import open_table
-    from fewdim._sampling.particles import SAMPLES
+    from fewdim._questions.calibration.calibrate import SAMPLES
 
     if not outputs.holds_data(path):
         return True

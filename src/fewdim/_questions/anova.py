@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 from scipy.linalg import solve
-from scipy.special import factorial, ndtri
+from scipy.special import factorial
 
 from fewdim._math.arrays import Array
-from fewdim._sampling.tails import EDGE
+from fewdim._sampling.designs import normal_scores
 
 # The polynomial has powers up to this of each input, and the products below of its strongest ones.
 DEGREE = 6
@@ -107,7 +107,7 @@ def _table(U: Array, normal: Array) -> list[Array]:
     """For each input, its orthonormal polynomials: shape (DEGREE + 1, n)."""
     p = np.arange(DEGREE + 1)[:, None]
     return [
-        hermite_e.hermevander(ndtri(u.clip(EDGE, 1 - EDGE)), DEGREE).T / np.sqrt(factorial(p))
+        hermite_e.hermevander(normal_scores(u), DEGREE).T / np.sqrt(factorial(p))
         if is_normal
         else legendre.legvander(2 * u - 1, DEGREE).T * np.sqrt(2 * p + 1)
         for u, is_normal in zip(U.T, normal, strict=True)

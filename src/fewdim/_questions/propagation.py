@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from fewdim._math.arrays import Array, finite_array
 from fewdim._questions.ranges import (
@@ -22,12 +21,11 @@ from fewdim._questions.surrogate import (
     ORDINARY_SHARE,
     Surrogate,
     doubting,
-    from_normal,
     one_output,
     regressor_of,
     warn_of_extrapolation,
 )
-from fewdim._sampling.tails import EDGE, PARTICLES, RAREST, Proposal
+from fewdim._sampling.tails import PARTICLES, RAREST, Proposal
 from fewdim._space.space import Space, domain_of, seed_from
 
 # The rows of one replicate.
@@ -103,7 +101,7 @@ class Propagation:
         surrogate.quicken((X := surrogate.encoded(cubes[0]))[:CHECKED])
         y = np.array([surrogate(U) for U in cubes])
         draws, resolution = surrogate.draws(X)[:, 0], -np.log(1 - COVERAGE) / y.size
-        self._start = ndtri(cubes[0][:PARTICLES].clip(EDGE, 1 - EDGE))
+        self._start = cubes[0][:PARTICLES]
         self._plain = {
             sign: WeightedSample(sign * y, np.ones_like(y), X, sign * draws, resolution)
             for sign in (1, -1)
@@ -185,13 +183,12 @@ class Propagation:
         if sign not in self._tails:
             surrogate, rng = self._surrogate, np.random.default_rng([self._seed, sign + 1])
 
-            def f(Z: Array) -> Array:
-                U = from_normal(Z)
+            def f(U: Array) -> Array:
                 return np.where(surrogate.allowed(U), sign * surrogate(U), -np.inf)
 
             proposal = Proposal(f, self._start, rng)
-            Z, ratios = zip(*(proposal.sample(ROWS, rng) for _ in range(REPLICATES)), strict=True)
-            y, X = np.array([f(part) for part in Z]), surrogate.encoded(from_normal(Z[0]))
+            U, ratios = zip(*(proposal.sample(ROWS, rng) for _ in range(REPLICATES)), strict=True)
+            y, X = np.array([f(part) for part in U]), surrogate.encoded(U[0])
             weights = np.where(y > -np.inf, ratios, 0) / self._allowed_share
             draws = sign * surrogate.draws(X)[:, 0]
             self._tails[sign] = WeightedSample(y, weights, X, draws, RAREST)

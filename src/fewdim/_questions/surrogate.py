@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
@@ -173,11 +172,6 @@ def _located(fitted: FittedModel, names: list[str]) -> list[int]:
             f"must list just those, in their order, but it has {len(names):,}."
         )
     return encoder.locate(Names(names, "The space", noun="input"))[0]
-
-
-def from_normal(Z: Array) -> Array:
-    """The points of the cube that standard normal coordinates stand for."""
-    return np.asarray(ndtr(Z))
 
 
 def warn_of_extrapolation(share: float, where: str) -> None:

@@ -4,12 +4,20 @@ import math
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import ndtri
 from scipy.stats import qmc
 
 from fewdim._math.arrays import Array
 
 # Points whose coordinates agree to this many decimals are one design.
 DECIMALS = 12
+# The cube's faces have no normal score, so a point is taken to be at least this far inside.
+EDGE = 1e-12
+
+
+def normal_scores(U: Array) -> Array:
+    """The standard normal quantiles of points in the cube."""
+    return np.asarray(ndtri(U.clip(EDGE, 1 - EDGE)))
 
 
 def sobol(n: int, dimension: int, rng: np.random.Generator) -> Array:

@@ -1,6 +1,6 @@
 """A weighted sample of the inputs that reaches far into the upper tail of a function.
 
-All of it is in standard normal coordinates z, of density p. Subset simulation (Au and Beck, 2001)
+Points of the cube have normal scores z, of density p. Subset simulation (Au and Beck, 2001)
 moves particles to ever rarer levels. The gradients at those give the few directions P that matter
 there. Along them, the sample is drawn from normal kernels around the particles of every level,
 
@@ -11,23 +11,23 @@ number. The particles only place the kernels: the weighted sample is unbiased wh
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr
 
 from fewdim._math.arrays import Array, row_blocks, squared_distances
-from fewdim._sampling.designs import sobol
+from fewdim._sampling.designs import normal_scores, sobol
+from fewdim._sampling.particles import Particles
 
-#: Values (n,) at rows (n, d), with -inf for a row that is not allowed.
+#: Values (n,) at rows (n, d) of the cube, with -inf for a row that is not allowed.
 Function: TypeAlias = Callable[[Array], Array]
 
 # The rarest level. A chance of 1e-6 then still has levels beyond it.
 RAREST = 1e-8
 # Each level keeps this share of the particles, and moves their copies this many times.
 PARTICLES, KEPT, MOVES = 512, 0.25, 5
-# The share of accepted moves that the step's length is steered toward.
-ACCEPTANCE = 0.4
 # The particles of each level that carry kernels, and those at which the gradient is taken.
 CENTRES, GRADIENTS = 32, 8
 # A gradient is a difference over this long a step, so that it sees whole numbers and choices too.
@@ -39,16 +39,10 @@ EXPLAINED, MOST_DIRECTIONS = 0.99, 10
 NEIGHBOUR, NARROWEST = 16, 1e-3
 # The share of the kernels that are p itself, so that no weight is more than one over this.
 PLAIN = 1 / 8
-# Sobol' points may be 0, which has no normal coordinate.
-EDGE = 1e-12
-
-
-def normal_sobol(n: int, dimension: int, rng: np.random.Generator) -> Array:
-    return np.asarray(ndtri(sobol(n, dimension, rng).clip(EDGE, 1 - EDGE)))
 
 
 class Proposal:
-    """The density q for the upper tail of `f`, from particles `start` (n, d) that follow p."""
+    """The density q for the upper tail of `f`, from particles `start` (n, d) of the prior."""
 
     def __init__(self, f: Function, start: Array, rng: np.random.Generator) -> None:
         levels = _climb(f, start, rng)
@@ -65,39 +59,37 @@ class Proposal:
         self._widths = np.concatenate([np.ones(plain), *widths])
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """n rows (n, d) that follow q, and their weights p / q."""
+        """n rows (n, d) of the cube that follow q, and their weights p / q."""
         P, c, s = self._basis, self._centres, self._widths
         r, points = P.shape[1], sobol(n, 1 + sum(P.shape), rng)
-        j, normal = (points[:, 0] * len(c)).astype(np.intp), ndtri(points[:, 1:].clip(EDGE))
+        j, normal = (points[:, 0] * len(c)).astype(np.intp), normal_scores(points[:, 1:])
         T, Z = c[j] + s[j, None] * normal[:, :r], normal[:, r:]
         ratios = np.empty(n)
         for rows in row_blocks(n, len(c)):
             exponents = squared_distances(T[rows], c) / (-2 * s**2)
             exponents += np.square(T[rows]).sum(axis=1, keepdims=True) / 2
             ratios[rows] = np.exp(exponents.clip(-60, 60)) @ s**-r / len(c)
-        return Z + (T - Z @ P) @ P.T, 1 / ratios
+        return ndtr(Z + (T - Z @ P) @ P.T), 1 / ratios
 
 
-def _climb(f: Function, Z: Array, rng: np.random.Generator) -> list[Array]:
-    """The particles of each level, in random order. The moves leave p above the level as it is."""
-    levels, y, chance, step = [], f(Z), 1.0, 0.6
+def _climb(f: Function, start: Array, rng: np.random.Generator) -> list[Array]:
+    """The normal scores of each level's particles, in random order."""
+    particles, levels, chance = Particles(start, f, rng, sweeps=MOVES), [], 1.0
     while chance > RAREST:
+        y = particles.measured
         level = np.quantile(y, 1 - KEPT, method="lower")
         if level == y.max() > y.min():  # many particles share the greatest value
             level = y[y < level].max()
-        if not len(above := np.flatnonzero(y > level)):
+        if not (y > level).any():
             break
-        chance *= min(len(above) / len(y), 1 - KEPT)
-        copies = rng.permutation(np.resize(above, PARTICLES))
-        Z, y = Z[copies], y[copies]
-        for _ in range(MOVES):
-            moved = np.sqrt(1 - step**2) * Z + step * rng.normal(size=Z.shape)
-            values = f(moved)
-            accepted = values > level
-            Z[accepted], y[accepted] = moved[accepted], values[accepted]
-            step = min(step * np.exp(2 * (accepted.mean() - ACCEPTANCE)), 1)
-        levels.append(Z)
-    return levels or [np.resize(Z, (PARTICLES, Z.shape[1]))]
+        chance *= min((y > level).mean(), 1 - KEPT)
+        particles.advance(partial(_log_indicator, level))
+        levels.append(rng.permutation(particles.U))
+    return [normal_scores(U) for U in levels or [start]]
+
+
+def _log_indicator(level: float, y: Array) -> Array:
+    return np.where(y > level, 0.0, -np.inf)
 
 
 def _directions(f: Function, Z: Array, rng: np.random.Generator) -> Array:
@@ -105,7 +97,8 @@ def _directions(f: Function, Z: Array, rng: np.random.Generator) -> Array:
     n, d = Z.shape
     steps = STEP * rng.choice([-1.0, 1.0], size=(n, d))
     moved = (Z[:, None] + steps[:, None] * np.eye(d)).reshape(-1, d)
-    G = np.nan_to_num((f(moved).reshape(n, d) - f(Z)[:, None]) / steps, posinf=0, neginf=0)
+    changes = f(ndtr(moved)).reshape(n, d) - f(ndtr(Z))[:, None]
+    G = np.nan_to_num(changes / steps, posinf=0, neginf=0)
     G /= np.linalg.norm(G, axis=1, keepdims=True) + np.finfo(float).tiny
     _, singular, Vt = np.linalg.svd(G, full_matrices=False)
     energy = np.cumsum(singular**2)

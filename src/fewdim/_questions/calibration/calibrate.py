@@ -16,11 +16,21 @@ from fewdim._questions.calibration.measurements import Measurements, unknown_par
 from fewdim._questions.calibration.undetermined import in_words, undetermined
 from fewdim._questions.ranges import COLUMNS, COVERAGE, REPLICATES, ranged, standard_error
 from fewdim._questions.surrogate import Surrogate, regressor_of, warn, warn_of_extrapolation
-from fewdim._sampling.particles import SIZE, Particles, disagreement
+from fewdim._sampling.particles import (
+    Particles,
+    differential_evolution,
+    fitted_crank_nicolson,
+    r_hat,
+)
 from fewdim._space.domain import Domain
 from fewdim._space.space import Space, domain_of, seed_from
 from fewdim._text.wording import named
 
+# The particles of one population, and the times that they are recorded at the end.
+SIZE, RECORDS = 128, 4
+SAMPLES = REPLICATES * SIZE * RECORDS
+# The most times that the particles are moved in one step.
+SWEEPS = 12
 # The model's error is averaged over this many particles, and taken anew up to this many times as
 # they close in.
 PROBES, ROUNDS = 8, 4
@@ -100,17 +110,12 @@ def calibrate(
     prior = np.vstack([domain.draw(SIZE, rng) for _ in range(REPLICATES)])
     surrogate.quicken(residuals.rows(prior[:PROBES]))
 
-    particles = Particles(prior, surrogate.allowed, rng)
-    whiten: Whitener = np.zeros_like
-    for again in range(ROUNDS):
-        old, whiten = whiten, residuals.whitener(rng.permutation(particles.U)[:PROBES])
-        if particles.cross(partial(_log_likelihoods, residuals, old, whiten)) == 1 and again:
-            break
-    records = particles.record()
+    particles, whiten = _annealed(residuals, prior, rng)
+    records = _recorded(particles)
     U = rng.permutation(np.vstack(list(records)))
 
     _check_convergence(records, domain)
-    _check_fit(whiten(residuals(particles.U)))
+    _check_fit(whiten(particles.measured))
     X = residuals.rows(U[: max(CHECKED // len(measured.values), PROBES)])
     warn_of_extrapolation(fitted.extrapolates(X).mean(), "in {} of the cases that fit")
     directions = undetermined(lambda U: whiten(residuals(U)), domain, prior, U)
@@ -119,17 +124,49 @@ def calibrate(
     return Calibration(domain.from_unit(U)[domain.names], _summary(records, domain), directions)
 
 
-def _log_likelihoods(residuals: Residuals, old: Whitener, new: Whitener, U: Array) -> Array:
-    R = residuals(U)
-    return np.asarray(-np.square([old(R), new(R)]).sum(axis=2).T / 2)
+def _annealed(
+    residuals: Residuals, prior: Array, rng: np.random.Generator
+) -> tuple[Particles, Whitener]:
+    """Particles that follow the posterior, and the whitener for the model's error around them."""
+    particles = Particles(
+        prior,
+        residuals,
+        rng,
+        sweeps=SWEEPS,
+        moves=(fitted_crank_nicolson, differential_evolution),
+        allowed=residuals.surrogate.allowed,
+        populations=REPLICATES,
+    )
+    whiten: Whitener = np.zeros_like
+    for again in range(ROUNDS):
+        old, whiten = whiten, residuals.whitener(rng.permutation(particles.U)[:PROBES])
+        steps = list(particles.anneal(partial(_bridge, old, whiten)))
+        if again and len(steps) == 1:
+            break
+    return particles, whiten
+
+
+def _bridge(old: Whitener, new: Whitener, R: Array, t: float) -> Array:
+    """The log-likelihood of residuals R, the share t of the way from one whitener to the next."""
+    before, after = np.square([old(R), new(R)]).sum(axis=2)
+    return np.asarray(-((1 - t) * before + t * after) / 2)
+
+
+def _recorded(particles: Particles) -> Array:
+    """(REPLICATES, RECORDS * SIZE, k) rows that follow the particles' density."""
+    records = [particles.U]
+    for _ in range(RECORDS - 1):
+        particles.mix()
+        records.append(particles.U)
+    return np.hstack([U.reshape(REPLICATES, SIZE, -1) for U in records])
 
 
 def _check_convergence(records: Array, domain: Domain) -> None:
-    r_hat = disagreement(records)
-    if unsure := [name for name, r in zip(domain.names, r_hat, strict=True) if r > AGREEMENT]:
+    ratios = r_hat(records)
+    if unsure := [name for name, r in zip(domain.names, ratios, strict=True) if r > AGREEMENT]:
         warn(
             f"The sampler has not converged: its runs disagree about {named(unsure)} (R-hat is "
-            f"{r_hat.max():.2f}, and should be under {AGREEMENT}). Fix or narrow the inputs that "
+            f"{ratios.max():.2f}, and should be under {AGREEMENT}). Fix or narrow the inputs that "
             "you know best.",
             ConvergenceWarning,
         )
