@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from fewdim._gp.priors import LOG_FEATURE_SCALE
 from fewdim._solvers.config import WideConfig
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
-from fewdim._solvers.random_features import likelihood
 from fewdim._solvers.random_features.blocks import Blocks, Features
 from fewdim._solvers.random_features.fit import fit_wide_layer
 from fewdim._solvers.random_features.likelihood import Likelihood, WeightedRows
@@ -29,11 +29,10 @@ def covariance(point):
     return point.P @ point.P.T + point.noise * np.eye(len(point.P))
 
 
-def test_the_value_is_the_normal_density(point, monkeypatch):
-    monkeypatch.setattr(likelihood, "PRIOR_PRECISION", 0)
+def test_the_value_is_the_normal_density(point):
     density = multivariate_normal(cov=covariance(point)).logpdf(point.rows.Y.T).sum()
     constant = point.rows.Y.size / 2 * np.log(2 * np.pi)
-    assert at(point, point.blocks.flat).value == pytest.approx(-density - constant)
+    assert point.evidence.value == pytest.approx(-density - constant)
 
 
 def test_the_derivatives_agree_with_finite_differences(point):
@@ -44,10 +43,14 @@ def test_the_derivatives_agree_with_finite_differences(point):
     np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
     changes = (
-        np.array([(covariance(up) - covariance(down)) @ point.A for up, down in pairs]) / 2 / h
+        np.array(
+            [(covariance(up) - covariance(down)) @ point.evidence.weights for up, down in pairs]
+        )
+        / 2
+        / h
     )
     plain = np.einsum("iao,ab,jbo->ij", changes, np.linalg.inv(covariance(point)), changes) / 2
-    prior = likelihood.PRIOR_PRECISION * np.eye(len(flat))
+    prior = LOG_FEATURE_SCALE.precision * np.eye(len(flat))
     np.testing.assert_allclose(information, plain + prior, atol=1e-6)
 
 

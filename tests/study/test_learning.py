@@ -1,24 +1,22 @@
 """Where a study that learns puts its runs, and the algebra that chooses them."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import ndtr, ndtri
 
 from fewdim import Space, Study, propagate
-from fewdim._design.learning.candidates import pushed
-from fewdim._design.learning.criteria import filling, informative
-from fewdim._design.learning.fits import Fit
-from fewdim._design.learning.kernel import negative_log_likelihood
+from fewdim._design.learning.candidates import local_design, pushed
 from fewdim._design.learning.limit_state import near_limits
-from fewdim._design.learning.local_design import close_up
-from fewdim._design.learning.surrogate import Surrogate
-from fewdim._design.runs import Runs
+from fewdim._design.learning.model import CubeModel
+from fewdim._design.learning.selection import filling, reducing_variance
+from fewdim._design.learning.surrogate import ErrorProcess
+from fewdim._design.policy import History
 from fewdim._space.space import domain_of
 
 NORMAL = Space({f"x{j}": stats.norm() for j in range(6)})
@@ -50,7 +48,7 @@ def draw(n, seed):
 def fitted():
     U = draw(40, 0)
     y = ridge(ndtri(U)) + np.random.default_rng(0).normal(0, 0.05, len(U))
-    return Fit.of(domain_of(NORMAL), U, y, len(U), np.zeros(1)), U, y
+    return CubeModel.of(domain_of(NORMAL), U, y, len(U), np.zeros(1)), U, y
 
 
 def test_its_runs_tell_more_about_the_direction_than_a_plan():
@@ -111,9 +109,8 @@ def test_with_no_direction_in_sight_it_looks_near_the_middle():
 def test_a_close_look_helps_unless_the_output_shrinks_with_it(link, made, helps, was_needed):
     U = draw(70, 0)
     U[:made] = 0.5 + (U[:made] - 0.5) / 3
-    none, no = np.zeros(0), np.zeros(70, dtype=bool)
-    runs = Runs(U, link(20 * index(U - 0.5)), np.zeros((70, 0)), none, none, no, no)
-    close = close_up(domain_of(CUBE), runs, draw(256, 1))
+    runs = History(U, link(20 * index(U - 0.5))[:, None], np.zeros(70, dtype=bool))
+    close = local_design(domain_of(CUBE), runs, draw(256, 1))
     assert close.made == pytest.approx(made, abs=3)
     assert (close.helps, close.was_needed) == (helps, was_needed)
 
@@ -131,15 +128,15 @@ def test_filling_lowers_the_energy_distance_most_at_each_step():
     def energy(X):
         return 2 * cdist(X, candidates).mean() - cdist(X, X).mean()
 
-    for at in filling(candidates, runs, 5):
+    for at in islice(filling(candidates, runs), 5):
         assert at == np.argmin([energy(np.vstack([runs, c])) for c in candidates])
         runs = np.vstack([runs, candidates[at]])
 
 
 def test_each_run_of_a_batch_lowers_the_variance_most_given_those_before(fitted):
-    surrogate, weights = Surrogate(*fitted), np.linspace(1, 3, 16)
-    both = surrogate.at(draw(48, 1))
-    K, noise = surrogate.covariance(both, both), surrogate.kernel.noise
+    surrogate, weights = ErrorProcess(*fitted), np.linspace(1, 3, 16)
+    both = surrogate.predict(draw(48, 1))
+    K, noise = surrogate.process.covariance(both, both), surrogate.noise
 
     def left(runs):
         cross = K[runs, 32:]
@@ -147,7 +144,9 @@ def test_each_run_of_a_batch_lowers_the_variance_most_given_those_before(fitted)
         return weights @ (K.diagonal()[32:] - (cross * explained).sum(axis=0))
 
     candidates, targets = both.take(list(range(32))), both.take(list(range(32, 48)))
-    chosen = list(informative(surrogate, candidates, np.ones(32), targets, weights, 6))
+    chosen = list(
+        islice(reducing_variance(surrogate, candidates, np.ones(32), targets, weights), 6)
+    )
     for k, at in enumerate(chosen):
         others = set(range(32)) - set(chosen[:k])
         assert at == min(others, key=lambda c: left([*chosen[:k], c]))
@@ -156,8 +155,8 @@ def test_each_run_of_a_batch_lowers_the_variance_most_given_those_before(fitted)
 def test_a_pending_run_lowers_the_variance_and_leaves_the_mean(fitted):
     fit, U, y = fitted
     far = ndtr(3 * DIRECTION[None])
-    before = Surrogate(fit, U, y).at(far)
-    after = Surrogate(fit, np.vstack([far, U]), np.append(np.nan, y)).at(far)
+    before = ErrorProcess(fit, U, y).predict(far)
+    after = ErrorProcess(fit, np.vstack([far, U]), np.append(np.nan, y)).predict(far)
     assert after.variance < before.variance / 2
     assert after.mean == pytest.approx(before.mean, abs=0.02)
 
@@ -165,16 +164,9 @@ def test_a_pending_run_lowers_the_variance_and_leaves_the_mean(fitted):
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_outputs_unit_does_not_matter(fitted, unit):
     fit, U, y = fitted
-    scaled = Fit.of(fit.domain, U, unit * y, len(U), np.zeros(1))
-    mean = Surrogate(scaled, U, unit * y).at(U).mean
+    scaled = CubeModel.of(fit.domain, U, unit * y, len(U), np.zeros(1))
+    mean = ErrorProcess(scaled, U, unit * y).predict(U).mean
     assert mean == pytest.approx((y - y.mean()) / y.std(), abs=0.2)
-
-
-def test_the_likelihoods_gradient(fitted):
-    points, y = Surrogate(*fitted).at(fitted[1]).points, fitted[2]
-    logs = np.log([2, 3, 0.1, 4, 0.05])
-    slow = approx_fprime(logs, lambda at: negative_log_likelihood(at, points, y)[0], 1e-6)
-    assert negative_log_likelihood(logs, points, y)[1] == pytest.approx(slow, abs=1e-3)
 
 
 def test_pushed_points_keep_their_indices_and_move_out_only_if_the_model_is_good(fitted):
@@ -189,7 +181,7 @@ def test_pushed_points_keep_their_indices_and_move_out_only_if_the_model_is_good
 
 @pytest.mark.parametrize(("limits", "above"), [([2.9], 1), ([-2.9, 2.9], 0.5), ([-2.9, 1e3], 0)])
 def test_the_limits_in_reach_share_the_points(fitted, limits, above):
-    U = near_limits(Surrogate(*fitted), draw(256, 1), np.array(limits), np.random.default_rng(0))
+    U = near_limits(ErrorProcess(*fitted), draw(256, 1), np.array(limits), np.random.default_rng(0))
     y = ridge(ndtri(U))
     assert (y > 0).mean() == pytest.approx(above, abs=0.05)
     assert np.median(abs(y)) == pytest.approx(2.9, abs=0.5)

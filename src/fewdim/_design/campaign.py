@@ -1,18 +1,20 @@
 """From the runs so far to the next ones, and to the best. Every kind of study goes through here."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fewdim._design import learning
 from fewdim._design.goal import Goal
-from fewdim._design.optimiser import proposal
-from fewdim._design.runs import Runs
+from fewdim._design.learning.selection import informative_runs
+from fewdim._design.optimiser.search import improving_runs
+from fewdim._design.policy import History as History
+from fewdim._design.policy import Policy, Request
 from fewdim._math.arrays import Array
 from fewdim._process_state import one_thread
 from fewdim._space.domain import Domain
@@ -25,27 +27,6 @@ SPARE = 64
 # After this many failures and no success, the fault is likelier the program's than the design's.
 # Where half of a space fails, they happen once in 256 studies.
 HOPELESS = 8
-
-
-@dataclass(frozen=True)
-class History:
-    """Every row of a study's table."""
-
-    U: Array  #: (n, d), with NaN in a row that has no place in the space
-    Y: Array  #: (n, outputs)
-    pending: Array  #: (n,) of bool
-
-    @property
-    def placed(self) -> Array:
-        return np.asarray(np.isfinite(self.U).all(axis=1))
-
-    @property
-    def done(self) -> Array:
-        return np.asarray(np.isfinite(self.Y).all(axis=1) & ~self.pending)
-
-    @property
-    def failed(self) -> Array:
-        return np.asarray(~self.done & ~self.pending)
 
 
 @dataclass(frozen=True)
@@ -77,14 +58,15 @@ class Campaign:
             count = int(min(count, self.domain.size - len(inside)))
         if count <= 0:
             return seen[:0]
+        request, new = self._request(history, count), seen[:0]
+        policy: Policy = informative_runs if self.goal.learns else improving_runs
         with one_thread():
-            proposed = self.domain.repair(self._search(history, count))
-        new = seen[:0]
-        for u in proposed[:count]:
+            proposed = self.domain.repair(np.vstack([new, *islice(policy(request), count)]))
+        for u in chain(proposed, self._farthest(np.vstack([seen, proposed]), count)):
             if not (abs(np.vstack([seen, new]) - u).max(axis=1) <= SAME).any():
                 new = np.vstack([new, u])
-        if len(new) < count:
-            new = np.vstack([new, self._farthest(np.vstack([seen, new]), count - len(new))])
+            if len(new) == count:
+                break
         return new
 
     def eligible(self, history: History) -> Array:
@@ -99,38 +81,23 @@ class Campaign:
             return None
         return int(np.argmin(np.where(eligible, self.goal.costs(history.Y)[:, 0], np.inf)))
 
-    def _search(self, history: History, count: int) -> Array:
-        goal, kept = self.goal, history.placed
-        Y = np.where(history.done[:, None], history.Y, np.nan)[kept]
-        lower, upper = goal.ends
-        runs = Runs(
-            history.U[kept],
-            goal.costs(Y)[:, 0],
-            goal.limited(Y),
-            lower,
-            upper,
-            failed=history.failed[kept],
-            pending=history.pending[kept],
-        )
+    def _request(self, history: History, count: int) -> Request:
+        runs = replace(history, Y=np.where(history.done[:, None], history.Y, np.nan))[
+            history.placed
+        ]
         # A study that goes on past its budget has no known end.
-        in_budget = self.budget is not None and len(kept) < self.budget
-        left = max((self.budget or 0) - len(kept), count)
-        budget = len(Y) + left if in_budget else None
-        if goal.learns:
-            limit = goal.limits.get(goal.outputs[0])
-            return learning.propose(self.domain, runs, count, budget, self.seed, limit)
-        return proposal.propose(self.domain, runs, count, budget, self.seed)
+        left = 0 if self.budget is None else self.budget - len(history)
+        budget = len(runs) + max(left, count) if left > 0 else None
+        return Request(self.domain, self.goal, runs, count, budget, self.seed)
 
-    def _farthest(self, seen: Array, count: int) -> Array:
-        """Up to `count` designs, each as far as can be from those seen and those before it."""
+    def _farthest(self, seen: Array, count: int) -> Iterator[Array]:
+        """About `count` designs or more, each as far as can be from those seen and before it."""
         rng = np.random.default_rng([self.seed, len(seen)])
         pool = self.domain.sample(len(seen) + count + SPARE, rng)
         gaps = cdist(pool, seen).min(axis=1, initial=np.inf)
-        chosen: list[int] = []
-        while len(chosen) < count and gaps.max() > SAME:
-            chosen.append(int(gaps.argmax()))
-            gaps = np.minimum(gaps, cdist(pool, pool[chosen[-1:]])[:, 0])
-        return np.asarray(pool[chosen])
+        while gaps.max() > SAME:
+            yield (u := pool[gaps.argmax()])
+            gaps = np.minimum(gaps, cdist(pool, u[None])[:, 0])
 
 
 def _is_at_value(item: Input, cells: Sequence[Any]) -> Array:

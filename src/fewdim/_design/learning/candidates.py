@@ -1,9 +1,12 @@
-"""Points from which runs are chosen: ordinary ones, and ones pushed to the edges of the space."""
+"""Points from which runs are chosen: pushed to the edges of the space, or drawn to its middle."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fewdim._design.learning.fits import Fit
+from fewdim._design.learning.model import CubeModel
+from fewdim._design.policy import History
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 
@@ -18,15 +21,23 @@ TRUSTED = 0.4
 STEPS, DAMPING, LEAST_FREE = 12, 0.7, 0.2
 # The normal scores at which coordinates are tabulated, to carry them back to the cube.
 SCORES = np.linspace(-6, 6, 193)
+# A local design multiplies distances from the middle by this. Less would lose the slope in noise.
+SHRINK = 0.45
+# A run counts as close if it is as near the middle as this share of the shrunken points are.
+CLOSE_SHARE = 0.95
+# The close runs that show how much the output varies there.
+FEWEST_TO_JUDGE = 8
+# Close runs were made on purpose if there are this many times as many as chance would give.
+EXCESS = 2
 
 
-def reach(fit: Fit) -> float:
+def reach(model: CubeModel) -> float:
     """The greatest factor by which a point may be moved out.
 
     A factor p multiplies the squared error that wrong directions cause by p^2. Once that rivals the
     output's variance, the run misleads the next fit.
     """
-    return float(max(np.sqrt(TRUSTED / max(fit.error, TRUSTED / PUSHES[-1] ** 2)), 1))
+    return float(max(np.sqrt(TRUSTED / max(model.error, TRUSTED / PUSHES[-1] ** 2)), 1))
 
 
 def widened(domain: Domain, U: Array, factor: Array | float) -> Array:
@@ -36,26 +47,26 @@ def widened(domain: Domain, U: Array, factor: Array | float) -> Array:
     return np.where(domain.unordered, U, ndtr(np.clip(scores * factor, -edge, edge)))
 
 
-def pushed(fit: Fit, U: Array, rng: np.random.Generator) -> Array:
+def pushed(model: CubeModel, U: Array, rng: np.random.Generator) -> Array:
     """Points with about U's indices that lie further from the subspace. They need repair.
 
     With Q an orthonormal basis of the subspace, x becomes ``clip(p (x - Q Q^T x) + Q c)`` for a
     random push p, and c is found so that ``Q^T x`` stays as it was.
     """
-    ordered, numeric = ~fit.domain.unordered, fit.numeric
+    ordered, numeric = ~model.domain.unordered, model.numeric
     k = int(ordered.sum())
-    if fit.rank >= k:
+    if model.rank >= k:
         return U
 
     def standardised(U: Array) -> Array:
-        return np.asarray((fit.coordinates(U) - numeric.mean) / numeric.scale)[:, :k]
+        return np.asarray((model.coordinates(U) - numeric.mean) / numeric.scale)[:, :k]
 
     table = standardised(np.tile(ndtr(SCORES)[:, None], len(ordered)))
     X, Q = standardised(U), np.linalg.qr(numeric.loadings[:, :k].T)[0]
     low, high = table[np.searchsorted(SCORES, [-EDGE, EDGE])]
     low, high, indices = np.minimum(low, X), np.maximum(high, X), X @ Q
     away, c = (
-        rng.choice(PUSHES, (len(X), 1)).clip(max=reach(fit)) * (X - indices @ Q.T),
+        rng.choice(PUSHES, (len(X), 1)).clip(max=reach(model)) * (X - indices @ Q.T),
         indices.copy(),
     )
     for _ in range(STEPS):
@@ -66,3 +77,37 @@ def pushed(fit: Fit, U: Array, rng: np.random.Generator) -> Array:
     scores = [np.interp(x, column, SCORES) for x, column in zip(X.T, table.T, strict=True)]
     U[:, ordered] = ndtr(np.transpose(scores))
     return U
+
+
+class LocalDesign(NamedTuple):
+    """Runs near the middle, for an output whose directions do not show across all of the space.
+
+    A link that turns back on itself has no trend, so a fit has nothing to start from. Over a
+    smaller region it is nearly straight, and a few runs for each input give its slope.
+    """
+
+    points: Array  #: near the middle, and allowed
+    made: int  #: the runs that are close already
+    #: False if the output's spread shrinks as fast as the distances do, as a product's does. A
+    #: closer look then shows nothing new.
+    helps: bool
+    was_needed: bool  #: it helps, and close runs were made on purpose
+
+
+def local_design(domain: Domain, runs: History, U: Array) -> LocalDesign:
+    """From points U of the whole space, which are moved towards their mean."""
+    middle, ordered = U.mean(axis=0), ~domain.unordered
+    near = domain.repair(np.where(ordered, middle + SHRINK * (U - middle), U))
+
+    def distances(U: Array) -> Array:
+        return np.asarray(np.linalg.norm((U - middle)[:, ordered], axis=1))
+
+    radius = np.quantile(distances(near), CLOSE_SHARE)
+    close, known = distances(runs.U) <= radius, runs.done
+    inner, outer = runs.Y[known & close, 0], runs.Y[known & ~close, 0]
+    helps = bool(unit := np.ptp(outer) if len(outer) else 0)
+    if helps and len(inner) >= FEWEST_TO_JUDGE:
+        helps = bool(np.std(inner / unit) >= SHRINK * np.std(outer / unit))
+    by_chance = known.sum() * np.mean(distances(U) <= radius)
+    on_purpose = bool(len(inner) >= FEWEST_TO_JUDGE + EXCESS * by_chance)
+    return LocalDesign(near, int(close.sum()), helps, helps and on_purpose)

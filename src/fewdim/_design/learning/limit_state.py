@@ -7,7 +7,7 @@ It may lie far out in a tail, so sequential Monte Carlo reaches it by narrowing 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, softmax
 
-from fewdim._design.learning.surrogate import Surrogate
+from fewdim._design.learning.surrogate import ErrorProcess
 from fewdim._math.arrays import Array
 
 # The process's standard deviation is multiplied by this, since its model was chosen on the runs.
@@ -24,28 +24,30 @@ MOVES, FIRST_STEP, ACCEPTANCE = 4, 0.6, 0.35
 LARGEST_SCORE = 6.0
 
 
-def near_limits(surrogate: Surrogate, U: Array, limits: Array, rng: np.random.Generator) -> Array:
+def near_limits(
+    surrogate: ErrorProcess, U: Array, limits: Array, rng: np.random.Generator
+) -> Array:
     """As many allowed points as U has, which follows the inputs' distributions.
 
     The limits are in the output's own units. Those in reach share the points equally.
     """
-    found = [_near_limit(surrogate, U, limit, rng) for limit in surrogate.standardised(limits)]
+    found = [_near_limit(surrogate, U, limit, rng) for limit in surrogate.warp(limits)]
     parts = [points for points, in_reach in found if in_reach] or [points for points, _ in found]
     return np.vstack([points[k :: len(parts)] for k, points in enumerate(parts)])
 
 
 def _near_limit(
-    surrogate: Surrogate, U: Array, limit: float, rng: np.random.Generator
+    surrogate: ErrorProcess, U: Array, limit: float, rng: np.random.Generator
 ) -> tuple[Array, bool]:
     """The points for one standardised limit, and whether it is in reach."""
-    domain, n = surrogate.fit.domain, len(U)
+    domain, n = surrogate.model.domain, len(U)
 
     def in_cube(T: Array) -> Array:
         return domain.repair(ndtr(T.clip(-LARGEST_SCORE, LARGEST_SCORE)))
 
     def gaps_at(T: Array) -> Array:
         """(2, n): the mean less the limit, and the deviation."""
-        belief = surrogate.at(in_cube(T))
+        belief = surrogate.predict(in_cube(T))
         return np.array([belief.mean - limit, CAUTION * np.sqrt(belief.variance)])
 
     def log_doubt(gaps: Array, band: float) -> Array:

@@ -1,4 +1,4 @@
-"""The next runs of a study that seeks the least cost, as a function of its table alone.
+"""The policy of a study that seeks the least cost.
 
 Each output has a Gaussian process whose metric is a diagonal plus a few learned directions. Runs
 maximise the expected improvement, in turn near the best run and anywhere in the space.

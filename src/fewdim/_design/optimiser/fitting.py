@@ -1,80 +1,156 @@
 """One output's Gaussian process, with all its hyperparameters at their most probable."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
-from fewdim._design.optimiser.evidence import BEND_SPREAD, TYPICAL_SIZE, Evidence, Scalars
-from fewdim._design.optimiser.features import Features, bend
-from fewdim._design.optimiser.process import JITTER, Process
+from fewdim._design.optimiser.processes import (
+    DEGREE,
+    JITTER,
+    RADIAL,
+    RANK,
+    Features,
+    OutputProcess,
+    warp,
+)
+from fewdim._gp import priors
+from fewdim._gp.evidence import Evidence, quasi_newton
+from fewdim._gp.kernels import Pull
 from fewdim._math.arrays import Array
+
+
+class Scalars(NamedTuple):
+    """The hyperparameters besides the metric."""
+
+    log_nugget: float
+    log_growth: float  #: of the nugget, with the distance from the focus
+    output_warp: float
+    input_warp: float
+    log_additive: float  #: of the variance of the inputs' linear effects
+    log_decay: float  #: of the factor on that variance for each higher degree
+
 
 LOWEST = Scalars(np.log(JITTER), -25, -8, 0, -20, -4)
 HIGHEST = Scalars(1, 2, 14, 1, 9, 0)
 LOG_INVERSE_LENGTHS = (-9.0, 5.0)
-# A change of one unit in any of these matters about equally, which L-BFGS needs.
+# A change of one unit in any of these matters about equally.
 UNITS = Scalars(3, 3, 1, 0.3, 2, 0.5)
-# A fit starts with little noise, and with the best of these bends of the output.
+# A fit starts with little noise, and with the best of these warps of the output.
 FIRST = Scalars(-9, -6, 0, 0.5, -6, -0.7)
-FIRST_BENDS = (0, 3, 7)
+FIRST_WARPS = (0, 3, 7)
 # Then the additive part is let in, and the metric's size is shared by its diagonal and directions.
 FIRST_LOG_ADDITIVE = -1.0
 DIAGONAL_SHARE = 0.3
+# The step of the differences for the two warps.
+STEP = 1e-5
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A process for ``t = bend((y - low) / (high - low), output_bend)``."""
-
-    process: Process
-    low: float
-    high: float
-    output_bend: float
-
-    def warped(self, y: float) -> float:
-        return float(bend(np.array((y - self.low) / (self.high - self.low)), self.output_bend)[0])
-
-
-def fit(features: Features, U: Array, y: Array, focus: float, evaluations: int) -> Fit:
+def fit(features: Features, U: Array, y: Array, focus: float, evaluations: int) -> OutputProcess:
     """The process for values y that are not all equal, which is most exact where y is `focus`."""
-    low, high = min(y.min(), focus), max(y.max(), focus)
-    evidence = Evidence(features, U, (y - low) / (high - low), (focus - low) / (high - low))
-    free = [(-np.inf, np.inf)] * (evidence.rank * evidence.D)
-    bounds = np.array(
-        [*zip(LOWEST, HIGHEST, strict=True), *[LOG_INVERSE_LENGTHS] * evidence.D, *free]
-    )
+    density = HyperparameterDensity(features, U, y, focus)
+    free = [(-np.inf, np.inf)] * (density.rank * density.D)
+    bounds = [*zip(LOWEST, HIGHEST, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
     units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
-
-    def scaled(x: Array) -> tuple[float, Array]:
-        value, gradient = evidence(x * units)
-        return value, gradient * units
-
-    found = minimize(
-        scaled,
-        _start(evidence) / units,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds / units[:, None],
-        options={"maxfun": evaluations, "maxcor": 20, "ftol": 1e-5},
-    )
-    theta = found.x * units
-    return Fit(evidence.solve(theta)[1], low, high, evidence.unpack(theta)[0].output_bend)
+    theta = quasi_newton(density, _start(density), np.array(bounds), evaluations, units)
+    return density.solve(theta).process
 
 
-def _start(evidence: Evidence) -> Array:
+class Solution(NamedTuple):
+    value: float  #: minus the log evidence for y
+    process: OutputProcess
+    evidence: Evidence
+    Z: Array  #: the features
+    pull: Pull  #: the radial kernel's derivative
+
+
+class HyperparameterDensity:
+    """Minus the log posterior of theta, which holds the `Scalars`, then log l, then A's rows.
+
+    ``t = warp(y)`` is normal with a constant mean and the covariance ``s^2 K``, where
+    ``K = k(U, U) + diag(nugget + growth (t - t_focus)^2)``. This heteroscedastic nugget lets the
+    process miss the runs that are far above the best, or far from a limit, rather than spend itself
+    on them. The density of y is that of t times the warp's slopes.
+    """
+
+    def __init__(self, features: Features, U: Array, y: Array, focus: float) -> None:
+        self.features, self.U, both = features, U, np.r_[y, focus]
+        self.low, self.span = both.min(), np.ptp(both)
+        self.z, self.plain = (both - self.low) / self.span, features(U, 0.0)[0]
+        self.warps_inputs, self.D = bool(features.log_ratios.any()), self.plain.shape[1]
+        self.rank = min(RANK, self.D)
+        # The additive part is linear in w, so each degree's matrix is formed once.
+        T = features.polynomials(U)[..., 1:].transpose(2, 0, 1)
+        self.grams = (T @ T.mT).reshape(DEGREE, -1)
+
+    def solve(self, theta: Array) -> Solution:
+        scalars, n, D = Scalars(*theta[: len(FIRST)]), len(self.U), self.D
+        logs, directions = theta[len(FIRST) : len(FIRST) + D], theta[len(FIRST) + D :]
+        projection = np.zeros((D + RANK, D))
+        projection.flat[: D * D : D + 1] = np.exp(logs)
+        projection[D : D + self.rank] = directions.reshape(-1, D)
+        additive = np.exp(scalars.log_additive + scalars.log_decay * np.arange(DEGREE)) / D
+        Z = self.features(self.U, scalars.input_warp)[0] if self.warps_inputs else self.plain
+        points = {RADIAL.part: Z @ projection.T}
+        radial, pull = RADIAL.linearize(points, points)
+        K = radial + (additive @ self.grams).reshape(n, n)
+        (t, slopes), nugget = warp(self.z, scalars.output_warp), np.exp(scalars.log_nugget)
+        noise = nugget + np.exp(scalars.log_growth) * (t[:-1] - t[-1]) ** 2
+        evidence = Evidence(
+            K, noise + JITTER * K.diagonal(), t[:-1, None], fit_level=True, fit_scale=True
+        )
+        level, scale = evidence.level, evidence.scale
+        shape = projection, scalars.input_warp, additive, (t[:-1] - level) / scale, noise, nugget
+        process = OutputProcess(*shape, level, scale, self.low, self.span, scalars.output_warp)
+        return Solution(evidence.value - np.log(slopes[:-1]).sum(), process, evidence, Z, pull)
+
+    def __call__(self, theta: Array) -> tuple[float, Array]:
+        """The value and its gradient, through G, the derivative in K."""
+        scalars, D = Scalars(*theta[: len(FIRST)]), self.D
+        value, process, evidence, Z, pull = self.solve(theta)
+        if np.isinf(value):
+            return value, np.zeros_like(theta)
+        G, P = evidence.by_covariance(), process.projection
+        by_projected = 2 * pull(G)[RADIAL.part]
+        by_P, by_input_warp = by_projected.T @ Z, 0.0
+        if self.warps_inputs:
+            moved = (self.features(self.U, scalars.input_warp + STEP)[0] - Z) / STEP
+            by_input_warp = np.vdot(by_projected @ P, moved)
+        t, slopes = warp(self.z, scalars.output_warp + STEP * np.array([[0], [1], [-1]]))
+        gaps, change = t[0, :-1] - t[0, -1], (t[1] - t[2]) / (2 * STEP)
+        grown = np.exp(scalars.log_growth) * G.diagonal() * gaps
+        by_warp = evidence.weights[:, 0] @ change[:-1] / evidence.scale**2
+        by_warp += 2 * grown @ (change[:-1] - change[-1])
+        by_warp -= np.log(slopes[1, :-1] / slopes[2, :-1]).sum() / (2 * STEP)
+        by_degree = process.additive * (self.grams @ G.ravel())
+
+        A = slice(D, D + self.rank)
+        of_metric, by_logs, by_A = priors.metric_prior(P.diagonal(), P[A])
+        of_warp, warp_pull = priors.OUTPUT_WARP(scalars.output_warp)
+        of_additive, additive_pull = priors.LOG_ADDITIVE(scalars.log_additive)
+        by_scalars = Scalars(
+            log_nugget=process.nugget * G.trace(),
+            log_growth=grown @ gaps,
+            output_warp=by_warp + warp_pull,
+            input_warp=by_input_warp,
+            log_additive=by_degree.sum() + additive_pull,
+            log_decay=by_degree @ np.arange(DEGREE),
+        )
+        gradient = [by_scalars, by_logs + by_P.diagonal() * P.diagonal(), (by_A + by_P[A]).ravel()]
+        return value + of_metric + of_warp + of_additive, np.concatenate(gradient)
+
+
+def _start(density: HyperparameterDensity) -> Array:
     """The best of a few processes without directions, given the directions of its own gradients."""
-    D, rank = evidence.D, evidence.rank
-    log_lengths = np.full(D, np.log(TYPICAL_SIZE / np.sqrt(D)))
-    trials = [FIRST._replace(output_bend=amount) for amount in FIRST_BENDS]
-    solved = [evidence.solve(np.r_[scalars, log_lengths, np.zeros(rank * D)]) for scalars in trials]
-    priors = (np.array(FIRST_BENDS) / BEND_SPREAD) ** 2 / 2
-    best = int(np.argmin(priors + [value for value, *_ in solved]))
-    _, process, _, radial, Z = solved[best]
-    H = radial**2 * process.weights
-    gradients = H @ Z - H.sum(axis=1)[:, None] * Z
+    D, rank, size = density.D, density.rank, np.exp(priors.LOG_METRIC_SIZE.centre)
+    logs = np.full(D, np.log(size / np.sqrt(D)))
+    trials = [FIRST._replace(output_warp=amount) for amount in FIRST_WARPS]
+    best = min(
+        (density.solve(np.r_[scalars, logs, np.zeros(rank * D)]) for scalars in trials),
+        key=lambda found: found.value + priors.OUTPUT_WARP(found.process.output_warp)[0],
+    )
+    gradients = best.pull(best.evidence.weights[:, 0])[RADIAL.part][:, :D]
     values, vectors = np.linalg.eigh(gradients.T @ gradients)
     sizes = np.sqrt(np.maximum(values[::-1][:rank], 0) / max(values[-1], np.finfo(float).tiny))
-    directions = (1 - DIAGONAL_SHARE) * TYPICAL_SIZE * (sizes * vectors[:, ::-1][:, :rank]).T
-    scalars = trials[best]._replace(log_additive=FIRST_LOG_ADDITIVE)
-    return np.asarray(np.r_[scalars, log_lengths + np.log(DIAGONAL_SHARE), directions.ravel()])
+    directions = (1 - DIAGONAL_SHARE) * size * (sizes * vectors[:, ::-1][:, :rank]).T
+    scalars = FIRST._replace(output_warp=best.process.output_warp, log_additive=FIRST_LOG_ADDITIVE)
+    return np.asarray(np.r_[scalars, logs + np.log(DIAGONAL_SHARE), directions.ravel()])

@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
+from fewdim._gp.kernels import Pull, SquaredExponential
+from fewdim._gp.process import Covariance
 from fewdim._math.arrays import Array
+
+KERNEL = SquaredExponential("z")
 
 #: The kernel's curvature gamma, and the ridge lambda.
 Setting = tuple[float, float]
@@ -85,7 +88,7 @@ class Proxy:
     ) -> Trial:
         Z, m = np.where(inputs, self.log_Z, self.Z), len(self.open_targets)
         r = relevances / (relevances.sum() or 1)
-        kernels, alphas, residuals = zip(*self._solutions(Z * np.sqrt(r), settings), strict=True)
+        pulls, weights, residuals = zip(*self._solutions(Z * np.sqrt(r), settings), strict=True)
         errors = self._errors(np.array(residuals))
         as_given, logged = errors.min(axis=0).reshape(2, m)
         targets = self.open_targets & (logged < allowance * as_given)
@@ -93,25 +96,25 @@ class Proxy:
         best = errors[:, columns].argmin(axis=0)
         activity, some = np.zeros(len(r)), slice(None, None, math.ceil(m / ACTIVITY_OUTPUTS))
         for k, column in zip(best[some], columns[some], strict=True):
-            # The slope at row i is gamma r_j sum_k K_ik alpha_k (z_kj - z_ij).
-            terms = settings[k][0] * kernels[k] * alphas[k][:, column]
-            activity += self.shares @ np.square(r * (terms @ Z - terms.sum(axis=1)[:, None] * Z))
+            slopes = pulls[k](weights[k][:, column])["z"] * np.sqrt(r / settings[k][0])
+            activity += self.shares @ np.square(slopes)
         error = max(float(errors[best, columns].mean()), LEAST_ERROR)
         activity /= len(best[some])
         return Trial(inputs, targets, error, activity, r, tuple(settings[k] for k in {*best}))
 
-    def _solutions(self, Z: Array, settings: Sequence[Setting]) -> Iterator[tuple[Array, ...]]:
-        """For each setting: K, and ``A T`` and the leave-one-out residuals, (n, 2 outputs)."""
-        products = Z @ Z.T
-        half_distances = np.add.outer(products.diagonal(), products.diagonal()) / 2 - products
-        kernels = {gamma: np.exp(-gamma * half_distances) / gamma for gamma in dict(settings)}
+    def _solutions(
+        self, Z: Array, settings: Sequence[Setting]
+    ) -> Iterator[tuple[Pull, Array, Array]]:
+        """For each setting: the kernel's derivative, ``A T`` and the leave-one-out residuals."""
+        points = {gamma: {"z": Z * gamma**0.5} for gamma in dict(settings)}
+        kernels = {gamma: KERNEL.linearize(P, P) for gamma, P in points.items()}
         # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
-        noise = np.diag(1 / np.clip(self.n * self.shares, LEAST_ERROR, 1))
+        noise = 1 / np.clip(self.n * self.shares, LEAST_ERROR, 1)
         for gamma, ridge in settings:
-            L = dpotrf((kernels[gamma] + ridge * noise).T, lower=True, overwrite_a=True)[0]
-            root = dtrtri(L, lower=True, overwrite_c=True)[0]  # A = root^T root
-            alpha = root.T @ (root @ self.T)
-            yield kernels[gamma], alpha, alpha / np.einsum("ij,ij->j", root, root)[:, None]
+            K, pull = kernels[gamma]
+            covariance = Covariance(K / gamma, ridge * noise)
+            weights = covariance.solve(self.T)
+            yield pull, weights, covariance.leave_one_out(weights)[0]
 
     def _errors(self, residuals: Array) -> Array:
         """(settings, 2 outputs): relative errors in Y's units, of the fits of y and of log(y)."""

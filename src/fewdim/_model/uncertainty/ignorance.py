@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fewdim._math.arrays import Array, row_blocks, squared_distances
+from fewdim._gp.kernels import Matern
+from fewdim._gp.process import Process
+from fewdim._math.arrays import Array, row_blocks
 from fewdim._math.subspace import principal_axes, with_fixed_signs
 
+KERNEL = Matern("x")
 # A direction counts by its singular value to this power, which is low, as a weak direction is still
 # poorly known. One that the fit dropped counts by the floor.
 METRIC_POWER, METRIC_FLOOR = 0.25, 0.01
@@ -27,8 +29,6 @@ LENGTH = 2.0
 NUGGET_SHARE, LEAST_NUGGET = 0.1, 1e-9
 # The cosines that a drawn function is made of.
 FREQUENCIES = 256
-# Matérn 5/2's spectrum is Student's t with this many degrees of freedom.
-SMOOTHNESS = 5
 # The most independent functions that the outputs of one draw are mixed from.
 MIXED_FUNCTIONS = 32
 
@@ -57,51 +57,22 @@ def mixing_of(changes: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Process:
+class AnchoredProcess:
     """The process given anchors (A, k). All points are coordinates times the metric."""
 
     anchors: Array
     nugget: float
 
     @cached_property
-    def _whitener(self) -> Array:
-        """The triangular L with ``L^T L = (k(A, A) + s I)^-1``."""
-        gram = _matern(self.anchors, self.anchors) + self.nugget * np.eye(len(self.anchors))
-        return np.asarray(lapack.dtrtri(np.linalg.cholesky(gram), lower=1)[0])
+    def _process(self) -> Process:
+        return Process(KERNEL, {"x": self.anchors}, self.nugget)
 
     def variance(self, points: Array) -> Array:
-        explained = [
-            np.square(_matern(points[rows], self.anchors) @ self._whitener.T).sum(axis=1)
-            for rows in row_blocks(len(points), len(self.anchors) // 8)
-        ]
-        return np.asarray(
-            np.maximum(1 - np.concatenate(explained), self.nugget / len(self.anchors))
-        )
+        blocks = row_blocks(len(points), len(self.anchors) // 8)
+        variances = [self._process.predict({"x": points[rows]}).variance for rows in blocks]
+        return np.asarray(np.maximum(np.concatenate(variances), self.nugget / len(self.anchors)))
 
     def draws(self, points: Array, count: int, rng: np.random.Generator) -> Array:
-        """(n, count) functions that are correlated as the process is, of variance 1 at every x.
-
-        A prior draw ``g(x) = phi(x) . w`` on random cosines becomes a posterior one on subtracting
-        its own regression on the anchors, ``k(x, A) (k(A, A) + s I)^-1 (g(A) + sqrt(s) e)``.
-        """
-        (n_anchors, k), L = self.anchors.shape, self._whitener
-        radii = np.sqrt(rng.chisquare(SMOOTHNESS, FREQUENCIES) / SMOOTHNESS)
-        frequencies = rng.normal(size=(k, FREQUENCIES)) / radii
-        normal = rng.normal(size=(count, 2 * FREQUENCIES + n_anchors)).T
-
-        def cosines(at: Array) -> Array:
-            angles = at @ frequencies
-            return np.asarray(np.hstack([np.cos(angles), np.sin(angles)]) / FREQUENCIES**0.5)
-
-        at_anchors = L @ np.hstack([cosines(self.anchors), self.nugget**0.5 * np.eye(n_anchors)])
-        values = np.empty((len(points), count))
-        for rows in row_blocks(len(points), len(normal) // 8):
-            features = -(_matern(points[rows], self.anchors) @ L.T) @ at_anchors
-            features[:, : 2 * FREQUENCIES] += cosines(points[rows])
-            values[rows] = features @ normal / np.linalg.norm(features, axis=1, keepdims=True)
-        return values
-
-
-def _matern(first: Array, second: Array) -> Array:
-    r = np.sqrt(5 * squared_distances(first, second))
-    return np.asarray((1 + r + r * r / 3) * np.exp(-r))
+        """(n, count) functions that are correlated as the process is, of variance 1 at every x."""
+        features = KERNEL.random_features(points.shape[1], FREQUENCIES, rng)
+        return self._process.standard_draws(features, {"x": points}, count, rng)

@@ -22,7 +22,7 @@ from fewdim._model.numeric import NumericModel, conformal_quantile
 from fewdim._model.uncertainty.ignorance import (
     LEAST_NUGGET,
     NUGGET_SHARE,
-    Process,
+    AnchoredProcess,
     metric_of,
     mixing_of,
 )
@@ -82,7 +82,7 @@ class Uncertainty:
 
         metric = metric_of(numeric.subspace.singular_values, support.anchors)
         nugget = NUGGET_SHARE * float(held_out.mean()) + LEAST_NUGGET
-        processes = (Process(support.anchors[s.trained] * metric, nugget) for s in splits)
+        processes = (AnchoredProcess(support.anchors[s.trained] * metric, nugget) for s in splits)
         v = np.concatenate(
             [p.variance(s.C * metric) for p, s in zip(processes, splits, strict=True)]
         )
@@ -102,8 +102,8 @@ class Uncertainty:
         return cls(*process, share, spread, y_scale, scores, weights, worst)
 
     @cached_property
-    def _process(self) -> Process:
-        return Process(self.support.anchors * self.metric, self.nugget)
+    def _process(self) -> AnchoredProcess:
+        return AnchoredProcess(self.support.anchors * self.metric, self.nugget)
 
     def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array, Array]:
         """The standard deviations (n, m) of the ignorance near the rows, far off, and the noise."""

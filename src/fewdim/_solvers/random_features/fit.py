@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fewdim._gp.priors import TYPICAL_SPREAD
+from fewdim._gp.process import Covariance
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers.config import WideConfig
 from fewdim._solvers.layers import Layers, linear_layers, units
@@ -11,10 +13,9 @@ from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.random_features.blocks import Blocks, Features
 from fewdim._solvers.random_features.likelihood import (
     JITTER,
-    TYPICAL_SPREAD,
     Likelihood,
     WeightedRows,
-    maximize,
+    most_probable,
 )
 from fewdim._solvers.screening import promising_inputs
 
@@ -62,7 +63,7 @@ def fit_wide_layer(
         root = np.sqrt(len(part) * part.normalized_weights)[:, None]
         rows = WeightedRows(part.X[:, inputs], root * part.Y @ mixtures, root)
         features = drawn(blocks, rows.X, config.growth[0] if start else 1)
-        return maximize(blocks, features, rows, config.trials)
+        return most_probable(blocks, features, rows, config.trials)
 
     point = learned(blocks, config.final_rows if start else config.search_rows)
     for _ in range(0 if start else config.pair_rounds):
@@ -91,7 +92,7 @@ def _first_blocks(d: int) -> Blocks:
 def _without_idle(point: Likelihood) -> Blocks:
     M = len(point.features.shifts)
     P, members = point.P[:, :M], point.features.shares > 0
-    terms = [P @ (w[:, None] * members) for w in point.A.T @ P]
+    terms = [P @ (w[:, None] * members) for w in point.evidence.weights.T @ P]
     return point.blocks.only(np.std(terms, axis=1).max(axis=0) > IDLE * point.noise**0.5)
 
 
@@ -102,13 +103,17 @@ def _promising_pairs(point: Likelihood, config: WideConfig) -> list[tuple[int, i
     no such term. The largest of N is then about 2 log N, which a pair has to beat. The terms
     are the products of each input, or its square, with the other's.
     """
-    X, L = point.rows.X, point.whitener
+    X, L = point.rows.X, point.evidence.covariance.whitener
     first, second = np.triu_indices(X.shape[1], 1)
     powers = np.stack([X, X * X - np.square(X).mean(axis=0)], axis=2)
     terms = (powers[:, first, :, None] * powers[:, second, None, :]).reshape(len(X), -1)
     terms *= point.rows.root
     squares = np.square(L @ terms).sum(axis=0) + np.finfo(float).tiny
-    scores = (np.square(point.A.T @ terms).mean(axis=0) / squares).reshape(-1, 4).max(axis=1)
+    scores = (
+        (np.square(point.evidence.weights.T @ terms).mean(axis=0) / squares)
+        .reshape(-1, 4)
+        .max(axis=1)
+    )
     pairs = [(int(first[k]), int(second[k])) for k in np.argsort(-scores)]
     promising = pairs[: np.count_nonzero(scores > 2 * np.log(terms.shape[1] + 1))]
     return [pair for pair in promising if pair not in point.blocks.inputs][: config.new_pairs]
@@ -152,5 +157,4 @@ def _as_layers(blocks: Blocks, drawn: Features, sample: Sample, inputs: Array) -
 
 
 def _ridge_solve(gram: Array, right: Array, noise: float) -> Array:
-    gram.flat[:: len(gram) + 1] += noise + JITTER * gram.trace() / len(gram)
-    return np.asarray(np.linalg.solve(gram, right))
+    return Covariance(gram, noise + JITTER * gram.trace() / len(gram)).solve(right)

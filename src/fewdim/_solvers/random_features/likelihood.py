@@ -1,31 +1,20 @@
-"""The marginal likelihood of a wide layer, and Newton's method on it.
+"""The evidence for the blocks of random features, and its derivatives in their scales.
 
-With the features P (n, M + d + 1), standard normal output weights and the noise s, each of the m
-columns of Y is normal with covariance ``K = P P^T + s^2 I``. Minus the log likelihood is
-
-    tr(Y^T K^-1 Y) / 2 + m log det(K) / 2.
-
-With ``A = K^-1 Y``, its derivative in P is ``m K^-1 P - A A^T P``. Its curvature is taken as the
-average information, ``sum over A's columns a of (dK_i a)^T K^-1 (dK_j a) / 2``, which needs no
-product of n by n matrices (Gilmour, Thompson and Cullis, 1995). Each row of P and Y is multiplied
-by the root of its weight.
+With the features P (n, M + d + 1), standard normal output weights and the noise s, each column of Y
+is normal with the covariance ``P P^T + s^2 I``. Each row of P and Y is multiplied by the root of
+its weight.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
+from fewdim._gp.evidence import Evidence, newton
+from fewdim._gp.priors import LOG_FEATURE_SCALE, TYPICAL_SPREAD
 from fewdim._math.arrays import Array
 from fewdim._solvers.random_features.blocks import Blocks, Features
 from fewdim._solvers.stopping import check_stop
 
-# A block's scales have a prior around the value at which its z has this standard deviation.
-TYPICAL_SPREAD = 0.7
-# The precision of the normal prior on every logarithm. It only keeps idle ones from drifting.
-PRIOR_PRECISION = 0.03
 # The logarithms stay between these. Less noise than the first would take many steps to reach, and
 # soon be lost in round-off.
 LEAST, GREATEST = -8.0, 6.0
@@ -36,7 +25,6 @@ LONGEST_STEP = 1.5
 # Newton's method ends once a step gains less than this for each value of Y. That is as much as
 # lowering the error by 2% would gain.
 TOLERANCE = 0.01
-FIRST_DAMPING, DAMPING_UP, DAMPING_DOWN = 1.0, 5.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -68,73 +56,59 @@ class Likelihood:
         P[:, M:-1], P[:, -1:] = rows.root * rows.X * np.exp(blocks.linear_and_noise[:-1]), rows.root
 
         self.noise = float(np.exp(2 * blocks.linear_and_noise[-1]))
-        K = P @ P.T  # numpy's products and factors release the GIL, and scipy's do not
-        K.flat[:: n + 1] += self.noise + JITTER * K.trace() / n
-        self.value = np.inf
-        with suppress(np.linalg.LinAlgError):
-            self._factor = np.linalg.cholesky(K)
-            self.A = lapack.dpotrs(self._factor, rows.Y, lower=1)[0]
-            spreads = [np.full(len(J), TYPICAL_SPREAD / len(J) ** 0.5) for J in blocks.inputs]
-            self._offset = blocks.flat
-            self._offset[: len(blocks.scales)] -= np.log(np.concatenate([[], *spreads]))
-            fit = np.vdot(rows.Y, self.A) + PRIOR_PRECISION * self._offset @ self._offset
-            self.value = float(fit / 2 + rows.Y.shape[1] * np.log(self._factor.diagonal()).sum())
-
-    @cached_property
-    def whitener(self) -> Array:
-        """The triangular L with ``K^-1 = L^T L``."""
-        return np.asarray(lapack.dtrtri(self._factor, lower=1)[0])
+        K = P @ P.T
+        self.evidence = Evidence(K, self.noise + JITTER * K.trace() / n, rows.Y)
+        spreads = [np.full(len(J), TYPICAL_SPREAD / len(J) ** 0.5) for J in blocks.inputs]
+        offset = blocks.flat
+        offset[: len(blocks.scales)] -= np.log(np.concatenate([[], *spreads]))
+        prior, self._by_prior = LOG_FEATURE_SCALE(offset)
+        self.value = self.evidence.value + prior
 
     def derivatives(self) -> tuple[Array, Array]:
-        """The gradient, and the average information."""
-        features, P, A, L = self.features, self.P, self.A, self.whitener
-        (M, _), m, scales = features.directions.shape, A.shape[1], np.exp(self.blocks.scales)
+        """The gradient, and the information."""
+        features, P, A = self.features, self.P, self.evidence.weights
+        M, scales = len(features.directions), np.exp(self.blocks.scales)
         directions, offsets = features.directions * scales, features.offsets * scales
         X, members = np.c_[self.rows.X, np.ones(len(P))], features.shares > 0
-        slopes, inverse = self._gains * self._inverse_squares, L.T @ L  # dP / dz
+        slopes = self._gains * self._inverse_squares  # dP / dz
 
         def in_scales(moments: Array) -> Array:
             """(M, p): each feature's sum of ``u dz / dlog(scale)``, given its sums ``u^T X``."""
             return np.asarray(moments[:, features.columns] * directions - moments[:, -1:] * offsets)
 
-        weights = P.T @ A
-        dP = (m * inverse - A @ A.T) @ P
+        G = 2 * self.evidence.by_covariance()
+        dP = G @ P
         in_amplitudes = np.einsum("ik,ik->k", dP, P)
-        in_noise = self.noise * (m * inverse.trace() - np.vdot(A, A))
+        in_noise = self.noise * G.trace()
         parts = in_scales((dP[:, :M] * slopes).T @ X).sum(axis=0), in_amplitudes[:M] @ members
         gradient = np.concatenate([*parts, in_amplitudes[M:-1], [in_noise]])
 
-        information = PRIOR_PRECISION * np.eye(len(gradient))
-        for a, w in zip(A.T, weights.T, strict=True):
-            # dK a = dP w + P dP^T a, for each of the logarithms.
+        def changes(a: Array) -> Array:
+            """``dK a = dP w + P dP^T a``, where ``w = P^T a``, for each of the logarithms."""
+            w = a @ P
             own = w[:M, None]
             moved = X[:, features.columns] * (slopes @ (own * directions))
-            changes = [
-                moved
-                - slopes @ (own * offsets)
-                + P[:, :M] @ in_scales(slopes.T @ (a[:, None] * X)),
+            moved -= slopes @ (own * offsets)
+            columns = [
+                moved + P[:, :M] @ in_scales(slopes.T @ (a[:, None] * X)),
                 P[:, :M] @ (2 * own * members),
                 P[:, M:-1] * (2 * w[M:-1]),
                 2 * self.noise * a[:, None],
             ]
-            whitened = L @ np.concatenate(changes, axis=1)
-            information += whitened.T @ whitened / 2
-        return gradient + PRIOR_PRECISION * self._offset, information
+            return np.concatenate(columns, axis=1)
 
+        information = self.evidence.information(np.array([changes(a) for a in A.T]))
+        prior = LOG_FEATURE_SCALE.precision * np.eye(len(gradient))
+        return gradient + self._by_prior, information + prior
 
-def maximize(blocks: Blocks, features: Features, rows: WeightedRows, trials: int) -> Likelihood:
-    """Raise the likelihood by damped Newton steps, with at most `trials` evaluations."""
-    point, damping, derivatives = Likelihood(blocks, features, rows), FIRST_DAMPING, None
-    for _ in range(trials if np.isfinite(point.value) else 0):
+    def moved(self, step: Array) -> "Likelihood":
         check_stop()
-        gradient, information = derivatives = derivatives or point.derivatives()
-        system = information + np.diag(damping + np.abs(gradient) / LONGEST_STEP)
-        flat = np.clip(point.blocks.flat - np.linalg.solve(system, gradient), LEAST, GREATEST)
-        trial = Likelihood(blocks.with_flat(flat), features, rows)
-        if not trial.value < point.value:
-            damping = DAMPING_UP * damping + FIRST_DAMPING
-            continue
-        if point.value - trial.value < TOLERANCE * rows.Y.size:
-            return trial
-        point, damping, derivatives = trial, damping / DAMPING_DOWN, None
-    return point
+        flat = np.clip(self.blocks.flat + step, LEAST, GREATEST)
+        return Likelihood(self.blocks.with_flat(flat), self.features, self.rows)
+
+
+def most_probable(
+    blocks: Blocks, features: Features, rows: WeightedRows, trials: int
+) -> Likelihood:
+    first = Likelihood(blocks, features, rows)
+    return newton(first, trials, TOLERANCE * rows.Y.size, damping=1.0, longest=LONGEST_STEP)

@@ -22,7 +22,7 @@ LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Fit:
+class CubeModel:
     """A model on coordinates X: the inputs or their logarithms, and an indicator for each choice.
 
     The ordered inputs come first. Its values are the output or its logarithm.

@@ -1,0 +1,167 @@
+"""The search's surrogate: a Gaussian process for each output of the same runs.
+
+With the features z and Chebyshev's polynomials T in each ordered input, the kernel is
+
+    k(u, v) = 1 / (1 + |P (z(u) - z(v))|^2) + sum_jk w_k T_k(u_j) T_k(v_j),
+
+where ``P^T P = diag(l^2) + A^T A``. So the first term changes quickly along the few rows of A, and
+slowly along all else. The second is a sum of effects of one input each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fewdim._gp.kernels import Cauchy, Linear, Points
+from fewdim._gp.process import Process
+from fewdim._math.arrays import Array
+from fewdim._space.domain import Domain
+
+RADIAL = Cauchy("projected")
+KERNEL = RADIAL + Linear("polynomials")
+# The highest degree of the polynomials in one input. It allows an input three or four wells.
+DEGREE = 8
+# Row k has the Chebyshev coefficients of the derivative of T_(k + 1).
+DERIVATIVES = chebyshev.chebder(np.eye(DEGREE + 1)[:, 1:]).T
+# The most directions that a metric learns. The diagonal serves for any others.
+RANK = 4
+# The least noise, as a share of the kernel's variance, at which a Cholesky factor is still sound.
+JITTER = 1e-11
+# A warp of exactly 0 would divide 0 by 0.
+STRAIGHT = 1e-100
+
+
+def warp(z: Array, amount: Array | float) -> tuple[Array, Array]:
+    """``log(1 + (e^a - 1) z) / a`` and its slope. Outside [0, 1] it goes on as a straight line.
+
+    It maps [0, 1] onto itself. It is the identity at a = 0, and at ``a = log(high / low)`` it is
+    the logarithm of a quantity that runs from `low` to `high`.
+    """
+    amount, inside = amount + STRAIGHT, z.clip(0, 1)
+    growth = np.expm1(amount)
+    slope = growth / amount / (1 + growth * inside)
+    return np.log1p(growth * inside) / amount + slope * (z - inside), slope
+
+
+@dataclass(frozen=True)
+class Features:
+    """p ordered inputs, warped towards their logarithms, then a column for each choice's value."""
+
+    domain: Domain
+    ordered: Array  #: (p,), positions among the domain's inputs
+    log_ratios: Array  #: (p,), ``log(high / low)``, or 0 where there is no logarithm to take
+
+    @classmethod
+    def of(cls, domain: Domain) -> Self:
+        ordered = np.flatnonzero(~domain.unordered)
+        ratios = [
+            item.high / item.low if item.kind in ("uniform", "integer") and item.low > 0 else 1
+            for item in (domain.free[at] for at in ordered)
+        ]
+        return cls(domain, ordered, np.log(np.array(ratios, dtype=float)))
+
+    def __call__(self, U: Array, strength: Array | float) -> tuple[Array, Array]:
+        """z (n, D) and its slopes (n, p).
+
+        A strength of 0 leaves the inputs as they are, and 1 takes their logarithms. One of
+        shape (m, 1, 1) adds a leading axis.
+        """
+        warped, slopes = warp(U[:, self.ordered], strength * self.log_ratios)
+        if len(self.ordered) == U.shape[1]:
+            return warped - 0.5, slopes
+        choices = self.domain.embedded(U)[:, len(self.ordered) :]
+        choices = np.broadcast_to(choices, (*warped.shape[:-1], choices.shape[1]))
+        return np.concatenate([warped - 0.5, choices], axis=-1), slopes
+
+    def polynomials(self, U: Array) -> Array:
+        """(n, p, DEGREE + 1): T_0 to T_DEGREE in each ordered input."""
+        angles = np.arccos((2 * U[:, self.ordered] - 1).clip(-1, 1))
+        return np.asarray(np.cos(angles[..., None] * np.arange(DEGREE + 1)))
+
+
+class OutputProcess(NamedTuple):
+    """``t = warp((y - low) / span)`` of an output y has the mean `level` and the amplitude `scale`.
+
+    `Processes` stacks each field along a leading axis.
+    """
+
+    projection: Array  #: P, (D + RANK, D)
+    input_warp: float
+    additive: Array  #: w, (DEGREE,)
+    values: Array  #: (n,): ``(t - level) / scale``
+    noise: Array  #: (n,): their variances
+    nugget: float  #: the same for a new run
+    level: float = 0.0
+    scale: float = 1.0
+    low: float = 0.0
+    span: float = 1.0
+    output_warp: float = 0.0
+
+    @property
+    def directions(self) -> Array:
+        """A, (RANK, D)."""
+        return self.projection[-RANK:]
+
+    def warped(self, y: Array | float) -> Array:
+        return warp(np.asarray((y - self.low) / self.span), self.output_warp)[0]
+
+    def padded(self, n: int) -> Self:
+        """On n runs, of which those past its own have no value yet."""
+        more = np.ones(n - len(self.values))
+        noise = np.r_[self.noise, self.nugget * more]
+        return self._replace(values=np.r_[self.values, np.nan * more], noise=noise)
+
+
+class Marginals(NamedTuple):
+    """A `Posterior`."""
+
+    mean: Array
+    deviation: Array
+    noise: Array
+
+
+class Processes:
+    """A `Surrogate` of m outputs on the runs U. Each has values for the first of those runs."""
+
+    def __init__(self, features: Features, U: Array, outputs: Sequence[OutputProcess]) -> None:
+        self._features = features
+        fields = zip(*(output.padded(len(U)) for output in outputs), strict=True)
+        self._all = stacked = OutputProcess._make(map(np.array, fields))
+        self._strengths = np.reshape(stacked.input_warp, (-1, 1, 1))
+        self._amplitudes = np.tile(np.sqrt(stacked.additive), len(features.ordered))[:, None]
+        self._noise = stacked.scale * np.sqrt(stacked.nugget)
+        points = self._points(U)[0]
+        noise = stacked.noise + JITTER * KERNEL.diagonal(points)
+        self._process = Process(KERNEL, points, noise, stacked.values)
+
+    def warp(self, Y: Array) -> Array:
+        return self._all.warped(Y)
+
+    def posterior(self, U: Array) -> Marginals:
+        found = self._process.predict(self._points(U)[0])
+        return self._marginals(found.mean.T, found.variance.T)
+
+    def with_slopes(self, u: Array) -> tuple[Marginals, Array, Array]:
+        """At one run, with the slopes (m, p) of the means and deviations in the ordered inputs."""
+        point, stretch, T = self._points(u[None])
+        mean, variance, by = self._process.with_slopes(point)
+        slopes = (by["projected"] @ self._all.projection)[..., : T.shape[1]] * stretch
+        by_T = (by["polynomials"] * self._amplitudes).reshape(*slopes.shape, DEGREE)
+        slopes += np.vecdot(by_T, 2 * T[0, :, :-1] @ DERIVATIVES.T)
+        found, scale = self._marginals(mean, variance), self._all.scale
+        by_variance = scale**2 / (2 * found.deviation)
+        return found, np.reshape(scale, (-1, 1)) * slopes[:, 0], by_variance[:, None] * slopes[:, 1]
+
+    def _points(self, U: Array) -> tuple[Points, Array, Array]:
+        """Also the features' slopes and the polynomials, which they come from."""
+        (Z, stretch), T = self._features(U, self._strengths), self._features.polynomials(U)
+        polynomials = T[..., 1:].reshape(len(U), -1) * self._amplitudes
+        return {"projected": Z @ self._all.projection.mT, "polynomials": polynomials}, stretch, T
+
+    def _marginals(self, mean: Array, variance: Array) -> Marginals:
+        level, scale = self._all.level, self._all.scale
+        deviation = np.sqrt(np.maximum(variance, 0) + JITTER / 100)
+        return Marginals(level + scale * mean, scale * deviation, self._noise)
