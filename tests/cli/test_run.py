@@ -216,12 +216,12 @@ def test_after_kill_9_no_run_is_lost_or_repeated(run, refused, where):
 
 def test_an_ending_is_kept_until_it_is_forgotten():
     launcher = LocalLauncher(Path("runs.csv"))
-    launcher.start("a", ["sh", "simulator.sh", "1"], None)
+    launcher.launch("a", ["sh", "simulator.sh", "1"], None)
     launcher.keep(["a"])
     wait_until(lambda: launcher.ending("a"))
     later = LocalLauncher(Path("runs.csv"))
     later.stop([])
-    later.start("a", ["sh", "simulator.sh", "1"], None)
+    later.launch("a", ["sh", "simulator.sh", "1"], None)
     wait_until(lambda: later.ending("a"))
     assert logged("started") == [1]
 

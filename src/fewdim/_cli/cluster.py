@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from fewdim._cli import terminal
 
@@ -17,10 +18,10 @@ WORKER_SECONDS = 365 * 24 * 3600
 
 
 @contextmanager
-def running_on(scheduler: str | None) -> Iterator[None]:
-    """Within the block, joblib's tasks run on the cluster at `scheduler`, if there is one."""
+def running_on(scheduler: str | None) -> Iterator[Any]:
+    """The client of the cluster at `scheduler`, or None. Within the block, joblib uses it."""
     if scheduler is None:
-        yield
+        yield None
         return
     import joblib
 
@@ -45,7 +46,7 @@ def running_on(scheduler: str | None) -> Iterator[None]:
         if not client.nthreads():  # type: ignore[no-untyped-call]
             terminal.note(f"Waiting for a worker to join {scheduler}. Ctrl-C gives up.")
         try:
-            yield
+            yield client
         except CancelledError:
             raise ValueError(
                 f"The Dask scheduler at {scheduler} stopped, or cancelled the work."

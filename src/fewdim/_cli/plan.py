@@ -39,7 +39,7 @@ def plan(
         )
 
     from fewdim._data.writing import write_csv
-    from fewdim._design.table.writing import write_plan
+    from fewdim._design.table.run_file import write_plan
 
     runs = space_options.read_space(space, require).sample(n, seed)
     if output is None:

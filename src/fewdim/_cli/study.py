@@ -12,7 +12,6 @@ from fewdim._text.wording import counted, named
 
 if TYPE_CHECKING:
     from fewdim._design.campaign import Campaign
-    from fewdim._runner.launchers import Launcher
 
 RunsFile = Annotated[
     Path,
@@ -54,20 +53,15 @@ def next_runs(
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
     outputs.check_standard_output([runs, space])
 
-    from fewdim._cli.status import standing
+    from fewdim._cli.status import status_lines
     from fewdim._data.writing import write_csv
     from fewdim._design.table.run_file import RunFile
-    from fewdim._runner.lock import locked
 
     table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it
-    with locked(runs):
-        history, verb = table.current().history, "Added" if runs.exists() else "Wrote"
-        wanted = n if budget is None else max(min(n, budget - len(history.U)), 0)
-        new = campaign.domain.from_unit(campaign.propose(history, wanted))
-        table = table.current()  # the user may have saved it during the search
-        if len(new):
-            table.add(new)
-            table = table.saved()
+    with table.locked():
+        verb = "Added" if runs.exists() else "Wrote"
+        wanted = n if budget is None else max(min(n, budget - len(table.runs)), 0)
+        new = table.ask(wanted)
     write_csv([new], None)
     terminal.note(*table.notes)
     if len(new) < wanted:
@@ -75,7 +69,7 @@ def next_runs(
     elif wanted < n:
         terminal.note(f"The table has reached the budget of {counted(budget or 0, 'run')}.")
     terminal.status(f"{verb} {counted(len(new), 'run')} to {runs}.")
-    for line in standing(table, campaign):
+    for line in status_lines(table):
         terminal.status(line)
 
 
@@ -120,40 +114,42 @@ def run(
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
     outputs.check_standard_output([runs, space])
 
-    from fewdim._cli.status import progress, standing
+    from fewdim._cli.status import progress, status_lines
+    from fewdim._design.driver import Driver
     from fewdim._design.table.run_file import RunFile
     from fewdim._runner.command import Command
-    from fewdim._runner.driver import Driver, log_of
-    from fewdim._runner.launchers import check_program
-    from fewdim._runner.lock import locked
+    from fewdim._runner.launchers import DaskLauncher, LocalLauncher
+    from fewdim._runner.simulator import CommandSimulator
 
-    simulator, table = Command(command, campaign.domain), RunFile(runs, campaign)
+    words, table = Command(command, campaign.domain), RunFile(runs, campaign)
+    log = runs.with_name(f"{runs.name}.log")
     if scheduler is None:
-        check_program(command[0])
-    with cluster.running_on(scheduler), locked(runs):
+        words.check_program()
+    with cluster.running_on(scheduler) as client, table.locked():
         terminal.note(*table.notes)
         if table.history.failed.any() and not table.history.done.any():
             terminal.note(f"No run in {runs} has succeeded. {RETRY}")
-        if simulator.unused:
-            terminal.note(f"The command does not take {named(simulator.unused)}.")
-        with progress(table, campaign, budget) as report:
-            launcher = _launcher(runs, scheduler)
-            driver = Driver(table, campaign, simulator, launcher, budget, parallel, timeout, report)
+        if words.unused:
+            terminal.note(f"The command does not take {named(words.unused)}.")
+        launcher = LocalLauncher(runs) if client is None else DaskLauncher(runs, client)
+        simulator = CommandSimulator(words, launcher, campaign.goal.outputs, timeout, log)
+        with progress(table, budget) as report:
+            driver = Driver(table, simulator, budget, parallel, report)
             try:
-                table = driver.run()
+                driver.run()
             finally:
-                if going := len(driver.going):
+                if going := len(simulator.going):
                     terminal.note(f"Left {counted(going, 'run')} for the same command to collect.")
-    if driver.is_hopeless or (driver.outcomes and not table.history.done.any()):
+    if driver.fault:
         raise ValueError(
-            f"Stopped, as the first runs all failed. {driver.outcomes[-1].fault.rstrip('.')}. "
-            f"The error output is in {log_of(runs)}. {RETRY}"
+            f"Stopped, as the first runs all failed. {driver.fault.rstrip('.')}. "
+            f"The error output is in {log}. {RETRY}"
         )
-    if (~table.history.pending).sum() < budget:
+    if driver.is_exhausted:
         terminal.note("Every design of the space has been run.")
     if any(outcome.fault for outcome in driver.outcomes):
-        terminal.note(f"The error output of the failed runs is in {log_of(runs)}.")
-    terminal.show(*standing(table, campaign))
+        terminal.note(f"The error output of the failed runs is in {log}.")
+    terminal.show(*status_lines(table))
 
 
 def _campaign(
@@ -183,13 +179,3 @@ def _campaign(
         [item.name for item in domain.inputs],
     )
     return Campaign(domain, goal, budget, seed)
-
-
-def _launcher(runs: Path, scheduler: str | None) -> "Launcher":
-    from fewdim._runner.launchers import DaskLauncher, LocalLauncher
-
-    if scheduler is None:
-        return LocalLauncher(runs)
-    from distributed import get_client
-
-    return DaskLauncher(runs, get_client())

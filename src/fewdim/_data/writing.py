@@ -44,6 +44,12 @@ def check_writable(path: Path) -> None:
             pass
 
 
+def beside(path: Path, suffix: str) -> Path:
+    """A hidden name next to a file, which is the same through any link to it."""
+    real = Path(os.path.realpath(path))
+    return real.with_name(f".{real.name}.{suffix}")
+
+
 def is_stream(path: Path) -> bool:
     """Whether `path` is a pipe, a device or an open descriptor, which must never be replaced."""
     is_special = path.exists() and not (path.is_file() or path.is_dir())

@@ -1,20 +1,17 @@
 """`Study`: choosing a simulator's runs, one batch after another."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
 
-from fewdim._design.campaign import HOPELESS, Campaign
-from fewdim._design.goal import ERROR, Goal, Objective, Sense
-from fewdim._design.table.ledger import Ledger
-from fewdim._design.table.outcomes import judged
+from fewdim._design.campaign import Campaign
+from fewdim._design.driver import Driver, FunctionSimulator
+from fewdim._design.goal import Goal, Objective, Sense
+from fewdim._design.table.run_table import RunTable
 from fewdim._space.space import Space, domain_of, seed_from
 from fewdim._text.wording import counted
 
@@ -71,7 +68,7 @@ class Study:
         goal = Goal.checked(goals, limits, [item.name for item in domain.inputs])
         budget = None if budget is None else _count("budget", budget)
         self._campaign = Campaign(domain, goal, budget, seed_from(random_state))
-        self._ledger = Ledger(self._campaign)
+        self._table = RunTable(self._campaign)
         self._model: MultiIndexRegressor | None = None
 
     def ask(self, n: int = 1) -> pd.DataFrame:
@@ -80,7 +77,7 @@ class Study:
         No run is given twice. So a space of whole numbers and choices may give fewer than `n`,
         and raises a ValueError once it has none left.
         """
-        rows = self._asked(_count("n", n))
+        rows = self._table.ask(_count("n", n))
         if not len(rows):
             raise ValueError("Every design of the space is in the table already.")
         return rows
@@ -103,7 +100,7 @@ class Study:
         if not len(frame):
             return
         self._model = None
-        if strays := self._ledger.tell(frame):
+        if strays := self._table.tell(frame):
             warnings.warn(
                 f"The search leaves out {counted(strays, 'run')} with a choice, a fixed value or "
                 "a logarithm that the space does not have.",
@@ -127,37 +124,30 @@ class Study:
         n_jobs : int, optional
             How many of a batch run at once, through joblib.
         """
-        batch, budget, ledger = _count("batch", batch), self._campaign.budget, self._ledger
+        batch, budget = _count("batch", batch), self._campaign.budget
         if budget is None:
             raise ValueError("run needs to know when to stop. Give the study a budget.")
         if not callable(function):
             raise TypeError(f"function must be callable, but is a {type(function).__name__}.")
-        names = [item.name for item in self._campaign.domain.inputs]
-        call, errors = partial(_outcome, function, self._campaign.goal.outputs), []
-        while (left := budget - int((~ledger.history.pending).sum())) > 0:
-            if not ledger.history.pending.any() and not len(self._asked(min(batch, left))):
-                warnings.warn("Stopped, as every design of the space has been run.", stacklevel=2)
-                break
-            due = np.flatnonzero(ledger.history.pending)[: min(batch, left)]
-            inputs = [{name: ledger.rows[at][name] for name in names} for at in due]
-            for row in _mapped(call, inputs, n_jobs):
-                self.tell([row])
-                errors.append(row.get(ERROR))
-            if len(errors) >= HOPELESS and all(errors):
-                break
-        if errors and all(errors) and (len(errors) >= HOPELESS or not ledger.history.done.any()):
-            warnings.warn(f"The first runs all failed. The last: {errors[-1]}", stacklevel=2)
+        self._model = None
+        simulator = FunctionSimulator(function, self._campaign.goal.outputs, n_jobs)
+        driver = Driver(self._table, simulator, budget, batch)
+        driver.run()
+        if driver.is_exhausted:
+            warnings.warn("Stopped, as every design of the space has been run.", stacklevel=2)
+        if driver.fault:
+            warnings.warn(f"The first runs all failed. The last: {driver.fault}", stacklevel=2)
         return self
 
     @property
     def table(self) -> pd.DataFrame:
         """Every run. Its column ``run_status`` holds "done", "failed" or "pending"."""
-        return self._ledger.table
+        return self._table.frame
 
     @property
     def best(self) -> pd.Series | None:
         """The best row of `table` within the space and the limits. None if none, or to `learn`."""
-        at = self._campaign.best(self._ledger.history)
+        at = self._campaign.best(self._table.history)
         return None if at is None else self.table.iloc[at]
 
     @property
@@ -171,7 +161,7 @@ class Study:
         from fewdim._estimators.regressor import MultiIndexRegressor
 
         if self._model is None:
-            campaign, history = self._campaign, self._ledger.history
+            campaign, history = self._campaign, self._table.history
             rows = self.table[history.done & history.placed]
             if len(rows) < FEWEST_FOR_MODEL:
                 raise ValueError(
@@ -189,23 +179,16 @@ class Study:
         return self._model
 
     def __repr__(self) -> str:
-        (sense, output), history = self._campaign.goal.objectives[0], self._ledger.history
+        (sense, output), history = self._campaign.goal.objectives[0], self._table.history
         return (
             f"<Study to {sense} {output!r}: {history.done.sum()} done, "
             f"{history.failed.sum()} failed, {history.pending.sum()} pending>"
         )
 
-    def _asked(self, n: int) -> pd.DataFrame:
-        rows = self._campaign.domain.from_unit(self._campaign.propose(self._ledger.history, n))
-        rows.index += len(self._ledger.rows)
-        if len(rows):
-            self._ledger.add_pending(rows)
-        return rows
-
 
 def progress_of(study: Study) -> tuple[Objective, Any, Any]:
     """The objective, each finished run's goal (NaN if it failed), and whether it is eligible."""
-    campaign, history = study._campaign, study._ledger.history  # noqa: SLF001
+    campaign, history = study._campaign, study._table.history  # noqa: SLF001
     goal, finished = np.where(history.done, history.Y[:, 0], np.nan), ~history.pending
     return campaign.goal.objectives[0], goal[finished], campaign.eligible(history)[finished]
 
@@ -214,23 +197,3 @@ def _count(name: str, value: Any) -> int:
     if not isinstance(value, Integral) or value < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}.")
     return int(value)
-
-
-def _mapped(call: Callable[[Any], Any], items: list[Any], n_jobs: int | None) -> Iterable[Any]:
-    if effective_n_jobs(n_jobs) == 1:  # one by one, so that Ctrl-C loses no finished run
-        return map(call, items)
-    return list(Parallel(n_jobs)(delayed(call)(item) for item in items))
-
-
-def _outcome(
-    function: Callable[[dict[str, Any]], Any], outputs: list[str], inputs: dict[str, Any]
-) -> dict[str, Any]:
-    """A run's whole row."""
-    try:
-        given = function(dict(inputs))
-    except Exception as error:
-        failure = f"{type(error).__name__}: {error}"
-        return inputs | dict.fromkeys(outputs, math.nan) | {ERROR: failure}
-    given = dict(given) if isinstance(given, Mapping | pd.Series) else {outputs[0]: given}
-    numbers, fault = judged(given, outputs)
-    return given | inputs | numbers | ({ERROR: fault} if fault else {})

@@ -1,1 +1,1 @@
-"""A study whose table is a file, and whose simulator is a command."""
+"""A simulator that is a command, in three steps: prepare a run, launch it, and parse its ending."""

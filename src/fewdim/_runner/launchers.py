@@ -1,13 +1,12 @@
-"""Where runs take place: on this machine, or on a Dask cluster.
+"""Launching runs: on this machine, or on a Dask cluster.
 
 A run is known by a key. Its ending is kept until it is forgotten, even if the study is killed, so
-starting a key again finds the same run and does not repeat it.
+launching a key again finds the same run and does not repeat it.
 """
 
 import hashlib
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,9 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from fewdim._data.writing import beside
 from fewdim._runner import supervisor
-from fewdim._runner.lock import beside
-from fewdim._text.wording import quoted
 
 Ending = dict[str, Any]
 
@@ -26,7 +24,7 @@ _GO_ON = "The same command goes on from here."
 
 
 class Launcher(Protocol):
-    def start(self, key: str, words: list[str], timeout: float | None) -> None: ...
+    def launch(self, key: str, words: list[str], timeout: float | None) -> None: ...
 
     def ending(self, key: str) -> Ending | None:
         """What `supervisor.execute` gave, or None while the run is going on."""
@@ -38,15 +36,6 @@ class Launcher(Protocol):
         """End those of these runs that are going on, as if they had never been started."""
 
 
-def check_program(name: str) -> None:
-    is_chosen = "{" in name and " " not in name  # an input names the program
-    if not is_chosen and shutil.which(name) is None:
-        advice = "Give the program and each of its arguments as separate words after --."
-        if Path(name).is_file():
-            advice = f"Put its interpreter first, or make it executable and give ./{name}."
-        raise ValueError(f"There is no program {quoted(name)}. {advice}")
-
-
 class LocalLauncher:
     """Each run has a supervisor process, which leaves its ending in a folder beside the table."""
 
@@ -54,7 +43,7 @@ class LocalLauncher:
         self._folder = beside(table, "running")
         self._supervisors: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, key: str, words: list[str], timeout: float | None) -> None:
+    def launch(self, key: str, words: list[str], timeout: float | None) -> None:
         self._folder.mkdir(exist_ok=True)
         script = [sys.executable, "-P", supervisor.__file__]
         self._supervisors[key] = subprocess.Popen(
@@ -99,7 +88,7 @@ class DaskLauncher:
         self._client, self._prefix = client, f"fewdim-{hashlib.sha256(where).hexdigest()[:16]}-"
         self._futures: dict[str, Any] = {}
 
-    def start(self, key: str, words: list[str], timeout: float | None) -> None:
+    def launch(self, key: str, words: list[str], timeout: float | None) -> None:
         client, name = self._client, self._prefix + key
         if name not in client.list_datasets():
             arguments = key, words, timeout, os.getcwd()

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fewdim._data.tables.grid import TextGrid, best_score, read_grid
+from fewdim._data.tables.dialect import count_names
+from fewdim._data.tables.grid import TextGrid, read_grid
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
 from fewdim._data.tables.totals import without_totals
 from fewdim._math.arrays import Array
 from fewdim._space.inputs import input_from
-from fewdim._text.cells import Cell, folded, label
+from fewdim._text.cells import Cell, label
 from fewdim._text.names import Names
 from fewdim._text.wording import listed, quoted, where
 
@@ -54,16 +55,11 @@ def _of_logarithm(mu: Array, s: Array, low: Array, high: Array) -> tuple[Array, 
 def _options(path: Path) -> TableOptions:
     """Find the header by its names, as counting numbers could take the | for the separator."""
     options = TableOptions(units=False, ragged=True)
-
-    def score(cells: list[str]) -> int:
-        return len(set(COLUMNS).intersection(map(folded, cells)))
-
     with suppress(ValueError, OSError):  # the table's reader has its own words for these
         if path.is_file() and path.stat().st_size < MAX_SEARCHED:
-            grid = read_grid(path, score)
-            if isinstance(grid, TextGrid) and best_score(grid.rows, score) > 1:
-                top = int(np.argmax([score(cells) for cells in grid.rows]))
-                return replace(options, sep=grid.sep, header=grid.line(top))
+            grid = read_grid(path.read_bytes(), path, COLUMNS)
+            if isinstance(grid, TextGrid) and count_names(grid.rows, COLUMNS) > 1:
+                return replace(options, sep=grid.sep, header=grid.line(grid.top))
     return options
 
 

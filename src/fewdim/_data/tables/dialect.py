@@ -3,12 +3,21 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from statistics import mode
 from typing import NamedTuple
 
 from fewdim._data.tables.options import SPACES
-from fewdim._text.cells import MISSING, TWO_WAYS, is_number, parse_cell, spells_number
+from fewdim._text.cells import (
+    CACHED_CELLS,
+    MISSING,
+    TWO_WAYS,
+    folded,
+    is_number,
+    parse_cell,
+    spells_number,
+)
 
 # In order of preference. The comma comes last, as it also occurs inside numbers and text.
 DELIMITERS = ("\t", ";", "|", ",")
@@ -21,6 +30,9 @@ FRAMING = re.compile(r"\s*+(```\w*+|sep=.|(?=[-=+|:\s]*?[-=]{3})[-=+|:\s]*+)\s*+
 
 # Cells that one separator is judged on. More would only slow the start on a wide table.
 JUDGED_CELLS = 5_000
+
+# What a header may have around a name: the comment sign that numpy writes, and a unit.
+_AROUND = re.compile(r"^[#%] *| *(\(.*\)|\[.*\])$")
 
 csv.field_size_limit(2**31 - 1)  # the default refuses a cell of more than 131,072 characters
 
@@ -39,15 +51,32 @@ class Row(NamedTuple):
         return first.startswith(COMMENT_SIGNS) and isinstance(parse_cell(first, None), str)
 
 
+def read_records(lines: Iterable[str], sep: str) -> Iterator[tuple[int, int, list[str]]]:
+    """The start and the end of each record among `lines`, and its cells."""
+    reader, start = csv.reader(lines, delimiter=sep, skipinitialspace=True), 0
+    for cells in reader:
+        yield start, reader.line_num, cells
+        start = reader.line_num
+
+
 def split_rows(lines: list[str], sep: str, first: int = 1) -> Iterator[Row]:
     """The rows in `lines`, which are numbered from `first`. Blanks and framing have no cells."""
     spaced = (line.replace("\t", " ").strip() + "\n" for line in lines) if sep == SPACES else lines
-    reader, start = csv.reader(spaced, delimiter=sep, skipinitialspace=True), 0
-    for cells in reader:
-        text, end = lines[start].strip(), reader.line_num
+    for start, end, cells in read_records(spaced, sep):
+        text = lines[start].strip()
         blank = FRAMING.fullmatch(text) or (not text and len(cells) < 2)
         yield Row(first + start, first + end - 1, [] if blank else [*map(str.strip, cells)], text)
-        start = end
+
+
+@lru_cache(maxsize=CACHED_CELLS)
+def bare_name(name: str) -> str:
+    return _AROUND.sub("", folded(name)) or name
+
+
+def count_names(rows: Iterable[list[str]], names: Sequence[str]) -> int:
+    """The most of `names` that one of the rows has."""
+    wanted = set(map(bare_name, names))
+    return max((len(wanted.intersection(map(bare_name, cells))) for cells in rows), default=0)
 
 
 def typical_rows(rows: list[Row]) -> list[Row]:
@@ -88,9 +117,17 @@ def _fit(lines: list[str], sep: str) -> _Fit:
     return _Fit(splits, sum(map(_is_value, cells)) / n_rows, misfits, packed >= n_rows)
 
 
-def find_separator(lines: list[str]) -> str:
-    """The separator under which `lines` hold the most numbers in rows of one width."""
-    fits = {sep: _fit(lines, sep) for sep in DELIMITERS if any(sep in line for line in lines)}
+def find_separator(lines: list[str], names: Sequence[str] = ()) -> str:
+    """The separator under which `lines` hold the most numbers in rows of one width.
+
+    If the columns' `names` are known, one that alone sets the most of them apart comes first.
+    """
+    present = [sep for sep in DELIMITERS if any(sep in line for line in lines)]
+    if names and present:
+        named = {s: count_names((r.cells for r in split_rows(lines, s)), names) for s in present}
+        if len(leading := [s for s in present if named[s] == max(named.values())]) == 1:
+            return leading[0]
+    fits = {sep: _fit(lines, sep) for sep in present}
     spaces, splitting = _fit(lines, SPACES), [sep for sep, fit in fits.items() if fit.splits]
     if not splitting:  # in a single column, the name and the text may have spaces
         return SPACES if spaces.splits and spaces.numbers else "\t"

@@ -1,30 +1,33 @@
 """A user's table as cells that can be filled in, while all else in its file stays as it is."""
 
 import codecs
+import csv
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from fewdim._data.tables.dialect import DELIMITERS
+from fewdim._data.tables.dialect import count_names, find_separator, read_records
 from fewdim._data.tables.layout import HEAD_LINES
 from fewdim._data.tables.opening import OTHER_FORMATS
+from fewdim._data.tables.options import SPACES
 from fewdim._data.tables.text import find_encoding
 
 Value = str | int | float
 
-# How well a row's cells do as the header: 0 if not at all.
-Score = Callable[[list[str]], int]
-
 # Endings that promise a format which cannot be filled in.
 OTHER_SUFFIXES = {".parquet", ".pq", ".xls", ".xlsm", ".ods", ".json", ".gz", ".zip", ".fewdim"}
 _FORMATS = "A table of runs must be CSV, TSV or .xlsx."
+_LINE = re.compile(r"[^\r\n]*+(?:\r*\n|\r)|[^\r\n]+")
 
 
 class Grid(Protocol):
     """Rows and columns count from 0, and `rows` has every one, whether it is data or not."""
 
     rows: list[list[str]]
+    top: int  # the header's row
     sep: str
     decimal: str | None  # the mark with which numbers are written, once it is known
 
@@ -37,29 +40,22 @@ class Grid(Protocol):
     def content(self) -> bytes: ...
 
 
-def read_grid(path: Path, score: Score) -> Grid:
-    """The file's cells, on the sheet or with the separator that gives the best header."""
-    data = path.read_bytes() if path.exists() else b""
+def read_grid(data: bytes, path: Path, names: Sequence[str]) -> Grid:
+    """The cells in a file's `data`, whose header is the row with the most of `names`."""
     if not data.strip():
         return empty_grid(path)
     if data.startswith(b"PK\x03\x04"):
         from fewdim._data.tables.sheet_grid import SheetGrid  # openpyxl is slow to import
 
-        return SheetGrid(data, score)
+        return SheetGrid(data, names)
     if any(re.match(start, data) for start in (*OTHER_FORMATS, b"PAR1\x15")):
         raise ValueError(_FORMATS)
     if (encoding := find_encoding(data)) == "utf_16":  # with its order named, the mark is kept
         encoding += "_be" if data.startswith(codecs.BOM_UTF16_BE) else "_le"
     try:
-        text = data.decode(encoding)
+        return TextGrid(data.decode(encoding), encoding, path, names)
     except UnicodeError:
         raise ValueError("It is not UTF-8, UTF-16 or Windows-1252 text.") from None
-    separators = [sep for sep in reversed(DELIMITERS) if sep in text] or [","]
-    grids = [TextGrid(text, sep, encoding) for sep in separators]
-    grid = max(grids, key=lambda grid: best_score(grid.rows, score))
-    if grid.unclosed is not None:
-        raise ValueError(f"A quotation mark on {grid.place(grid.unclosed)} is never closed.")
-    return grid
 
 
 def empty_grid(path: Path) -> Grid:
@@ -69,41 +65,49 @@ def empty_grid(path: Path) -> Grid:
     if suffix == ".xlsx":
         from fewdim._data.tables.sheet_grid import SheetGrid, empty_workbook
 
-        return SheetGrid(empty_workbook(), len)
-    return TextGrid("", "\t" if suffix == ".tsv" else ",", "utf_8")
+        return SheetGrid(empty_workbook(), [])
+    return TextGrid("", "utf_8", path, [])
 
 
-def best_score(rows: list[list[str]], score: Score) -> int:
-    return max(map(score, rows[:HEAD_LINES]), default=0)
+def header_row(rows: list[list[str]], names: Sequence[str]) -> int:
+    """The first of the top rows with the most of `names`, or else the first that is not empty."""
+    filled = (at for at, cells in enumerate(rows[:HEAD_LINES]) if any(cells))
+    return max(filled, key=lambda at: count_names([rows[at]], names), default=0)
 
 
 class TextGrid:
     """Separated text. Each cell is kept as it was written, and each row with its own line end."""
 
-    def __init__(self, text: str, sep: str, encoding: str) -> None:
-        self.sep, self._encoding = sep, encoding
+    def __init__(self, text: str, encoding: str, path: Path, names: Sequence[str]) -> None:
+        self._encoding, self._mark = encoding, "\ufeff" * text.startswith("\ufeff")
+        lines = _LINE.findall(text.removeprefix(self._mark))
+        self.sep = find_separator(lines[:HEAD_LINES], names)
+        if self.sep == SPACES or self.sep not in text:  # it has one column, or none yet
+            self.sep = "\t" if path.suffix.lower() == ".tsv" else ","
         self.decimal: str | None = None
-        self.unclosed: int | None = None  # the first row with a quotation that never ends
-        self._mark = "\ufeff" * text.startswith("\ufeff")
         self.rows: list[list[str]] = []
         self._written: list[list[str]] = []
         self._ends: list[str] = []
-        s, text = re.escape(sep), text.removeprefix(self._mark)
-        cell = rf' *"((?:[^"]|"")*+)" *|[^{s}\r\n]*'
-        for match in re.finditer(rf"({cell})({s}|\r*\n|\r|\Z)", text):
-            written, quotation, end = match.groups()
-            if len(self._ends) == len(self.rows):
-                if not match[0]:
-                    break
-                self.rows.append([])
-                self._written.append([])
-            if quotation is None and self.unclosed is None and _is_open(written):
-                self.unclosed = len(self.rows) - 1
-            self._written[-1].append(written)
-            value = written if quotation is None else quotation.replace('""', '"')
-            self.rows[-1].append(value.replace("\0", " ").strip())
-            if end != sep:
-                self._ends.append(end)
+        # A quotation that is open at the end runs on into the added line.
+        for start, end, cells in read_records([*lines, "\n"], self.sep):
+            if end - start > 1:
+                self._check_closed(lines[start:end], start + 1)
+            if record := "".join(lines[start:end]):
+                body = record.rstrip("\r\n")
+                pieces = iter(body.split(self.sep))
+                spans = (islice(pieces, cell.count(self.sep) + 1) for cell in cells)
+                self._written.append([self.sep.join(span) for span in spans])
+                self._ends.append(record[len(body) :])
+                self.rows.append([cell.replace("\0", " ").strip() for cell in cells])
+        self.top = header_row(self.rows, names)
+
+    def _check_closed(self, lines: list[str], number: int) -> None:
+        """Refuse a stray quotation mark, which would swallow the rows under it."""
+        unpadded = (re.sub('" +', '"', line) for line in lines)
+        try:
+            next(csv.reader(unpadded, delimiter=self.sep, skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise ValueError(f"A quotation mark on line {number} is never closed.") from None
 
     def line(self, row: int) -> int:
         return row + 1 + sum(cell.count("\n") for cells in self._written[:row] for cell in cells)
@@ -122,9 +126,9 @@ class TextGrid:
         if value is None:
             return
         text = value if isinstance(value, str) else repr(value).replace(".", self.decimal or ".")
-        is_plain = not {self.sep, '"', "\r", "\n"} & set(text)
+        csv.writer(written := io.StringIO(), delimiter=self.sep).writerow([text] if text else [])
         self.rows[row][column] = text
-        self._written[row][column] = text if is_plain else '"' + text.replace('"', '""') + '"'
+        self._written[row][column] = written.getvalue().removesuffix("\r\n")
 
     def content(self) -> bytes:
         lines = zip(self._written, self._ends, strict=True)
@@ -133,7 +137,3 @@ class TextGrid:
             return (self._mark + text).encode(self._encoding)
         except UnicodeError:  # a new cell has a letter that Windows-1252 lacks
             return text.encode("utf_8_sig", "backslashreplace")
-
-
-def _is_open(written: str) -> bool:
-    return written.lstrip(" ").startswith('"') and written.count('"') % 2 == 1

@@ -6,6 +6,7 @@ Only the sheet's XML is edited. Saving with openpyxl would drop charts and the v
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 from xml.dom import minidom
@@ -13,7 +14,9 @@ from xml.dom import minidom
 from openpyxl import Workbook
 from openpyxl.utils import column_index_from_string, get_column_letter
 
-from fewdim._data.tables.grid import Score, Value, best_score
+from fewdim._data.tables.dialect import count_names
+from fewdim._data.tables.grid import Value, header_row
+from fewdim._data.tables.layout import HEAD_LINES
 from fewdim._data.tables.sheets import open_workbook, sheet_values
 
 # Asks Excel to work out the formulas again, as some may depend on the new cells.
@@ -31,12 +34,12 @@ class SheetGrid:
     sep = "\t"
     decimal: str | None = "."
 
-    def __init__(self, data: bytes, score: Score) -> None:
+    def __init__(self, data: bytes, names: Sequence[str]) -> None:
         self._reader = reader = open_workbook(io.BytesIO(data))
         sheets = sorted(reader.wb.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
         texts = {sheet.title: _texts(sheet_values(reader, sheet)) for sheet in sheets}
-        title = max(texts, key=lambda title: best_score(texts[title], score))
-        self.rows = texts[title]
+        title = max(texts, key=lambda title: count_names(texts[title][:HEAD_LINES], names))
+        self.rows, self.top = texts[title], header_row(texts[title], names)
         self._part = next(to.target for s, to in reader.parser.find_sheets() if s.name == title)
 
     def place(self, row: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from fewdim._text.cells import label
+from fewdim._text.cells import Cell, label
 from fewdim._text.wording import where
 
 # How a spreadsheet's last row says that it sums up the others.
@@ -16,7 +16,7 @@ _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|mean|average|avg):?", re.IGN
 TOTAL_TOLERANCE = 1e-3
 
 
-def labelled_as_total(row: pd.Series) -> bool:
+def labelled_as_total(row: Iterable[Cell]) -> bool:
     return any(_SUMMARY.fullmatch(label(cell)) for cell in row)
 
 

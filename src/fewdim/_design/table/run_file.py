@@ -1,139 +1,141 @@
-"""The file of a study's runs, which is its whole state and also the user's own table."""
+"""A study's table in a file, which is also the user's own: loading it, and storing it in place."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 
-from fewdim._data.tables.dialect import Row
-from fewdim._data.tables.grid import read_grid
-from fewdim._data.tables.layout import HEAD_LINES
+from fewdim._data.tables.dialect import Row, bare_name, find_decimal
+from fewdim._data.tables.grid import Value, empty_grid, read_grid
 from fewdim._data.tables.table import reading
-from fewdim._data.tables.totals import labelled_as_total
-from fewdim._data.writing import as_text, is_stream, replacing
-from fewdim._design.campaign import Campaign, History
+from fewdim._data.tables.totals import TOTAL_TOLERANCE, labelled_as_total
+from fewdim._data.writing import as_text, beside, check_writable, is_stream, replacing
+from fewdim._design.campaign import Campaign
 from fewdim._design.goal import ERROR, STATUS
-from fewdim._design.table.columns import find_columns, header_score
-from fewdim._design.table.outcomes import output_number
-from fewdim._design.table.reading import (
-    check_doubt,
-    decimal_mark,
-    read_cell,
-    read_input,
-    stray_input,
-    sums_up,
-)
-from fewdim._design.table.writing import cell_for
-from fewdim._text.cells import FAILED, UNCALCULATED, Cell, is_number, label
+from fewdim._design.table.rows import Cells, Run, is_value_of, read_input, read_run
+from fewdim._design.table.run_table import RunTable
+from fewdim._text.cells import FAILED, UNCALCULATED, folded, label, parse_cell, tidy, unguarded
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, quoted
 
 
-class RunFile:
-    """The runs in a file as it is now, or none if there is no file.
-
-    Edits reach the file and `history` only through `saved`.
-
-    Attributes
-    ----------
-    history
-    inputs : each run's inputs, with a choice as the space gives it
-    notes : what the user should know of how the file was read
-    """
+class RunFile(RunTable):
+    """The runs in a file, or none if there is no file. `notes` say how it was read."""
 
     def __init__(self, path: Path, campaign: Campaign) -> None:
         if str(path) == "-" or is_stream(path):
             raise ValueError(f"The table of runs is rewritten, so it must be a file, not {path}.")
-        self.path, self._campaign, self._domain = path, campaign, campaign.domain
-        self._outputs = campaign.goal.outputs
+        super().__init__(campaign)
+        self.path, self._domain, self._outputs = path, campaign.domain, campaign.goal.outputs
         self._names = [item.name for item in self._domain.inputs] + self._outputs
-        self.notes: list[str] = []
-        self.inputs: list[dict[str, Any]] = []
-        self._rows: list[int] = []  # each run's row of the grid
-        score = header_score(self._names)
-        with reading(str(path)):
-            self._content = self._on_disk()
-            self._grid = read_grid(path, score)
-            head = self._grid.rows[:HEAD_LINES]
-            filled = [at for at, cells in enumerate(head) if any(cells)]
-            self._top = max(filled, key=lambda at: score(head[at]), default=0)
-            if not filled:
-                for at, name in enumerate(self._names):
-                    self._grid.put(0, at, as_text(name))
-            self._columns = find_columns(self._header, [*self._names, STATUS, ERROR])
-        self._check_columns()
-        self._grid.decimal = self._decimal = self._grid.decimal or self._find_decimal()
-        self.history = self._read_runs()
+        self._ranges = [item for item in self._domain.free if item.kind != "choice"]
+        self._read()
 
-    def current(self) -> "RunFile":
-        """This if the file is as it was read, and otherwise the file as it is now."""
-        if (content := self._on_disk()) == self._content:
-            return self
-        if not content:  # an editor may be saving it, and a new table would take its place
-            raise ValueError(f"{self.path} was emptied or moved while the study was using it.")
-        return RunFile(self.path, self._campaign)
-
-    def _on_disk(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else b""
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other studies off the file. The system lets go however this one ends."""
+        check_writable(self.path)
+        try:
+            held = FileLock(beside(self.path, "lock"), timeout=0).acquire()
+        except Timeout:
+            raise ValueError(
+                f"Another study is using {self.path}. Wait for it to end, or use another file."
+            ) from None
+        with held:
+            self.load()
+            yield
 
     def place(self, run: int) -> str:
         return self._grid.place(self._rows[run])
 
-    def add(self, runs: pd.DataFrame) -> int:
-        """Put runs with no outputs under the last row in use. Returns the last run's position."""
+    def load(self) -> None:
+        if (content := self._on_disk()) == self._content:
+            return
+        if not content:  # an editor may be saving it, and a new table would take its place
+            raise ValueError(f"{self.path} was emptied or moved while the study was using it.")
+        self._read()
+
+    def store(self) -> None:
+        """Put new runs under the last row in use, and results in their runs' empty cells."""
         for name in self._outputs:
             self._column(name)
         end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
-        for row, run in enumerate(runs.to_dict("records"), end):
+        for row, run in enumerate(self.runs[len(self._rows) :], end):
             self._rows.append(row)
             self._grid.put(row, len(self._header) - 1, None)
-            for name, value in (run | {STATUS: "pending"}).items():
-                if name in self._columns:
-                    self._grid.put(row, self._columns[name], cell_for(value))
-        return len(self._rows) - 1
-
-    def record(self, run: int, outputs: Mapping[str, Any], fault: str) -> None:
-        """Fill a run's empty cells with what it gave, and say why if it failed."""
-        row = self._rows[run]
-        for name in dict.fromkeys([*self._outputs, *outputs]):
-            if name in (STATUS, ERROR) or (name in self._names and name not in self._outputs):
-                continue
-            if not self._text(row, column := self._column(name)):
-                value = outputs[name]
-                is_lost = name in self._outputs and math.isnan(value)
-                self._grid.put(row, column, FAILED if is_lost else cell_for(value))
-        if fault or ERROR in self._columns:
-            self._grid.put(row, self._column(ERROR), as_text(fault))
-        if STATUS in self._columns:
-            self._grid.put(row, self._columns[STATUS], FAILED if fault else "done")
-
-    def saved(self) -> "RunFile":
-        """Write the edits, and read the file again."""
+            for name in filter(self._columns.__contains__, run.inputs):
+                self._grid.put(row, self._columns[name], _cell_for(run.inputs[name]))
+        for row, run in zip(self._rows, self.runs, strict=True):
+            if run not in self._stored:
+                self._put_results(row, run)
         with replacing(self.path) as file:
             file.write(self._grid.content())
-        return RunFile(self.path, self._campaign)
+        self._read()
 
-    @property
-    def _header(self) -> list[str]:
-        return self._grid.rows[self._top]
-
-    def _text(self, row: int, column: int | None) -> str:
-        cells = self._grid.rows[row]
-        return cells[column] if column is not None and column < len(cells) else ""
+    def _put_results(self, row: int, run: Run) -> None:
+        if run.status != "pending":
+            results = {name: FAILED if math.isnan(y) else y for name, y in run.outputs.items()}
+            for name, value in (results | run.others).items():
+                if name != ERROR and not self._text(row, column := self._column(name)):
+                    self._grid.put(row, column, _cell_for(value))
+            if (has_failed := run.status == "failed") or ERROR in self._columns:
+                reason = as_text(run.others[ERROR]) if has_failed else ""
+                self._grid.put(row, self._column(ERROR), reason)
+        if STATUS in self._columns:
+            self._grid.put(row, self._columns[STATUS], run.status)
 
     def _column(self, name: str) -> int:
         """The column with this name, which is added at the right if there is none."""
         if name not in self._columns:
             if (text := as_text(name)) not in self._header:
-                width = max(len(self._grid.rows[row]) for row in [self._top, *self._rows])
-                self._grid.put(self._top, width, text)
+                width = max(len(self._grid.rows[row]) for row in [self._grid.top, *self._rows])
+                self._grid.put(self._grid.top, width, text)
                 for row in self._rows:
                     self._grid.put(row, width, None)
             self._columns[name] = self._header.index(text)
         return self._columns[name]
+
+    @property
+    def _header(self) -> list[str]:
+        return self._grid.rows[self._grid.top]
+
+    def _text(self, row: int, column: int | None) -> str:
+        cells = self._grid.rows[row]
+        return cells[column] if column is not None and column < len(cells) else ""
+
+    def _on_disk(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def _read(self) -> None:
+        with reading(str(self.path)):
+            self._content = self._on_disk()
+            self._grid = grid = read_grid(self._content, self.path, self._names)
+            if not any(map(any, grid.rows)):
+                for at, name in enumerate(self._names):
+                    grid.put(grid.top, at, as_text(name))
+            self._columns = _find_columns(self._header, [*self._names, STATUS, ERROR])
+        self._check_columns()
+        below = range(grid.top + 1, len(grid.rows))
+        grid.decimal = decimal = grid.decimal or self._find_decimal(below)
+        self._rows: list[int] = []  # each run's row of the grid
+        runs: list[Run] = []
+        skipped = []
+        for row in filter(lambda row: any(grid.rows[row]), below):
+            cells = {name: self._text(row, column) for name, column in self._columns.items()}
+            if self._is_run(row, cells, runs, decimal):
+                runs.append(self._read_run(row, cells, decimal))
+                self._rows.append(row)
+            else:
+                skipped.append(row)
+        self._set(runs)
+        self._stored = set(runs)
+        self.notes = self._notes(skipped)
 
     def _check_columns(self) -> None:
         """A plan has only inputs. In any other table, a missing output may be a misspelt one."""
@@ -147,88 +149,111 @@ class RunFile:
         if missing and not is_plan:
             raise ValueError(f"{names.unknown(missing)} For a new output, add an empty column.")
 
-    def _find_decimal(self) -> str:
-        ranges = [item for item in self._domain.free if item.kind != "choice"]
-        columns = [self._columns.get(name) for name in [i.name for i in ranges] + self._outputs]
-        below = range(self._top + 1, len(self._grid.rows))
-        rows = [[self._text(at, column) for column in columns] for at in below]
-        return decimal_mark(rows, ranges, self._grid.sep)
+    def _find_decimal(self, below: range) -> str:
+        """The mark that the study's numbers show. If all are such as 1,234, the ranges tell."""
+        names, sep = [item.name for item in self._ranges] + self._outputs, self._grid.sep
+        rows = [[self._text(row, self._columns.get(name)) for name in names] for row in below]
+        with suppress(ValueError):
+            return find_decimal([Row(0, 0, r) for r in rows], sep) or ("," if sep == ";" else ".")
+        inside = dict.fromkeys(".,", 0)
+        for mark in inside:
+            for item, text in (p for row in rows for p in zip(self._ranges, row, strict=False)):
+                cell = parse_cell(text, mark)
+                inside[mark] += isinstance(cell, float) and item.low <= cell <= item.high
+        if inside["."] == inside[","]:
+            raise ValueError(
+                "The table of runs does not show whether its decimal mark is a comma or a point. "
+                "Give one number another decimal, as in 1,2340 for 1,234."
+            )
+        return max(inside, key=inside.__getitem__)
 
-    def _read_runs(self) -> History:
-        results, skipped = [], []
-        for row in range(self._top + 1, len(self._grid.rows)):
-            cells = {
-                i.name: read_input(self._text(row, self._columns.get(i.name)), i, self._decimal)
-                for i in self._domain.inputs
-            }
-            if not self._is_run(row, cells):
-                skipped += [row] * any(self._grid.rows[row])
-                continue
-            try:
-                results.append(self._results(row, cells))
-            except ValueError as error:
-                raise ValueError(f"{self.path}, {self._grid.place(row)}: {error}") from None
-            self._rows.append(row)
-            self.inputs.append(cells)
-        columns = {i.name: [run[i.name] for run in self.inputs] for i in self._domain.inputs}
-        Y = np.array(results, dtype=float).reshape(-1, len(self._outputs))
-        empty = np.isinf(Y)
-        pending = empty.any(axis=1) & ~np.isnan(Y).any(axis=1)
-        history = History(self._campaign.coordinates(columns), np.where(empty, np.nan, Y), pending)
-        rows = np.array(self._rows, dtype=int)
-        self._note(skipped, "Skipped {} with no run's inputs")
-        self._note(rows[pending & ~empty.all(axis=1)], "Took {} with only some outputs as pending")
-        if len(strays := np.flatnonzero(~history.placed)):
-            name = stray_input(run := self.inputs[strays[0]], self._campaign)
-            why = f", where {quoted(name)} is {quoted(label(run[name]))}"
-            self._note(rows[strays], "The search leaves out {} with no place in the space", why)
-        return history
-
-    def _note(self, rows: Any, text: str, why: str = "") -> None:
-        if len(rows):
-            first = f"{'the first on ' * (len(rows) > 1)}{self._grid.place(rows[0])}"
-            self.notes.append(f"{text.format(counted(len(rows), 'row'))} ({first}{why}).")
-
-    def _is_run(self, row: int, inputs: Mapping[str, Any]) -> bool:
-        """Whether a row is not blank, a remark, units, the header again or a total."""
-        cells = self._grid.rows[row]
-        known = [
-            inputs[i.name] in i.values if i.kind == "choice" else is_number(inputs[i.name])
-            for i in self._domain.free
-        ]
-        if not any(known):
-            return False
-        if Row(row, row, cells).is_comment and not all(known):
-            return False
-        if not labelled_as_total(pd.Series(cells, dtype=object)):
+    def _is_run(self, row: int, cells: Cells, earlier: list[Run], decimal: str) -> bool:
+        """Whether a row is not a remark, units, the header again, or a total or mean of runs."""
+        texts, free = self._grid.rows[row], self._domain.free
+        inputs = {item.name: read_input(cells[item.name], item, decimal) for item in free}
+        known = [is_value_of(item, inputs[item.name]) for item in free]
+        is_total = labelled_as_total(texts)
+        if not all(known):
+            return any(known) and not is_total and not Row(row, row, texts).is_comment
+        if not is_total or len(earlier) < 2 or not self._ranges:
             return True
-        names = [item.name for item in self._domain.free if item.kind != "choice"]
-        numbers = [[run[name] for name in names] for run in [*self.inputs, inputs]]
-        return all(known) and not sums_up(numbers)
+        X = np.array([[run.inputs[item.name] for item in self._ranges] for run in earlier], float)
+        own = [inputs[item.name] for item in self._ranges]
+        return not any(np.allclose(x, own, TOTAL_TOLERANCE, 0) for x in (X.sum(0), X.mean(0)))
 
-    def _results(self, row: int, inputs: Mapping[str, Cell]) -> list[float]:
-        """A run's outputs, with NaN for a failure and inf for an empty cell.
+    def _read_run(self, row: int, cells: Cells, decimal: str) -> Run:
+        texts, width = self._grid.rows[row], len(self._header)
+        try:
+            if self._grid.sep == "," and any(texts[width:]):
+                raise ValueError(f"It has {len(texts)} cells, but the header has {width}.")
+            if UNCALCULATED in cells.values():
+                raise ValueError(
+                    "A formula has no value yet. Open the workbook, and save it again."
+                )
+            run = read_run({**dict(enumerate(texts)), **cells}, self.campaign, decimal)
+        except ValueError as error:
+            raise ValueError(f"{self.path}, {self._grid.place(row)}: {error}") from None
+        return replace(run, others={})  # the file keeps those
 
-        An empty cell is also a failure if the row's status says so, as in a saved `Study.table`,
-        or if the run failed under another goal.
-        """
-        cells, width = self._grid.rows[row], len(self._header)
-        if self._grid.sep == "," and any(cells[width:]):
-            raise ValueError(f"It has {len(cells)} cells, but the header has {width}.")
-        texts = {name: self._text(row, self._columns.get(name)) for name in [*self._names, STATUS]}
-        if UNCALCULATED in texts.values():
-            raise ValueError("A formula has no value yet. Open the workbook, and save it again.")
-        for item in self._domain.free:
-            if not (text := texts[item.name]):
-                raise ValueError(f"{quoted(item.name)} is empty.")
-            if item.kind != "choice" and not is_number(inputs[item.name]):
-                check_doubt(item.name, text, self._decimal)
-                raise ValueError(f"{quoted(item.name)} must be a number, but is {quoted(text)}.")
-        has_error = self._text(row, self._columns.get(ERROR))
-        has_failed = FAILED in (cells if has_error else [texts[STATUS]])
-        results = [math.nan if has_failed else math.inf] * len(self._outputs)
-        for at, name in enumerate(self._outputs):
-            if text := texts[name]:
-                check_doubt(name, text, self._decimal)
-                results[at] = output_number(name, read_cell(text, self._decimal))
-        return results
+    def _notes(self, skipped: list[int]) -> list[str]:
+        def note(rows: Any, text: str, why: str = "") -> list[str]:
+            if not len(rows):
+                return []
+            first = f"{'the first on ' * (len(rows) > 1)}{self._grid.place(rows[0])}"
+            return [f"{text.format(counted(len(rows), 'row'))} ({first}{why})."]
+
+        history, rows = self.history, np.array(self._rows, dtype=int)
+        partial = history.pending & np.isfinite(history.Y).any(axis=1)
+        notes = note(skipped, "Skipped {} with no run's inputs")
+        notes += note(rows[partial], "Took {} with only some outputs as pending")
+        if len(strays := np.flatnonzero(~history.placed)):
+            inputs = self.runs[strays[0]].inputs
+            name = _stray_input(inputs, self.campaign)
+            why = f", where {quoted(name)} is {quoted(label(inputs[name]))}"
+            notes += note(rows[strays], "The search leaves out {} with no place in the space", why)
+        return notes
+
+
+def write_plan(runs: pd.DataFrame, path: Path) -> None:
+    grid = empty_grid(path)
+    for row, values in enumerate([runs.columns, *runs.itertuples(index=False)]):
+        for column, value in enumerate(values):
+            grid.put(row, column, _cell_for(value))
+    with replacing(path) as file:
+        file.write(grid.content())
+
+
+def _cell_for(value: Any) -> Value:
+    """What to write for a value. A choice that spells a number is one, for its decimal mark."""
+    if type(value) is int or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    cell = parse_cell(text := str(value), None)
+    if isinstance(cell, float) and label(cell) == text != "nan":
+        return int(text) if text.removeprefix("-").isdecimal() else cell
+    return as_text(text)
+
+
+def _find_columns(header: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """The column of each name that has one. Exact names come first, so 't' and 'T' may differ."""
+
+    def exact(name: str) -> str:
+        return unguarded(tidy(name))
+
+    found: dict[str, int] = {}
+    for key in (exact, folded, bare_name):
+        keys = [None if at in found.values() else key(cell) for at, cell in enumerate(header)]
+        for name in (name for name in names if name not in found):
+            if keys.count(key(name)) > 1:
+                raise ValueError(f"Two columns could be {quoted(name)}. Give each its own name.")
+            if key(name) in keys:
+                found[name] = at = keys.index(key(name))
+                keys[at] = None
+    return found
+
+
+def _stray_input(inputs: Cells, campaign: Campaign) -> str:
+    """The first input whose value leaves a run with no place in the space."""
+    domain = campaign.domain
+    sound = domain.from_unit(np.full((1, domain.dimension), 0.5)).to_dict("list")
+    strays = (n for n in inputs if np.isnan(campaign.coordinates(sound | {n: [inputs[n]]})).any())
+    return str(next(strays))
