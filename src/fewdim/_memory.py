@@ -23,6 +23,15 @@ def free_memory() -> int:
     )
 
 
+def require_memory(needed: int, job: str) -> None:
+    """Raise a MemoryError that names the job if fewer bytes than these are free."""
+    if needed > (free := free_memory()):
+        raise MemoryError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB "
+            "are free. Use fewer of them."
+        )
+
+
 def _in_rlimits() -> Iterator[int]:
     process = psutil.Process()
     if hasattr(process, "rlimit"):

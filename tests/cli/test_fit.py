@@ -7,9 +7,11 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from fewdim import MultiIndexRegressor, load, principal_angles
@@ -197,7 +199,7 @@ def test_the_lift_of_an_airfoil_from_200_runs(run, data, tmp_path):
 
 
 def test_too_many_classes_are_refused_before_they_are_sorted(refused, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewdim._estimators.memory.free_memory", lambda: 10**8)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
     monkeypatch.delattr("fewdim._estimators.classifier.check_classification_targets")
     x = np.random.default_rng(0).random(4_000)
     pd.DataFrame({"x": x, "y": [f"kind {n % 500}" for n in range(len(x))]}).to_csv(

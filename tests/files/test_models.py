@@ -14,8 +14,8 @@ from sklearn.model_selection import KFold
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, load
 from fewdim._data.encoding.fingerprint import share_seen
+from fewdim._estimators import model_file
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.model_file import container
 
 STORED = Path(__file__).parent / "stored"
 SAMPLE = STORED / "format_1" / "regressor.fewdim"
@@ -73,8 +73,8 @@ def test_arrays_of_any_layout_come_back(tmp_path, seed):
     array = np.array(random.random(random.integers(0, 5, size=seed % 4)) * 9, dtype=dtype)
     views = {"own": array, "turned": array.T, "flipped": np.flip(array) if array.ndim else array}
     content = {"x": np.float64(random.normal()), "none": None, "nan": np.nan}
-    container.write(tmp_path / "file", container.Document(content, views))
-    _, back = container.read(tmp_path / "file")
+    model_file.write(tmp_path / "file", model_file.Document(content, views))
+    _, back = model_file.read(tmp_path / "file")
     np.testing.assert_equal(back, (content, views))
     assert [view.dtype for view in back.arrays.values()] == [array.dtype] * 3
 
@@ -130,6 +130,6 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 def test_a_file_can_build_only_known_types(tmp_path):
     content = {"type": "os.system", "fields": {"command": "true"}}
-    container.write(tmp_path / "odd", container.Document(content, {}))
+    model_file.write(tmp_path / "odd", model_file.Document(content, {}))
     with pytest.raises(ValueError, match="does not understand"):
         load(tmp_path / "odd")

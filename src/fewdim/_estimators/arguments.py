@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.frames import as_frame
+from fewdim._fit.checked_rows import numbered_groups as numbered_groups
 from fewdim._math.arrays import Array
 
 
@@ -40,42 +39,6 @@ def checked_splits(splits: Iterable[Any], n: int) -> Iterator[tuple[Array, Array
                 f"{n:,} of X: {error}."
             ) from None
         yield train, test
-
-
-def numbered_groups(groups: ArrayLike | None, n: int) -> Array | None:
-    if groups is None:
-        return None
-    labels = np.asarray(groups)
-    if labels.shape != (n,):
-        raise ValueError(f"groups must have shape ({n},), but has shape {labels.shape}.")
-    # NaN is not equal to itself, and pandas' NA is neither equal nor unequal.
-    if any(label is None or str(label == label) != "True" for label in set(labels.tolist())):
-        raise ValueError("groups contains a missing value.")
-    return np.asarray(
-        np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
-    )
-
-
-def checked_gradients(gradients: Any, y_shape: tuple[int, ...], encoder: Encoder) -> Array:
-    """The gradients with shape (n, outputs, inputs). A data frame's columns are matched by name."""
-    if hasattr(gradients, "columns") and encoder.has_names:
-        own = {column.encoded_names[0]: column.name for column in encoder.inputs}
-        frame = as_frame(gradients).rename(columns=own)
-        if missing := [c.name for c in encoder.inputs if not c.levels and c.name not in frame]:
-            raise ValueError(f"gradients lacks a column for each of the inputs {missing}.")
-        gradients = frame.reindex(columns=encoder.input_names)
-    G, d = np.asarray(gradients, dtype=np.float64), len(encoder.inputs)
-    n, outputs = y_shape[0], int(np.prod(y_shape[1:]))
-    if G.shape != (n, outputs, d) and (G.shape != (n, d) or outputs > 1):
-        raise ValueError(
-            f"gradients must have shape {(*y_shape, d)}, a row of dy/dx for each row of X, but has "
-            f"shape {G.shape}."
-        )
-    if np.isinf(G).any():
-        raise ValueError("gradients contains infinity. Mark a gradient that is missing with NaN.")
-    if np.isnan(G).all():
-        raise ValueError("gradients contains only NaN.")
-    return G.reshape(n, outputs, d)
 
 
 def seed_from(random_state: int | np.random.RandomState | None) -> int:

@@ -11,13 +11,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
 from fewdim._estimators.dask_input import sampled_if_dask
-from fewdim._estimators.inputs import CheckedRows, learned_encoder
+from fewdim._estimators.inputs import learned_encoder
 from fewdim._estimators.learning import learn
-from fewdim._estimators.logarithms import Problem
 from fewdim._estimators.memory import check_memory
 from fewdim._estimators.parameters import Parameters
+from fewdim._fit.checked_rows import CheckedRows, EncodedRows
 from fewdim._math.arrays import Array
-from fewdim._solvers.losses import Deviance
 
 
 class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[misc]
@@ -76,8 +75,8 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
                 )
             self._check_memory(rows, len(names))
             Y = (labels[:, None] == classes).astype(np.float64)
-            given = Problem.of(encoder, rows, Y[:, 1] if len(names) == 2 else Y, groups, None)
-            with_fitted(self, learn(self, given, Deviance(), classes))
+            given = EncodedRows.of(encoder, rows, Y[:, 1] if len(names) == 2 else Y, groups, None)
+            with_fitted(self, learn(self, given, classes=classes))
         return self
 
     def _check_memory(self, rows: CheckedRows, n_classes: int) -> None:

@@ -1,10 +1,8 @@
 """From what `fit` and `predict` are given to the arrays that the numeric model takes."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
@@ -19,70 +17,15 @@ from fewdim._data.encoding.learning import (
     without_auto,
 )
 from fewdim._data.streaming.partitions import gathered
-from fewdim._diagnostics.observed import Observed
-from fewdim._estimators.arguments import checked_gradients, checked_weights, numbered_groups
+from fewdim._estimators.arguments import checked_weights
 from fewdim._estimators.memory import check_memory
 from fewdim._estimators.streamed import Streamed
-from fewdim._fit.fit import TrainingSet
+from fewdim._fit.checked_rows import CheckedRows as CheckedRows
 from fewdim._math.arrays import Array
 
 # Single precision is taken as it is, so that a large table is not copied. The encoder, and not
 # scikit-learn, decides what becomes of a NaN.
 AS_NUMBERS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-
-
-@dataclass(frozen=True)
-class CheckedRows:
-    """Checked rows whose inputs are numbers, with NaN in the missing cells."""
-
-    values: Array
-    y: Array
-    weights: Array
-    index: pd.Index
-    #: The names that y came with, if any.
-    target_names: list[str] | None = None
-    #: X as the user gave it.
-    given: Any = None
-    #: Whether the fit is to choose logarithms for the inputs, and for the targets.
-    auto_inputs: bool = False
-    auto_targets: bool = False
-    #: The table that these rows are a sample of, if it is not in memory.
-    streamed: Streamed | None = None
-
-    def named(self, encoder: Encoder) -> Encoder:
-        """For messages: `encoder`, with the names that y came with."""
-        if not self.target_names:
-            return encoder
-        pairs = zip(encoder.targets, self.target_names, strict=True)
-        return replace(encoder, targets=tuple(replace(column, name=name) for column, name in pairs))
-
-    def encoded(self, encoder: Encoder, Y: Array, groups: Any, gradients: Any) -> TrainingSet:
-        """The arrays to fit. Y is `y` as numbers, and the gradients are in the user's units."""
-        X = encoder.completed(self.values, self.index)
-        Y = self.named(encoder).encode_targets(Y, self.index)
-        if gradients is not None:
-            G = checked_gradients(gradients, Y.shape, encoder)
-            gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
-        groups = numbered_groups(groups, len(X))
-        whole = self.streamed.whole(encoder, self.y) if self.streamed else None
-        return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged), whole=whole)
-
-    def observed(self, encoder: Encoder, data: TrainingSet, is_classification: bool) -> Observed:
-        """What the diagnostics look at."""
-        names = self.target_names or [column.name for column in encoder.targets]
-        Y = data.Y.reshape(len(data.X), -1)
-        return Observed(
-            encoder,
-            self.values,
-            Y,
-            self.weights,
-            self.index,
-            names,
-            is_classification,
-            self.given,
-            self.y,
-            self.auto_inputs or self.auto_targets,
-        )
 
 
 def learned_encoder(

@@ -4,37 +4,31 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 
 from fewdim import _progress
 from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
 from fewdim._diagnostics.diagnose import diagnose
+from fewdim._diagnostics.observed import Observed
 from fewdim._estimators.arguments import checked_splits, seed_from
-from fewdim._estimators.logarithms import Problem
-from fewdim._estimators.losses import Outcome, fit_under
 from fewdim._estimators.options import checked_options
-from fewdim._estimators.parameters import LossName, Parameters
+from fewdim._estimators.parameters import Parameters
+from fewdim._fit.checked_rows import EncodedRows
 from fewdim._fit.fit import FitResult, fit_arrays
+from fewdim._fit.losses import Outcome, fit_by
 from fewdim._fit.slopes import average_slopes
 from fewdim._math.arrays import Array
 from fewdim._model.finding import DataWarning
 from fewdim._model.fitted import FittedModel
-from fewdim._solvers.losses import Loss
 
 
 def learn(
-    model: Parameters,
-    given: Problem,
-    loss: Loss,
-    classes: Array | None = None,
-    name: LossName = "squared_error",
+    model: Parameters, given: EncodedRows, loss: str | None = None, classes: Array | None = None
 ) -> FittedModel:
-    """Fit the encoded rows, and warn of what may mislead.
+    """Fit the encoded rows by a regressor's `loss`, or to `classes`, and warn of what may mislead.
 
-    `loss` is what is minimised unless `name` asks for another. A splitter is shown y and
-    `groups` as the user gave them.
+    A splitter is shown y and `groups` as the user gave them.
     """
     X, y = given.data.X, given.rows.y
     options = checked_options(model.get_params(), X.shape[1])
@@ -49,7 +43,7 @@ def learn(
         seed=seed_from(model.random_state),
     )
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
-        outcome = fit_under(name, given, fit, loss)
+        outcome = fit_by(loss, given, fit)
         fitted = _assembled(outcome, classes, isinstance(cv, Integral))
         if given.rows.streamed:
             fitted = given.rows.streamed.described(fitted)
@@ -63,17 +57,20 @@ def learn(
 
 def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> FittedModel:
     """The numeric fit, with all that has to be read from the rows while they are at hand."""
-    chosen, result, robust, working = (
-        outcome.problem,
-        outcome.result,
-        outcome.robust,
-        outcome.working,
-    )
-    encoder, data = chosen.encoder, chosen.data
-    observed = replace(
-        chosen.rows.observed(encoder, working, classes is not None),
-        weights=working.weights,
-        rejected=None if robust is None else robust.rejected,
+    chosen, result, robust = outcome.chosen, outcome.result, outcome.robust
+    encoder, rows, data, working = chosen.encoder, chosen.rows, chosen.data, outcome.working
+    observed = Observed(
+        encoder,
+        rows.values,
+        working.Y.reshape(len(working.X), -1),
+        working.weights,
+        rows.index,
+        rows.names_of_targets(encoder),
+        classes is not None,
+        rows.given,
+        rows.y,
+        rows.chooses_logarithms,
+        None if robust is None else robust.rejected,
     )
     chose_folds = cv_is_count and data.groups is None
     findings, dependences = diagnose(observed, result, chose_folds)
@@ -94,6 +91,7 @@ def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> Fi
         row_predictions=result.row_predictions,
         row_hashes=hashes,
         slopes=slopes,
+        dispersion=result.dispersion,
     )
 
 

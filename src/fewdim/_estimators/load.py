@@ -5,8 +5,7 @@ from pathlib import Path
 
 from fewdim._estimators.base import with_fitted
 from fewdim._estimators.classifier import MultiIndexClassifier
-from fewdim._estimators.model_file import container, format_1
-from fewdim._estimators.model_file.schema import from_document
+from fewdim._estimators.model_file import from_document, from_format_1, read
 from fewdim._estimators.regressor import MultiIndexRegressor
 
 
@@ -29,9 +28,9 @@ def load(path: str | PathLike[str]) -> MultiIndexRegressor | MultiIndexClassifie
     ValueError
         If the file is damaged, of another kind, or of a newer format.
     """
-    version, document = container.read(Path(path))
+    version, document = read(Path(path))
     try:
-        fitted, arguments = from_document(format_1.migrated(document) if version == 1 else document)
+        fitted, arguments = from_document(from_format_1(document) if version == 1 else document)
         if version == 1:  # it had no arguments for logarithms
             arguments |= fitted.encoder.log_arguments
         kind = MultiIndexRegressor if fitted.classes is None else MultiIndexClassifier

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from fewdim._fit.config import EFFORTS
-from fewdim._memory import free_memory
+from fewdim._memory import require_memory as require_memory
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
 ARRAYS_PER_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2
@@ -35,12 +35,3 @@ def check_memory(X: Any, y: Any, width: Any, with_gradients: bool) -> None:
         f"A fit of {n:,} rows, {d:,} inputs and {outputs:,} output{'s' * (outputs != 1)} at "
         f"width {K:,}",
     )
-
-
-def require_memory(needed: int, job: str) -> None:
-    """Raise a MemoryError that names the job if fewer bytes than these are free."""
-    if needed > (free := free_memory()):
-        raise MemoryError(
-            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB "
-            "are free. Use fewer of them."
-        )

@@ -12,12 +12,12 @@ from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_noth
 from fewdim._estimators.dask_input import sampled_if_dask
 from fewdim._estimators.inputs import learned_encoder
 from fewdim._estimators.learning import learn
-from fewdim._estimators.losses import problem_for
-from fewdim._estimators.memory import check_memory, require_memory
+from fewdim._estimators.memory import check_memory
 from fewdim._estimators.parameters import Auto, Columns, LossName, Parameters
+from fewdim._fit.losses import regression_rows
 from fewdim._math.arrays import Array, finite_array
 from fewdim._math.factors import checked_integer
-from fewdim._solvers.losses import Squared
+from fewdim._memory import require_memory
 
 # A drawn function has at most this many random weights, and its values exist in this many copies.
 DRAW_WEIGHTS, COPIES_OF_DRAWS = 1024, 4
@@ -115,8 +115,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
                 self, X, y, sample_weight, multi_output=True, y_numeric=True
             )
             Y = finite_array(rows.y, "y", 1, 2)
-            given = problem_for(self.loss, encoder, rows, Y, groups, gradients)
-            with_fitted(self, learn(self, given, Squared(), name=self.loss))
+            given = regression_rows(self.loss, encoder, rows, Y, groups, gradients)
+            with_fitted(self, learn(self, given, self.loss))
         return self
 
     def link(self, Z: ArrayLike) -> Array:

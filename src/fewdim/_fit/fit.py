@@ -15,7 +15,7 @@ from fewdim._fit.rows import DistinctRows, distinct_rows
 from fewdim._fit.scaling import scale_dataset, scaled_whole
 from fewdim._fit.summary import summarize
 from fewdim._math.arrays import Array
-from fewdim._model.numeric import NumericModel
+from fewdim._model.numeric import HeldOut, NumericModel
 from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._process_state import one_thread
@@ -57,18 +57,6 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The held-out rows of one fold after another: their positions in X, and what was predicted."""
-
-    rows: Array
-    #: (rows, outputs): values in Y's units, or the indicators of the likeliest class.
-    predictions: Array
-    #: Weights that sum to 1, and a number shared by rows whose errors are not independent.
-    weights: Array
-    clusters: Array
-
-
-@dataclass(frozen=True)
 class FitResult:
     """The model, and what the fit saw that its caller may want to warn of."""
 
@@ -87,6 +75,8 @@ class FitResult:
     row_predictions: Array
     #: The rows that the folds kept together unasked.
     clusters: Clusters | None
+    #: The likelihood's own parameters, if it has any.
+    dispersion: Array | None = None
 
 
 def fit_arrays(

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
-from fewdim._model.numeric import NumericModel
+from fewdim._model.likelihood import Latent, Likelihood, likelihood_of
+from fewdim._model.numeric import NumericModel, conformal_quantile
 from fewdim._model.slopes import Slopes
-from fewdim._model.uncertainty.counts import CountUncertainty
 from fewdim._model.uncertainty.support import Support, coordinates
 from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._solvers.losses import Deviance, class_of, labels_of
@@ -49,12 +49,18 @@ class FittedModel:
     slopes: Slopes | None = None
     #: If those rows are a sample of a streamed table: their places in it, and its length.
     sampled: tuple[Array, int] | None = None
+    #: The likelihood's own parameters, if it has any.
+    dispersion: Array | None = None
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.encoder.targets, self.dispersion)
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""
         if self.classes is not None:
             return np.asarray(self.classes[class_of(self._logits(Z))])
-        return self.encoder.decode_targets(self.numeric.link.predict(Z))
+        return self.likelihood.inverse_link(self.numeric.link.predict(Z))
 
     def probabilities(self, Z: Array) -> Array:
         """A classifier's, of shape (n, classes)."""
@@ -64,45 +70,34 @@ class FittedModel:
     def decoded(self, F: Array) -> Array:
         """The values or labels that rows of `row_predictions` stand for. NaN stays NaN."""
         if self.classes is None:
-            return self.encoder.decode_targets(F.reshape(len(F), *self.numeric.link.c.shape))
+            return self.likelihood.inverse_link(self._like_y(F))
         return np.where(np.isnan(F[:, 0]), np.nan, self.classes.astype(object)[labels_of(F)])
 
     def interval(
         self, X: Array, coverage: float, simultaneous: bool = False
     ) -> tuple[Array, Array]:
         """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
-        middle, decode = self._middle(X), self.encoder.decode_targets
-        if isinstance(self.posterior, CountUncertainty):
-            mu = decode(middle).reshape(len(X), -1)
-            lower, upper = self.posterior.count_interval(
-                self.numeric, X, mu, coverage, simultaneous
-            )
-            return lower.reshape(middle.shape), upper.reshape(middle.shape)
         if self.posterior is None and not simultaneous:
-            half = self.numeric.error_bound(coverage).reshape(middle.shape[1:])
-        else:
-            posterior = _required(self.posterior, "simultaneous bands")
-            half = posterior.half_width(self.numeric, X, coverage, simultaneous).reshape(
-                middle.shape
-            )
-        return decode(middle - half), decode(middle + half)
+            F, inverse_link = self._middle(X), self.likelihood.inverse_link
+            half = self.numeric.error_bound(coverage).reshape(F.shape[1:])
+            return inverse_link(F - half), inverse_link(F + half)
+        posterior = _required(self.posterior, "simultaneous bands")
+        scores = posterior.worst_scores[:, None] if simultaneous else posterior.scores
+        n_rows = self.numeric.n_distinct_rows
+        quantile = conformal_quantile(scores, posterior.score_weights, n_rows, coverage)
+        lower, upper = self.likelihood.interval(self._latent(posterior, X), quantile)
+        return self._like_y(lower), self._like_y(upper)
 
     def deviation(self, X: Array) -> Array:
-        """The standard deviation of a new observation. A logged target's is a lognormal's."""
-        posterior, middle = _required(self.posterior, "standard deviations"), self._middle(X)
-        if isinstance(posterior, CountUncertainty):
-            mu = self.encoder.decode_targets(middle).reshape(len(X), -1)
-            return posterior.count_deviation(self.numeric, X, mu).reshape(middle.shape)
-        s = posterior.deviation(self.numeric, X).reshape(middle.shape)
-        logged = [column.log for column in self.encoder.targets]
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.where(logged, np.exp(middle + s**2 / 2) * np.sqrt(np.expm1(s**2)), s)
+        """The standard deviation of a new observation."""
+        latent = self._latent(_required(self.posterior, "standard deviations"), X)
+        return self._like_y(self.likelihood.deviation(latent))
 
     def draws(self, X: Array, count: int, seed: int) -> Array:
         """Noise-free functions at encoded rows: the predictions' shape, and then `count`."""
         posterior, middle = _required(self.posterior, "random functions"), self._middle(X)
         offsets = np.moveaxis(posterior.draws(self.numeric, X, count, seed), 2, 0)
-        values = self.encoder.decode_targets(middle + offsets.reshape(count, *middle.shape))
+        values = self.likelihood.inverse_link(middle + offsets.reshape(count, *middle.shape))
         return np.moveaxis(values, 0, -1)
 
     def summary(self) -> pd.DataFrame:
@@ -115,6 +110,15 @@ class FittedModel:
 
     def _middle(self, X: Array) -> Array:
         return self.numeric.link.predict(self.numeric.indices(X))
+
+    def _latent(self, posterior: Uncertainty, X: Array) -> Latent:
+        near, far, noise = posterior.deviations(self.numeric, X)
+        F = self._middle(X).reshape(noise.shape)
+        return Latent(F, np.hypot(near, far), noise, posterior.noise_share)
+
+    def _like_y(self, values: Array) -> Array:
+        """Values (n, outputs), in the shape that y had."""
+        return values.reshape(len(values), *self.numeric.link.c.shape)
 
     def _logits(self, Z: ArrayLike) -> Array:
         return self.numeric.link.predict(Z).reshape(-1, self.numeric.link.c.size)

@@ -61,6 +61,18 @@ class NumericModel:
         return conformal_quantile(self.errors, self.error_shares, self.n_distinct_rows, coverage)
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """The held-out rows of one fold after another: their positions in X, and what was predicted."""
+
+    rows: Array
+    #: (rows, outputs): values in Y's units, or the indicators of the likeliest class.
+    predictions: Array
+    #: Weights that sum to 1, and a number shared by rows whose errors are not independent.
+    weights: Array
+    clusters: Array
+
+
 def conformal_quantile(scores: Array, weights: Array, n_rows: int, coverage: float) -> Array:
     """The ``ceil((n + 1) coverage)``-th least of each column of `scores`, or its weighted analogue.
 

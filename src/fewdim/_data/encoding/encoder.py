@@ -204,14 +204,6 @@ class Encoder:
         encoded = [column.encode(pd.Series(values, index)) for column, values in pairs]
         return np.hstack(encoded).reshape(y.shape)
 
-    def decode_targets(self, y: Array) -> Array:
-        """Predictions or their bounds, of shape (n,) or (n, outputs), in the user's units."""
-        logged = [column.log_link for column in self.targets]
-        if not any(logged):
-            return y
-        with np.errstate(over="ignore"):
-            return np.where(logged, np.exp(y), y)
-
     def slope_factors(self, X: Array, y: Array) -> Array | float:
         """What turns slopes between encoded columns into the user's units: (n, outputs, d).
 

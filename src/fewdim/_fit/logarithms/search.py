@@ -1,13 +1,27 @@
-"""Which sets of logarithms are worth a whole fit, by the proxy's errors."""
+"""The choice of logarithms, for ``log_features="auto"`` and ``log_target="auto"``.
 
+Only a column that stays clear of zero may be logged. A cheap proxy proposes sets of such columns,
+and whole fits on the same folds decide among them.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.learning import with_imputer
+from fewdim._fit.checked_rows import EncodedRows
+from fewdim._fit.fit import FitResult, TrainingSet
 from fewdim._fit.logarithms.proxy import Proxy, Trial
 from fewdim._fit.rows import distinct_rows
+from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
+from fewdim._memory import require_memory
+from fewdim._model.likelihood import likelihood_of
+from fewdim._model.numeric import HeldOut
+from fewdim._process_state import one_thread
 
 # Zero must lie farther below the least value than the next k values reach above it, which a uniform
 # from zero does once in 2^k columns. k is a quarter of the rows, within these limits.
@@ -103,7 +117,7 @@ def proxy_for(
         plain = [not (c.log or c.levels) for c in encoder.inputs for _ in c.encoded_names]
         open_inputs = stay_positive(values, rows) & plain
     if targets:
-        open_targets = are_positive(Y, rows) & [not column.log for column in encoder.targets]
+        open_targets = are_positive(Y, rows) & [not column.log_link for column in encoder.targets]
     if not open_inputs.any() and not open_targets.any():
         return None
     chosen = np.random.default_rng(0).permutation(len(rows))[:n_rows]
@@ -162,3 +176,95 @@ def _refined(proxy: Proxy, best: Trial) -> Trial:
             break
         best = proxy.fitted(best.inputs)
     return best
+
+
+# The proxy's rows. Its time grows with their cube, and here is a small part of a whole fit's.
+PROXY_ROWS = 250
+
+# Logarithms must lower the held-out error by this many standard errors of the difference.
+STANDARD_ERRORS = 1
+
+# The rows that a judgement of the whole table's shape rests on.
+JUDGED_ROWS = 2000
+
+
+def best_fit(
+    given: EncodedRows, fit: Callable[[TrainingSet], FitResult]
+) -> tuple[EncodedRows, FitResult]:
+    """The fit of the columns as given, or a clearly better one with the logarithms left to it."""
+    if (proxy := _proxy(given)) is None:
+        return given, fit(given.data)
+    with _progress.part(0, MOST_PROPOSALS + 1):
+        first = fit(replace(given.data, whole=None))
+    activity = first.model.activity.mean(axis=0)[: len(proxy.open_inputs)]
+    matter = that_matter(activity, 1 - first.model.loss_gain, first.model.n_distinct_rows)
+    with one_thread():
+        trials = proposals(proxy, matter)
+
+    held_out, given_errors = first.held_out, _row_errors(given, first.held_out)
+    best, least = (given, first), 0.0
+    for number, trial in enumerate(trials, 1):
+        logged = _with_logarithms(given, trial)
+        with _progress.part(number, len(trials) + 1):
+            result = fit(replace(logged.data, whole=None))
+        with np.errstate(over="ignore", invalid="ignore"):  # exp can turn a miss into infinity
+            changes = _row_errors(logged, result.held_out) - given_errors
+            change = held_out.weights @ changes
+            terms = np.bincount(held_out.clusters, held_out.weights * (changes - change))
+            if change < least and change < -STANDARD_ERRORS * np.linalg.norm(terms):
+                best, least = (logged, result), change
+    # Of a streamed table the sample decides, and only the winner is trained on all the rows.
+    return (best[0], fit(best[0].data)) if given.data.whole else best
+
+
+def _proxy(given: EncodedRows) -> Proxy | None:
+    rows = given.rows
+    if not rows.chooses_logarithms:
+        return None
+    return proxy_for(
+        given.encoder,
+        rows.values,
+        given.data.Y.reshape(len(rows.values), -1),
+        rows.weights,
+        judged_rows(rows.weights),
+        n_rows=PROXY_ROWS,
+        inputs=rows.auto_inputs,
+        targets=rows.auto_targets,
+    )
+
+
+def judged_rows(weights: Array) -> Array:
+    """Some of the rows that have weight, in their order. Even steps could alias with a grid."""
+    used = np.flatnonzero(weights > 0)
+    size = min(len(used), JUDGED_ROWS)
+    return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
+
+
+def _with_logarithms(given: EncodedRows, trial: Trial) -> EncodedRows:
+    """The same rows with more logarithms, which a fit will split into the same folds."""
+    old, rows = given.encoder, given.rows
+    inputs = zip(old.inputs, trial.inputs[old.starts].tolist(), strict=True)
+    # A classifier has one target, however many indicators.
+    targets = zip(old.targets, trial.targets.tolist(), strict=False)
+    encoder = replace(
+        old,
+        inputs=tuple(replace(column, log=column.log or log) for column, log in inputs),
+        targets=tuple(replace(column, log=column.log or log) for column, log in targets),
+    )
+    if trial.inputs.any():
+        require_memory(8 * rows.values.size, "A copy of the rows in logarithms")
+        values = rows.values.astype(np.float64)
+        rows = replace(rows, values=np.log(values, out=values, where=trial.inputs))
+        if old.imputer is not None:
+            encoder = with_imputer(encoder, values, rows.weights)
+    new = EncodedRows.of(encoder, rows, given.Y, given.groups, given.gradients)
+    return replace(new, data=replace(new.data, ordered_as=given.data))
+
+
+def _row_errors(given: EncodedRows, held_out: HeldOut) -> Array:
+    """Each held-out row's squared error over the variance, in Y's units, over all outputs."""
+    Y = given.Y.reshape(len(given.Y), -1)
+    spread = mean_and_spread(Y, held_out.rows, held_out.weights)[1]
+    predictions = likelihood_of(given.encoder.targets).inverse_link(held_out.predictions)
+    residuals = predictions - Y[held_out.rows]
+    return np.asarray(np.square(residuals / np.where(spread > 0, spread, np.inf)).sum(axis=1))

@@ -1,20 +1,26 @@
-"""The content of a model file, key by key.
+"""The model file: safetensors, with a format version, a checksum and plain data.
 
 Every string that serves as a key here is part of the format. The classes' own fields may be renamed
-freely; to change a key or its meaning, raise the format version and add a migration.
+freely; to change a key or its meaning, raise the format version and add a migration. Nothing here
+can run a file's code.
 """
 
+import hashlib
+import json
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.imputer import Imputer
+from fewdim._data.writing import replacing
 from fewdim._diagnostics.evidence import Evidence, few_rows
-from fewdim._estimators.model_file.container import Document
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
@@ -22,10 +28,88 @@ from fewdim._model.finding import Finding
 from fewdim._model.fitted import FittedModel
 from fewdim._model.numeric import NumericModel
 from fewdim._model.slopes import Slopes
-from fewdim._model.uncertainty.counts import CountUncertainty
 from fewdim._model.uncertainty.spread import Spread
 from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
+
+# Raised whenever an older release could misread what this one writes.
+FORMAT = 2
+
+# All metadata is under one key, as safetensors writes several in no fixed order.
+KEY = "fewdim"
+
+
+class Document(NamedTuple):
+    """Plain data: anything that JSON can hold, and numeric arrays by name."""
+
+    content: Any
+    arrays: dict[str, Array]
+
+
+def write(path: Path, document: Document) -> None:
+    content = json.loads(json.dumps(document.content, default=_plain))
+    # safetensors writes an array's bytes as they lie, and reads them back in C order.
+    arrays = {name: np.asarray(array, order="C") for name, array in document.arrays.items()}
+    envelope = {"format": FORMAT, "checksum": _checksum(content, arrays), "content": content}
+    with replacing(path) as file:
+        file.write(save(arrays, metadata={KEY: json.dumps(envelope)}))
+
+
+def read(path: Path) -> tuple[int, Document]:
+    """The format version and the document. A foreign file is refused by its header alone."""
+    with path.open("rb") as file:
+        if not file.seekable():
+            raise ValueError(f"{path} is a pipe. A model must be loaded from a file.")
+        start = file.read(64)
+    foreign = ValueError(f"{path} is not a fewdim model file.")
+    try:
+        with safe_open(path, "np") as stored:
+            metadata = stored.metadata() or {}
+            if KEY not in metadata:
+                raise foreign
+            envelope = _envelope(path, metadata[KEY])
+            names = stored.keys()
+            arrays = {name: stored.get_tensor(name) for name in names}
+    except (SafetensorError, TypeError):
+        raise _damaged(path) if f'"{KEY}"'.encode() in start else foreign from None
+    if envelope["checksum"] != _checksum(envelope["content"], arrays):
+        raise _damaged(path)
+    return envelope["format"], Document(envelope["content"], arrays)
+
+
+def _damaged(path: Path) -> ValueError:
+    return ValueError(f"{path} is damaged: it was cut short or changed after it was saved.")
+
+
+def _plain(value: object) -> object:
+    if not isinstance(value, np.generic):
+        raise ValueError(f"A model file cannot hold {value!r}, which is a {type(value).__name__}.")
+    return value.item()
+
+
+def _envelope(path: Path, text: str) -> dict[str, Any]:
+    try:
+        envelope = json.loads(text)
+    except (ValueError, RecursionError):
+        raise _damaged(path) from None
+    match envelope:
+        case {"format": int(version)} if version > FORMAT:
+            raise ValueError(
+                f"{path} has format {version}, and this fewdim reads up to format {FORMAT}. "
+                "Upgrade with: pip install --upgrade fewdim"
+            )
+        case {"format": int(version), "checksum": str(), "content": _} if version > 0:
+            return dict(envelope)
+    raise _damaged(path)
+
+
+def _checksum(content: Any, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(content).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return digest.hexdigest()
+
 
 # The arguments that may be lists of columns.
 COLUMN_LISTS = ("categorical_features", "log_features", "log_target")
@@ -81,7 +165,7 @@ SPREAD = {
     "spread.limits": "limits",
     "spread.coefficients": "coefficients",
 }
-COUNTS = {"posterior.dispersion": "dispersion"}
+DISPERSION = "posterior.dispersion"
 SLOPES = {
     "slopes.estimates": "estimates",
     "slopes.standard_errors": "standard_errors",
@@ -116,8 +200,8 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         arrays |= _keys(fitted.support, SUPPORT)
     if fitted.posterior is not None:
         arrays |= _keys(fitted.posterior, POSTERIOR) | _keys(fitted.posterior.spread, SPREAD)
-    if isinstance(fitted.posterior, CountUncertainty):
-        arrays |= _keys(fitted.posterior, COUNTS)
+    if fitted.dispersion is not None:
+        arrays[DISPERSION] = fitted.dispersion
     if fitted.slopes is not None:
         arrays |= _keys(fitted.slopes, SLOPES)
     return Document(content, {key: np.asarray(values) for key, values in arrays.items()})
@@ -126,7 +210,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
 def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     """The fitted model, and its estimator's arguments."""
     content, arrays = document
-    counts, anonymous = COUNTS.keys() <= arrays.keys(), not content["from_table"]
+    counts, anonymous = DISPERSION in arrays, not content["from_table"]
     encoder = Encoder(
         inputs=tuple(Column(**_fields(column, COLUMN)) for column in content["inputs"]),
         targets=tuple(
@@ -150,13 +234,14 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
         findings = tuple(Finding(**_fields(found, FINDING)) for found in content["diagnostics"])
     notes = tuple(content["notes"])
     fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], findings, notes)
-    fitted = replace(fitted, dependences=arrays.get("dependences"))
+    fitted = replace(
+        fitted, dependences=arrays.get("dependences"), dispersion=arrays.get(DISPERSION)
+    )
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
     if POSTERIOR.keys() & arrays and fitted.support:
         spread = Spread(**_fields(arrays, SPREAD))
-        kind, keys = (CountUncertainty, POSTERIOR | COUNTS) if counts else (Uncertainty, POSTERIOR)
-        posterior = kind(fitted.support, spread=spread, **_fields(arrays, keys))
+        posterior = Uncertainty(fitted.support, spread=spread, **_fields(arrays, POSTERIOR))
         fitted = replace(fitted, posterior=posterior)
     if SLOPES.keys() & arrays:
         fitted = replace(fitted, slopes=Slopes(**_fields(arrays, SLOPES)))
@@ -186,3 +271,69 @@ def _storable(arguments: dict[str, Any]) -> dict[str, Any]:
         elif name in COLUMN_LISTS:
             stored[name] = list(value)
     return stored
+
+
+# The parts of a fit that have the same key in both formats.
+SAME_ARRAYS = (
+    *("mean", "scale", "loadings", "index_range", "input_range", "activity"),
+    *("rank_scores", "rank_scores_se", "output_scores", "errors"),
+)
+SAME_VALUES = ("linear_score", "n_distinct_rows", "best_params", "loss_gain", "loss_gain_se")
+
+
+def from_format_1(document: Document) -> Document:
+    """Format 1 kept an encoding only for a model from the command line."""
+    old = _unpacked(document.content, document.arrays)
+    state, fit = old["state"], old["state"]["_fit"]
+    encoding = old["encoding"] or _identity_encoding(state)
+    classes = state.get("classes_")
+    if classes is not None and not isinstance(classes, dict):
+        classes = {"labels": classes.tolist(), "dtype": classes.dtype.str}
+    content = {
+        "arguments": old["arguments"],
+        "inputs": [_column(c["name"], c["log"], c["categories"]) for c in encoding["inputs"]],
+        "targets": [_column(c["name"], c["log"], []) for c in encoding["targets"]],
+        "numbered": encoding["numbered"],
+        "from_table": old["encoding"] is not None,
+        "missing_indicators": [],
+        **{key: fit[key] for key in SAME_VALUES},
+        "fitted_with": fit["given"],
+        "classes": classes,
+        "notes": encoding["notes"],
+        "diagnostics": None,
+    }
+    arrays = {
+        **{key: fit[key] for key in SAME_ARRAYS},
+        "error_weights": fit["error_shares"],
+        **{f"{part}.{key}": fit[part][key] for part in ("link", "subspace") for key in fit[part]},
+        "fingerprint": state["_fingerprint"],
+    }
+    return Document(content, arrays)
+
+
+def _column(name: str, log: bool, levels: list[str]) -> dict[str, Any]:
+    return {"name": name, "log": log, "levels": levels, "unseen_levels": []}
+
+
+def _identity_encoding(state: dict[str, Any]) -> dict[str, Any]:
+    named, outputs = "feature_names_in_" in state, len(state["_fit"]["output_scores"])
+    inputs = state["feature_names_in_"]["labels"] if named else range(state["n_features_in_"])
+    targets = ["y"] if outputs == 1 else [f"y_{k + 1}" for k in range(outputs)]
+    return {
+        "inputs": [{"name": str(name), "log": False, "categories": []} for name in inputs],
+        "targets": [{"name": name, "log": False} for name in targets],
+        "numbered": not named,
+        "notes": [],
+    }
+
+
+def _unpacked(packed: Any, arrays: dict[str, Array]) -> Any:
+    """Format 1 wrapped each tuple, dictionary, record and array in an object that said which."""
+    match packed:
+        case {"tuple": items}:
+            return [_unpacked(item, arrays) for item in items]
+        case {"dict": items} | {"type": _, "fields": items}:
+            return {key: _unpacked(item, arrays) for key, item in items.items()}
+        case {"array": path, "transposed": transposed}:
+            return arrays[path].T if transposed else arrays[path]
+    return packed

@@ -1,1 +1,0 @@
-"""The model file: its envelope, its content, and the migrations from earlier formats."""
