@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 import fewdim
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
-from fewdim._diagnostics.design import Design, dependences, poor_design
+from fewdim._diagnostics.design import DesignMatrix, dependences, poor_design
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.related_rows import serial_rows
 
@@ -76,12 +76,12 @@ def test_sorted_tables_grids_and_repeats_are_not_serial():
 def test_dependent_inputs_are_named_and_others_are_not():
     for rng in seeds():
         X = np.c_[rng.dirichlet([1, 1, 1], 60).round(3), rng.random((60, 2))]
-        (finding,) = dependences(Design(observed(X)))[1]
+        (finding,) = dependences(DesignMatrix(observed(X)))[1]
         assert finding.columns == ("0", "1", "2")
         assert "sum to about 1." in finding.message
         X = rng.random((60, 3))
         X = np.c_[X, 1e6 * X[:, 1] + 1e3 * rng.normal(size=60)]
-        assert [f.columns for f in dependences(Design(observed(X)))[1]] == [("1", "3")]
+        assert [f.columns for f in dependences(DesignMatrix(observed(X)))[1]] == [("1", "3")]
 
 
 def test_chance_correlation_and_indicators_are_no_dependence():
@@ -92,7 +92,7 @@ def test_chance_correlation_and_indicators_are_no_dependence():
             rng.normal(size=(100, 1)) + 0.2 * rng.normal(size=(100, 6)),
             np.c_[np.eye(3)[rng.integers(3, size=100)], rng.random(100)],
         ):
-            design = Design(observed(X))
+            design = DesignMatrix(observed(X))
             assert not dependences(design)[1]
             assert not list(poor_design(design, dict.fromkeys(design.names, 1)))
 

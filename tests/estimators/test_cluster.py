@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from fewdim import MultiIndexRegressor, _progress, bootstrap, datasets
 from fewdim._cli.cluster import running_on
 from fewdim._cli.main import main
+from fewdim._data.streaming import sizes
 from fewdim._data.streaming.parts import Parts
 from fewdim._fit.workers import parallel_pool
 
@@ -95,9 +96,9 @@ def test_a_fit_outlives_the_worker_that_holds_its_data(client):
 def test_a_streamed_fit_outlives_a_worker_and_its_table_stays_on_the_cluster(
     client, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("fewdim._data.streaming.sample.SAMPLE_ROWS", 300)
-    monkeypatch.setattr("fewdim._data.columns.large.LARGE_NUMBERS", 0)
-    monkeypatch.setattr("fewdim._data.columns.large.PIECE_CELLS", 1)
+    monkeypatch.setattr(sizes, "SAMPLE_ROWS", 300)
+    monkeypatch.setattr(sizes, "LARGE_NUMBERS", 0)
+    monkeypatch.setattr(sizes, "PIECE_CELLS", 1)
     rows, values = TEACHER.sample(3000, noise=0.05, random_state=0)
     frame = pd.DataFrame(rows).add_prefix("x").assign(y=values)
     for k in range(10):

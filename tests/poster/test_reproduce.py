@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from fewdim import ActiveSubspace, Network
 from fewdim._cli.main import main
-from fewdim._poster import exact, experiment, figures, plane
+from fewdim._poster import exact, experiment, figures
 from fewdim._poster.samples import draw_sample
 from fewdim._poster.table import measure
 
@@ -19,7 +19,7 @@ from fewdim._poster.table import measure
 def small(monkeypatch):
     """One setting, one depth in figure 1, and one core."""
     monkeypatch.setattr(experiment, "SETTINGS", [(1, 64)])
-    monkeypatch.setattr(plane, "DEPTHS", [2])
+    monkeypatch.setattr(figures, "DEPTHS", [2])
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
 
 
@@ -93,9 +93,9 @@ def test_file_in_the_folders_place_is_refused_before_any_work(tmp_path, capsys):
 
 
 def test_figure_1_fits_pass_through_the_points_and_lose_a_direction():
-    X, y = plane.few_points()
+    X, y = figures.few_points()
     ratios = []
-    for network in plane.interpolants(X, y).values():
+    for network in figures.interpolants(X, y).values():
         assert_allclose(network.predict(X), y, atol=0.01)
         first, second = ActiveSubspace.from_network(network, X).singular_values
         ratios.append(second / first)
@@ -103,7 +103,7 @@ def test_figure_1_fits_pass_through_the_points_and_lose_a_direction():
 
 
 def test_figure_2_labels_are_the_falling_mixed_variations():
-    cones, X = plane.cones(), np.random.default_rng(0).normal(size=(20_000, 2))
+    cones, X = figures.cones(), np.random.default_rng(0).normal(size=(20_000, 2))
     labels = [float(axes.get_title().split()[-1]) for axes in figures.variation_figure(cones).axes]
     sampled = [ActiveSubspace.from_network(cone, X).mixed_variation(2 / 3) for cone in cones]
     assert_allclose(labels, sampled, atol=0.02)

@@ -12,7 +12,7 @@ import pytest
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._estimators.base import of_table
 from fewdim._report import pictures, tables
-from fewdim._report.page import render
+from fewdim._report.report import render
 from fewdim._report.rows import ReportRows
 
 NAMES = ["<script>x</script>", r"$\nosuch_1$", '"><b>温度\x07\u202e']

@@ -12,13 +12,11 @@ from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model, of_table
 from fewdim._questions.partial_dependence import grid_of
 from fewdim._report import curve_pictures, drawing
-from fewdim._report.clustered import SharedErrors
 from fewdim._report.curves import find_curves
-from fewdim._report.dependence import Dependence
-from fewdim._report.page import render
-from fewdim._report.residuals import residuals
+from fewdim._report.dependence import Dependence, SharedErrors
+from fewdim._report.report import render
+from fewdim._report.residuals import WrongClasses, residuals
 from fewdim._report.rows import ReportRows
-from fewdim._report.wrong_classes import WrongClasses
 
 pytestmark = pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 

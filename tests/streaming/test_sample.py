@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from fewdim._data.streaming.parts import Parts
-from fewdim._data.streaming.sample import Sampler
-from fewdim._data.streaming.uniform import uniform_sample
+from fewdim._data.streaming.sample import Sampler, uniform_sample
 
 N = 6000
 

@@ -81,7 +81,8 @@ def resampled(rows: "ReportRows", count: int | None) -> "Bootstrap | None":
 
 def write_report(path: Path, rows: "ReportRows", ranges: "Bootstrap | None") -> None:
     from fewdim._report.page import write_page
+    from fewdim._report.report import render
 
     with terminal.collected_warnings() as warned:
-        write_page(path, rows, ranges)
+        write_page(path, render(rows, ranges))
     terminal.note(*warned)

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from fewdim._cli import outputs, terminal
-from fewdim._report.backend import load_matplotlib
 
 # Where progress goes to a log and not a terminal, a long run writes this many lines.
 LOG_LINES = 10
@@ -32,8 +31,9 @@ def reproduce(
     """Redo the table and figures of the method's poster."""
     if output.is_dir():
         outputs.check_output(output / "table.csv", outputs.POSTER_TABLE)
-    load_matplotlib()
+    from fewdim._report.page import load_matplotlib
 
+    load_matplotlib()
     from fewdim._poster import experiment, table
 
     with _progress() as progress:

@@ -27,7 +27,7 @@ EXPECTED_TOGETHER = 10
 MATTERS = 0.05
 
 
-class Design:
+class DesignMatrix:
     """The distinct, complete rows of the numeric inputs that vary, without the rows `left_out`."""
 
     def __init__(self, observed: Observed, left_out: Sequence[int] = ()) -> None:
@@ -44,7 +44,7 @@ class Design:
         self.n_encoded = len(observed.encoder.owners)
 
 
-def dependences(design: Design) -> tuple[Array, list[Finding]]:
+def dependences(design: DesignMatrix) -> tuple[Array, list[Finding]]:
     """The linear dependences among the inputs, and a finding if there are any.
 
     They are the rows of A, of shape (k, encoded columns + 1). On the training rows, each entry of
@@ -78,7 +78,7 @@ def dependences(design: Design) -> tuple[Array, list[Finding]]:
     return A, [Finding("dependent_inputs", message, columns=names)]
 
 
-def poor_design(design: Design, importances: dict[str, float]) -> Iterator[Finding]:
+def poor_design(design: DesignMatrix, importances: dict[str, float]) -> Iterator[Finding]:
     """Findings on the interactions and the curvature that the rows cannot show."""
     if not design.X.size:
         return
@@ -104,7 +104,7 @@ def _spell_categories(X: Array) -> bool:
     return bool((X.T @ X == 0).any(axis=1).all())
 
 
-def _never_moved_together(design: Design) -> Array:
+def _never_moved_together(design: DesignMatrix) -> Array:
     """(d,) the inputs with a partner, such that no row has both off their commonest values.
 
     It counts if that holds for every pair, or if chance cannot explain it. Two columns of two

@@ -1,11 +1,10 @@
 """Every check of a fit and its rows. This is the entry point of the layer."""
 
-from fewdim._diagnostics.design import Design, dependences, poor_design
+from fewdim._diagnostics.design import DesignMatrix, dependences, poor_design
 from fewdim._diagnostics.evidence import Evidence, few_rows
-from fewdim._diagnostics.gross_errors import gross_errors
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
-from fewdim._diagnostics.outliers import outliers, rejected_values
+from fewdim._diagnostics.outliers import gross_errors, outliers, rejected_values
 from fewdim._diagnostics.related_rows import clustered_rows, repeated_designs, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
 from fewdim._fit.fit import FitResult
@@ -25,7 +24,7 @@ def diagnose(
     importances = encoder.by_input(numeric.importances)
     known = [row for finding in apart for row in finding.rows]
     # One row that is far out in several inputs would make them seem to move together.
-    design = Design(observed, left_out=known)
+    design = DesignMatrix(observed, left_out=known)
     relations, dependent = dependences(design)
     apart += gross_errors(observed, result.row_predictions, known)
     n_designs = repeated_designs(observed, clusters, result.n_designs)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fewdim._diagnostics.observed import Observed
 from fewdim._math.arrays import Array
@@ -68,22 +69,22 @@ def _copies(observed: Observed, importances: dict[str, float]) -> Iterator[tuple
                 yield column.name, observed.target_names[0]
         elif not column.levels:
             for at in _smoothest(values[:, span.start], orders):
-                if is_function_of(values[known, span.start], Y[known, at]):
+                if _is_function_of(values[known, span.start], Y[known, at]):
                     yield column.name, observed.target_names[at]
 
 
 def _smoothest(x: Array, orders: Array) -> Array:
     """The few columns of `orders` (n, targets) in whose order of the rows x's rank moves least."""
-    ranks = np.where(np.isnan(x), np.nan, _ranks(x))
+    ranks = rankdata(x, nan_policy="omit")
     moves = np.nansum(np.abs(np.diff(ranks[orders], axis=0)), axis=0)
     return np.sort(np.argsort(moves, kind="stable")[:COMPARED_TARGETS])
 
 
-def is_function_of(x: Array, y: Array) -> bool:
+def _is_function_of(x: Array, y: Array) -> bool:
     """Whether x rises or falls with y, or turns once, as a square does. Ties are allowed."""
     if len(x) < LEAST_ROWS or min(len(np.unique(x)), len(np.unique(y))) < LEAST_VALUES:
         return False
-    ranks = _ranks(x)
+    ranks = rankdata(x)
     for signed in (ranks, -ranks):
         along = signed[np.lexsort((signed, y))]
         turn = along.argmin()
@@ -123,7 +124,7 @@ def _computed_columns(observed: Observed, importances: dict[str, float]) -> list
         return []
     varies = np.ptp(X, axis=0) > 0
     X, names = X[:, varies], [c.name for (c, _), kept in zip(columns, varies, strict=True) if kept]
-    explained = _explained_by_earlier(np.column_stack([_ranks(x) for x in X.T]))
+    explained = _explained_by_earlier(rankdata(X, axis=0))
     design = int(np.argmax(np.r_[explained, 1] > INDEPENDENT))
     computed = (explained > DETERMINED) & (_explained_by_earlier(X) < LINEAR)
     found = [name for name, is_computed in zip(names, computed, strict=True) if is_computed]
@@ -140,9 +141,3 @@ def _explained_by_earlier(X: Array) -> Array:
     X -= X.mean(axis=0)
     left = np.square(np.diag(np.linalg.qr(X, mode="r"))) / np.square(X).sum(axis=0)
     return np.asarray(1 - left * (n - 1) / (n - 1 - np.arange(d)))
-
-
-def _ranks(x: Array) -> Array:
-    """Each value's place in the sorted order. Equal values share the mean of their places."""
-    _, kind, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - counts / 2)[kind])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from fewdim._diagnostics.observed import JUDGED_ROWS, Observed
 from fewdim._fit.clusters import (
@@ -66,7 +67,8 @@ def serial_rows(observed: Observed) -> Iterator[Finding]:
     """A finding if a target and some inputs drift from row to row, as in a time series."""
     rows = np.flatnonzero(observed.weights > 0)[:JUDGED_ROWS]
     columns = evenly(observed.values.shape[1], SEARCHED_COLUMNS)
-    X = _filled_forward(observed.values[np.ix_(rows, columns)])
+    cells = pd.DataFrame(observed.values[np.ix_(rows, columns)], dtype=np.float64)
+    X = cells.ffill().bfill().fillna(0).to_numpy()
     moved = np.r_[True, (X[1:] != X[:-1]).any(axis=1)]  # a repeated row is no step
     X, Y = X[moved], observed.Y[np.ix_(rows[moved], evenly(observed.Y.shape[1], SEARCHED_COLUMNS))]
     if len(X) < FEWEST_ROWS or is_grid(X, len(X)):
@@ -114,10 +116,3 @@ def _converges(A: Array) -> bool:
 def _share_each_way(A: Array) -> Array:
     """(d,) the share of steps that rise, or of those that fall, whichever is less."""
     return np.asarray(np.minimum((A[1:] > A[:-1]).mean(axis=0), (A[1:] < A[:-1]).mean(axis=0)))
-
-
-def _filled_forward(X: Array) -> Array:
-    """X with each missing cell given the last value above it, or else the column's first."""
-    known = ~np.isnan(X)
-    last = np.maximum.accumulate(np.where(known, np.arange(len(X))[:, None], known.argmax(axis=0)))
-    return np.nan_to_num(np.take_along_axis(X, last, axis=0).astype(np.float64))

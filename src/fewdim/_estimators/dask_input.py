@@ -12,7 +12,8 @@ from sklearn.base import is_classifier
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.learning import positions
 from fewdim._data.streaming.partitions import gathered, is_dask, joined
-from fewdim._data.streaming.sample import Sampler, Usable, sample_size
+from fewdim._data.streaming.sample import Sampler, Usable
+from fewdim._data.streaming.sizes import sample_size
 from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.options import checked_options
 from fewdim._estimators.parameters import Parameters

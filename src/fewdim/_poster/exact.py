@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fewdim._data.writing import replacing
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._poster.samples import WEIGHT_DECAY
@@ -134,9 +135,8 @@ class _Run:
             "shuffler": self.shuffler.get_state(),
             "epoch": self.epoch,
         }
-        partial = path.with_suffix(".partial")  # an interruption must not spoil the last one
-        torch.save(state, partial)
-        partial.replace(path)
+        with replacing(path) as file:  # an interruption must not spoil the last one
+            torch.save(state, file)
 
     def load(self, path: Path) -> None:
         refusal = f"{path} is not a checkpoint of this run. Delete it to start the run again."

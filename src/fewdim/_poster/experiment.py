@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.network import Network
-from fewdim._poster import figures, plane, table
+from fewdim._poster import figures, table
 from fewdim._poster.objective import minimise_objective
 from fewdim._poster.samples import SETTINGS, WEIGHT_DECAY, TeacherSample, draw_sample
 
@@ -44,10 +44,10 @@ def reproduce(folder: Path, *, exact: bool, progress: Progress) -> list[table.Ro
     table.write_csv(rows, folder / "table.csv")
 
     progress("figures", 0, 1)
-    X, y = plane.few_points()
+    X, y = figures.few_points()
     drawn = (
-        figures.interpolants_figure(X, y, plane.interpolants(X, y)),
-        figures.variation_figure(plane.cones()),
+        figures.interpolants_figure(X, y, figures.interpolants(X, y)),
+        figures.variation_figure(figures.cones()),
         figures.spectra_figure(rows),
     )
     for number, figure in enumerate(drawn, start=1):

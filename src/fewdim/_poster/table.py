@@ -1,10 +1,11 @@
 """The poster's table: its published values, our scores of a network, and the two side by side."""
 
-import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
 
 from fewdim._math.angles import subspace_distance
 from fewdim._math.network import Network
@@ -73,13 +74,9 @@ def measure(network: Network, sample: TeacherSample, depth: int | None) -> Row:
 
 def write_csv(rows: Iterable[Row], path: Path) -> None:
     """Every digit of our scores, then the published ones where there are any."""
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        names = Scores._fields
-        writer.writerow(["r", "n", "model", *names, *(f"published_{name}" for name in names)])
-        for row in rows:
-            published = row.published or [""] * len(names)
-            writer.writerow([row.rank, row.n_rows, model_name(row.depth), *row.scores, *published])
+    names = ["r", "n", "model", *Scores._fields, *(f"published_{name}" for name in Scores._fields)]
+    cells = [[r.rank, r.n_rows, model_name(r.depth), *r.scores, *(r.published or ())] for r in rows]
+    pd.DataFrame(cells, columns=names).to_csv(path, index=False, lineterminator="\n")
 
 
 def as_text(rows: Iterable[Row]) -> str:

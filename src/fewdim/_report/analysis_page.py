@@ -1,14 +1,11 @@
 """The page that `fewdim analyze --report` writes."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
-from fewdim._data.writing import replacing
 from fewdim._questions.analysis import Analysis
 from fewdim._report import estimates
-from fewdim._report.backend import load_matplotlib
-from fewdim._report.page import template
+from fewdim._report.page import filled, load_matplotlib, write_page
 from fewdim._report.words import figure
 from fewdim._space.domain import Domain
 from fewdim._space.inputs import Input
@@ -21,7 +18,8 @@ def write_analysis(
     load_matplotlib()
     from fewdim._report.analysis_pictures import of_analysis
 
-    page = template("analysis.html").render(
+    page = filled(
+        "analysis.html",
         subject=listed([found.output for found in analyses]),
         source=source,
         cautions=cautions,
@@ -38,10 +36,8 @@ def write_analysis(
         ],
         inputs=[(item.name, _law(item)) for item in domain.inputs],
         constraints=domain.constraints,
-        version=version("fewdim"),
     )
-    with replacing(path) as file:
-        file.write(page.encode())
+    write_page(path, page)
 
 
 def _law(item: Input) -> str:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fewdim._data.encoding.column import level_label
-from fewdim._estimators.base import fitted_model
 from fewdim._fit.clusters import evenly
 from fewdim._math.arrays import Array
 from fewdim._model.numeric import shares
@@ -17,14 +16,22 @@ from fewdim._questions.partial_dependence import grid_of
 from fewdim._report.curves import Curve
 from fewdim._report.dependence import Dependence
 from fewdim._report.drawing import Picture, picture
-from fewdim._report.effect_pictures import LABEL_LENGTH
 from fewdim._report.residuals import Residuals
 from fewdim._report.rows import COVERAGE, ReportRows
-from fewdim._report.sample import scored
-from fewdim._report.shares import IDLE
+from fewdim._report.shares import IDLE, scored
 from fewdim._report.words import figure
 from fewdim._text.wording import counted
-from fewdim.plot._drawing import ACCENT, AXIS_LENGTH, MAIN, MUTED, label_axes, legend, short
+from fewdim.plot._drawing import (
+    ACCENT,
+    AXIS_LENGTH,
+    BESIDE,
+    LABEL_LENGTH,
+    MAIN,
+    MUTED,
+    label_axes,
+    legend,
+    short,
+)
 
 # Points of a curve that are drawn: about one for each pixel of a picture.
 DRAWN_POINTS = 400
@@ -35,11 +42,9 @@ LEVELS = 5
 # The heights of a row's curve and of its error.
 PANELS = (2, 1)
 
-_OUTSIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-
 
 def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
-    encoder = fitted_model(rows.model).encoder
+    encoder = rows.fitted.encoder
     yield picture(
         partial(_shares, curve, rows),
         f"Each input's share along {_called(curve, rows)}",
@@ -85,7 +90,7 @@ def error_band(curve: Curve, errors: Residuals, k: int) -> Array | None:
     The model's own band is narrow at a row that it was fitted on. So held-out errors get the least
     multiple of their root mean square that holds `COVERAGE` of them whole.
     """
-    rows, fitted = errors.rows, fitted_model(errors.rows.model)
+    rows, fitted = errors.rows, errors.rows.fitted
     if errors.held_out:
         size = np.sqrt(np.square(errors.errors).mean(axis=0))
         ratios = np.abs(errors.errors) / np.where(size > 0, size, np.inf)
@@ -129,7 +134,7 @@ def _shares(curve: Curve, rows: ReportRows, ax: Axes) -> None:
     areas = ax.stackplot(curve.places[measured], layers, colors=colours, alpha=0.85)
     ax.set_ylim(0, 1)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, areas[::-1], names[::-1], **_OUTSIDE)
+    legend(ax, areas[::-1], names[::-1], **BESIDE)
 
 
 def _family(curve: Curve, effect: Dependence, ax: Axes) -> None:
@@ -144,7 +149,7 @@ def _family(curve: Curve, effect: Dependence, ax: Axes) -> None:
     pairs = zip(effect.means[:, outputs], colours, strict=True)
     lines = [ax.plot(places, mean, color=colour)[0] for mean, colour in pairs]
     ax.set_yscale("log" if curve.log else "linear")
-    legend(ax, lines, names, **_OUTSIDE)
+    legend(ax, lines, names, **BESIDE)
 
 
 def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) -> None:
@@ -166,7 +171,7 @@ def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) 
 
 def _errors(curve: Curve, errors: Residuals, ax: Axes) -> None:
     places, outputs = _drawn(curve, ax, "in logarithms" if curve.log else "value")
-    spread = scored(fitted_model(errors.rows.model), errors.observed)[:, outputs].std(axis=0)
+    spread = scored(errors.rows.fitted, errors.observed)[:, outputs].std(axis=0)
     error = np.sqrt(np.square(errors.errors[:, outputs]).mean(axis=0))
     lines = ax.plot(places, spread, color=MUTED) + ax.plot(places, error, color=MAIN)
     ax.set_ylim(bottom=0)

@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from fewdim._data.encoding.column import Column
-from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._model.fitted import FittedModel
 from fewdim._questions.partial_dependence import varied_rows
-from fewdim._report.clustered import COLLINEAR, SharedErrors
 from fewdim._report.residuals import residuals
 from fewdim._report.rows import COVERAGE, ReportRows
-from fewdim._report.sample import scored
+from fewdim._report.shares import scored
 from fewdim._text.wording import listed
+
+# The square of an input with two values is a line in it, to within this.
+COLLINEAR = 1e-6
 
 # A mean is over this many rows, or fewer if they and their outputs would pass the second number.
 MEAN_ROWS, MOST_ENTRIES = 512, 2**22
@@ -23,6 +25,34 @@ MEAN_ROWS, MOST_ENTRIES = 512, 2**22
 BAND_ROWS, DRAWS = 48, 100
 # Past this many outputs, drawing functions for all of them takes too long to wait for a band.
 BANDED_OUTPUTS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class SharedErrors:
+    """The (clusters, n) indicators M of the rows, and each output's correlation within clusters."""
+
+    members: csr_array
+    correlations: Array
+
+    @classmethod
+    def of(cls, labels: Array, errors: Array) -> "SharedErrors":
+        """From errors (n, outputs): the mean product within a cluster, over the mean square."""
+        clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)[1:]
+        members = csr_array((np.ones(len(labels)), (clusters, np.arange(len(labels)))))
+        squares = np.square(errors).sum(axis=0)
+        products = np.square(members @ errors).sum(axis=0) - squares
+        most = sizes @ (sizes - 1) * squares / len(labels)
+        return cls(members, (products / np.where(most > 0, most, np.inf)).clip(0, 1))
+
+    def design_effect(self, at_values: Array, B: Array) -> Array:
+        """(values, outputs) the factor on the variance of ``at_values B^+ y``, for a basis B.
+
+        With the rows' weights h in that estimate, it is ``1 + rho (|M h|^2 / |h|^2 - 1)``.
+        """
+        A = at_values @ np.linalg.pinv(B.T @ B, rcond=COLLINEAR**2, hermitian=True)
+        sums = self.members @ B
+        shared, alone = (((A @ (C.T @ C)) * A).sum(axis=1) for C in (sums, B))
+        return np.asarray(1 + np.outer(np.maximum(shared / alone - 1, 0), self.correlations))
 
 
 def has_bands(fitted: FittedModel) -> bool:
@@ -38,23 +68,19 @@ class Dependence:
     grid: Array
 
     @property
-    def fitted(self) -> FittedModel:
-        return fitted_model(self.rows.model)
-
-    @property
     def column(self) -> Column:
-        return self.fitted.encoder.inputs[self.at]
+        return self.rows.fitted.encoder.inputs[self.at]
 
     def varied(self, count: int) -> Array:
         """(values * count, d) typical rows, with the input at each value in turn."""
         sample, tie = self.rows.sample, self.rows.shares.tie(self.at)
-        encoder = self.fitted.encoder
+        encoder = self.rows.fitted.encoder
         return varied_rows(encoder, sample.X, sample.typical(count), self.at, self.grid, tie)
 
     @cached_property
     def means(self) -> Array:
         """(values, outputs or classes). A logged output's is a geometric mean."""
-        fitted = self.fitted
+        fitted = self.rows.fitted
         entries = len(self.grid) * (self.rows.sample.X.shape[1] + len(fitted.encoder.targets))
         count = min(max(MOST_ENTRIES // entries, BAND_ROWS), MEAN_ROWS)
         Z = fitted.numeric.indices(self.varied(count))
@@ -69,7 +95,7 @@ class Dependence:
         The model's plausible functions show its error away from the rows. But their errors cancel
         in a mean, which that of a fitted trend does not, so the two are added in squares.
         """
-        fitted, X = self.fitted, self.varied(BAND_ROWS)
+        fitted, X = self.rows.fitted, self.varied(BAND_ROWS)
         own = self._mean(fitted.link(fitted.numeric.indices(X)))
         drawn = [self._mean(F) for F in np.moveaxis(fitted.draws(X, DRAWS, seed=0), -1, 0)]
         reach = np.quantile(np.abs(drawn - own), COVERAGE, axis=0)
@@ -91,7 +117,7 @@ class Dependence:
         Least squares on the basis B weighs the rows by ``H = B(grid) B(X)^+``, so its variance is
         ``H^2 s^2``, for the rows' standard deviations s. Typical rows stand for the training rows.
         """
-        fitted, sample = self.fitted, self.rows.sample
+        fitted, sample = self.rows.fitted, self.rows.sample
         X = sample.X[sample.typical(MEAN_ROWS)]
         at_values, B = self._bases(X)
         H = at_values @ np.linalg.pinv(B, rcond=COLLINEAR)
@@ -112,15 +138,15 @@ class Dependence:
 
     def _bases(self, X: Array) -> list[Array]:
         """A constant, the input and its square: at the grid's values, and at the rows X."""
-        x = np.r_[self.grid, X[:, list(self.fitted.encoder.spans())[self.at][1]]]
+        x = np.r_[self.grid, X[:, list(self.rows.fitted.encoder.spans())[self.at][1]]]
         x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
         return np.split(np.c_[np.ones(len(x)), x, x**2], [len(self.grid)])
 
     def _mean(self, values: Array) -> Array:
         """(values, outputs) on the scale of the score, from predictions at `varied` rows."""
-        values = scored(self.fitted, values)
+        values = scored(self.rows.fitted, values)
         return np.asarray(values.reshape(len(self.grid), -1, values.shape[1]).mean(axis=1))
 
     def _unscored(self, values: Array) -> Array:
-        logged = [column.log for column in self.fitted.encoder.targets]
+        logged = [column.log for column in self.rows.fitted.encoder.targets]
         return np.asarray(np.exp(values, out=values, where=logged))

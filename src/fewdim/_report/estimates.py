@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fewdim._questions.analysis import Analysis
-from fewdim._report.words import figure
-from fewdim._text.wording import SHOWN, counted, listed
+from fewdim._report.words import figure, leading_inputs
+from fewdim._text.wording import SHOWN, counted
 
 # The inputs and the pairs in a table, and the least share of either that gets a row.
 LISTED_INPUTS, LISTED_PAIRS, LEAST_SHARE = 20, 5, 0.0005
@@ -102,5 +102,4 @@ def sentences(found: Analysis) -> Iterator[str]:
         return
     total = found.indices.total["estimate"].nlargest(SHOWN)
     top = [f"{name} ({x:.0%})" for name, x in total.items() if x >= min(NOTABLE, total.max())]
-    subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
-    yield f"By total share of variance, the {subject} {listed(top)}."
+    yield f"By total share of variance, {leading_inputs(top)}."

@@ -1,4 +1,4 @@
-"""The fairest predictions that there are for a report's rows, and the rows that they miss most."""
+"""The fairest predictions for a report's rows, and the values or classes that they miss most."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,9 +10,10 @@ from scipy.special import ndtri
 
 from fewdim._data.encoding.fingerprint import row_hashes
 from fewdim._estimators.base import fitted_model
+from fewdim._estimators.outputs import class_names, class_numbers
 from fewdim._math.arrays import Array
 from fewdim._report.rows import ReportRows
-from fewdim._report.sample import scored
+from fewdim._report.shares import scored
 from fewdim._report.words import figure
 from fewdim._text.wording import counted
 
@@ -27,6 +28,8 @@ HARMLESS = 0.2
 NARROWEST = 0.5
 # The suspect rows that are listed.
 LISTED_ROWS = 10
+
+FINISHED = "Finished model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +57,13 @@ class Residuals:
     @cached_property
     def errors(self) -> Array:
         """(n, outputs) observed less predicted, on the scale of the score."""
-        fitted = fitted_model(self.rows.model)
+        fitted = self.rows.fitted
         return np.asarray(scored(fitted, self.observed) - scored(fitted, self.predicted))
 
     @cached_property
     def spread(self) -> Array:
         """(outputs,) the predictions' standard deviations. A curve's points take its greatest."""
-        spread = scored(fitted_model(self.rows.model), self.predicted).std(axis=0)
+        spread = scored(self.rows.fitted, self.predicted).std(axis=0)
         for curve in self.rows.curves:
             spread[curve.outputs] = spread[curve.outputs].max()
         return np.asarray(spread)
@@ -72,7 +75,7 @@ class Residuals:
         The deviation follows the width of the row's own interval, so that a large count, or a row
         where the model expects to be wrong, is not blamed for that.
         """
-        fitted, sizes = fitted_model(self.rows.model), np.abs(self.errors)
+        fitted, sizes = self.rows.fitted, np.abs(self.errors)
         lower, upper = (scored(fitted, end[self.at]) for end in self.rows.interval)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             widths = np.nan_to_num((upper - lower) / np.median(upper - lower, axis=0), nan=1)
@@ -116,7 +119,7 @@ class Residuals:
 
     def _cells(self, k: int, j: int) -> list[str]:
         values = self.observed[k, j], self.predicted[k, j]
-        gap, target = abs(values[0] - values[1]), fitted_model(self.rows.model).encoder.targets[j]
+        gap, target = abs(values[0] - values[1]), self.rows.fitted.encoder.targets[j]
         return [self.name(k), target.name, *(figure(value, gap) for value in values)]
 
     def _largest_miss(self) -> str:
@@ -138,7 +141,7 @@ def residuals(rows: ReportRows) -> Residuals:
 
 def _fairest(rows: ReportRows) -> Residuals:
     """The held-out predictions, if these are training rows of a model that still has them."""
-    fitted, n = fitted_model(rows.model), len(rows.X)
+    fitted, n = rows.fitted, len(rows.X)
     shape = (-1,) if fitted.classes is not None else (-1, len(fitted.encoder.targets))
     if fitted.row_hashes is not None and fitted.row_predictions is not None:
         hashes = row_hashes(rows.encoded)
@@ -149,3 +152,58 @@ def _fairest(rows: ReportRows) -> Residuals:
             predicted = fitted.decoded(fitted.row_predictions[places]).reshape(shape)
             return Residuals(rows, np.flatnonzero(place.notna()), predicted, places)
     return Residuals(rows, np.arange(n), rows.predicted.reshape(shape))
+
+
+@dataclass(frozen=True, eq=False)
+class WrongClasses:
+    """What `Residuals` says of suspect rows, for a classifier."""
+
+    errors: Residuals
+
+    @property
+    def headings(self) -> list[str]:
+        return ["Observed", "Predicted", *self.chances]
+
+    @cached_property
+    def numbers(self) -> tuple[Array, Array]:
+        """The number of each row's observed class, and that of its predicted one."""
+        model, n = self.errors.rows.model, len(self.errors.at)
+        kind = np.asarray(fitted_model(model).classes).dtype
+        return (
+            class_numbers(model, self.errors.observed.astype(kind), n),
+            class_numbers(model, self.errors.predicted.astype(kind), n),
+        )
+
+    @cached_property
+    def chances(self) -> dict[str, Array]:
+        """The probability of each row's observed class, by the model that gave it."""
+        rows, at = self.errors.rows, self.errors.at
+        fitted, found = rows.fitted, {}
+        if self.errors.held_out and fitted.row_predictions is not None:
+            P = fitted.row_predictions[self.errors.places]
+            found["Held out"] = np.c_[1 - P, P] if P.shape[1] == 1 else P
+        found[FINISHED] = fitted.probabilities(fitted.numeric.indices(rows.encoded)[at])
+        return {whose: P[np.arange(len(at)), self.numbers[0]] for whose, P in found.items()}
+
+    @cached_property
+    def suspects(self) -> Array:
+        """In the finished model's order, since one fold can be very sure of a borderline row."""
+        wrong = np.flatnonzero(np.not_equal(*self.numbers))
+        return np.asarray(wrong[np.argsort(self.chances[FINISHED][wrong], kind="stable")])
+
+    def sentence(self) -> str:
+        when = " when held out" * self.errors.held_out
+        if not (count := len(self.suspects)):
+            return f"Every row is given its own class{when}."
+        shown = f" These are the {LISTED_ROWS} least likely." * (count > LISTED_ROWS)
+        return (
+            f"{counted(count, 'row')} {'is' if count == 1 else 'are'} given another class{when}."
+            f"{shown} The percentages are the probability of the observed class. A very low one "
+            "from the finished model may mark a wrong label."
+        )
+
+    def table(self) -> Iterator[list[str]]:
+        names = class_names(self.errors.rows.model)
+        for k in self.suspects[:LISTED_ROWS]:
+            classes = (names[numbers[k]] for numbers in self.numbers)
+            yield [self.errors.name(k), *classes, *(f"{p[k]:.1%}" for p in self.chances.values())]

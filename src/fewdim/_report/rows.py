@@ -12,10 +12,10 @@ from fewdim._estimators.arguments import numbered_groups
 from fewdim._estimators.base import fitted_model
 from fewdim._fit.fit import TrainingSet
 from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
 from fewdim._questions.bootstrap import kept_together
 from fewdim._report.curves import Curve, find_curves
-from fewdim._report.sample import SAMPLE_ROWS, Sample, scored
-from fewdim._report.shares import Shares, measure
+from fewdim._report.shares import SAMPLE_ROWS, Shares, Subsample, measure, scored
 
 # The share that every range and interval in the report holds.
 COVERAGE = 0.9
@@ -42,20 +42,22 @@ class ReportRows:
     set_aside: tuple[int, ...] = ()
 
     @property
+    def fitted(self) -> FittedModel:
+        return fitted_model(self.model)
+
+    @property
     def lacking(self) -> list[str]:
         """Which of weights, groups and gradients the fit had, and these rows do not."""
-        return [
-            name for name in fitted_model(self.model).numeric.given if getattr(self, name) is None
-        ]
+        return [name for name in self.fitted.numeric.given if getattr(self, name) is None]
 
     @cached_property
     def encoded(self) -> Array:
-        return fitted_model(self.model).encoder.encode(self.X)
+        return self.fitted.encoder.encode(self.X)
 
     @cached_property
     def seen(self) -> float:
         """About what share of the rows the model was fitted on; NaN if that cannot be told."""
-        fitted = fitted_model(self.model)
+        fitted = self.fitted
         known = fitted.row_hashes  # a streamed table's sample may miss its whole fingerprint
         if fitted.sampled and known is not None and np.isin(row_hashes(self.encoded), known).all():
             return 1.0
@@ -68,24 +70,24 @@ class ReportRows:
 
     @cached_property
     def predicted(self) -> Array:
-        fitted = fitted_model(self.model)
+        fitted = self.fitted
         return fitted.link(fitted.numeric.indices(self.encoded))
 
     @cached_property
     def interval(self) -> tuple[Array, Array]:
-        return fitted_model(self.model).interval(self.encoded, COVERAGE)
+        return self.fitted.interval(self.encoded, COVERAGE)
 
     @cached_property
-    def sample(self) -> Sample:
-        fitted, n = fitted_model(self.model), len(self.X)
+    def sample(self) -> Subsample:
+        fitted, n = self.fitted, len(self.X)
         taken = np.sort(np.random.default_rng(0).choice(n, min(n, SAMPLE_ROWS), replace=False))
         X = fitted.encoder.encode(self.X.iloc[taken])
         weights = np.ones(len(X)) if self.weights is None else self.weights[taken]
-        return Sample(X, self.y[taken], weights, fitted.numeric.indices(X)[:, :1].sum(axis=1))
+        return Subsample(X, self.y[taken], weights, fitted.numeric.indices(X)[:, :1].sum(axis=1))
 
     @cached_property
     def curves(self) -> list[Curve]:
-        fitted = fitted_model(self.model)
+        fitted = self.fitted
         if len(targets := fitted.encoder.targets) == 1:
             return []
         return find_curves(targets, scored(fitted, self.sample.y))
@@ -93,12 +95,12 @@ class ReportRows:
     @cached_property
     def shares(self) -> Shares:
         """For a model with at least one direction."""
-        return measure(fitted_model(self.model), self.sample, self.curves)
+        return measure(self.fitted, self.sample, self.curves)
 
     @cached_property
     def clusters(self) -> Array | None:
         """For a regressor: each row's group, or its cluster, if the fit kept rows together."""
-        fitted, n = fitted_model(self.model), len(self.X)
+        fitted, n = self.fitted, len(self.X)
         Y, groups = scored(fitted, self.y), numbered_groups(self.groups, n)
         data = TrainingSet(self.encoded, Y, np.ones(n), groups, n_flags=len(fitted.encoder.flagged))
         return kept_together(fitted, data)
@@ -119,7 +121,7 @@ class ReportRows:
         mean = partial(np.average, axis=0, weights=self._scoring_weights)
         if hasattr(self.model, "classes_"):
             return float(mean(self.predicted == self.y))
-        fitted = fitted_model(self.model)
+        fitted = self.fitted
         Y = fitted.encoder.encode_targets(self.y, self.X.index).reshape(len(self.X), -1)
         errors, variances = (
             mean(np.square(Y - F)) for F in (scored(fitted, self.predicted), mean(Y))

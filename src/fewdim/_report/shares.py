@@ -1,4 +1,4 @@
-"""The inputs' shares of variance, for each output and over all, in numbers and in words."""
+"""The inputs' shares of variance over a table's rows, in numbers and in words."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +11,13 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._model.fitted import FittedModel
 from fewdim._model.numeric import shares
-from fewdim._questions.variance_shares import Effects, effects
+from fewdim._questions.variance_shares import Effects, at_quantiles, effects
 from fewdim._report.curves import Curve, separate_outputs
-from fewdim._report.sample import Sample, scored
+from fewdim._report.words import leading_inputs
 from fewdim._text.wording import SHOWN, listed
+
+# More rows than this would not change a share or a mean curve visibly.
+SAMPLE_ROWS = 4096
 
 # The leading inputs are the fewest with this share of the variance.
 LEADING = 0.9
@@ -24,6 +27,28 @@ IDLE, NOTABLE = 0.01, 0.05
 
 # Of many outputs, this many are measured, evenly spread, and so are the first few on no curve.
 MEASURED_OUTPUTS, LISTED_OUTPUTS = 200, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Subsample:
+    """Encoded rows X, with their targets y in the user's units, and their first indices."""
+
+    X: Array
+    y: Array
+    weights: Array
+    first_index: Array
+
+    def typical(self, count: int) -> Array:
+        """The positions of `count` rows that stand for all, evenly along the first index."""
+        return at_quantiles(self.first_index, self.weights, (np.arange(count) + 0.5) / count)
+
+
+def scored(fitted: FittedModel, values: Array) -> Array:
+    """Values of the targets as (n, outputs), in logarithms where the model is scored on those."""
+    values = np.array(values, dtype=np.float64).reshape(len(values), -1)
+    logged, limits = [column.log for column in fitted.encoder.targets], np.finfo(float)
+    values[:, logged] = np.log(values[:, logged].clip(limits.tiny, limits.max))
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +88,10 @@ class Shares:
         needed = int(np.searchsorted(values[ranked].cumsum(), LEADING)) + 1
         shown = min(max(needed, int((values >= NOTABLE).sum())), SHOWN)
         top = [f"{self._name(at)} ({values[at]:.0%})" for at in ranked[:shown]]
-        subject = "input that matters most is" if len(top) == 1 else "inputs that matter most are"
         if values.max() < NOTABLE:
             yield f"By share of variance, no input stands out: the largest is {top[0]}."
         else:
-            yield f"By share of variance, the {subject} {listed(top)}."
+            yield f"By share of variance, {leading_inputs(top)}."
         if needed > SHOWN:
             yield f"It takes {needed:,} inputs to make up {LEADING:.0%}."
         tied = {at for tie in self._notable_ties() for at in tie}
@@ -93,7 +117,7 @@ class Shares:
         return "input " * self.numbered + self.names[at]
 
 
-def measure(fitted: FittedModel, sample: Sample, curves: Sequence[Curve]) -> Shares:
+def measure(fitted: FittedModel, sample: Subsample, curves: Sequence[Curve]) -> Shares:
     """A regressor's shares are on the scale of its score, and a classifier's in probabilities."""
     names, numbered = fitted.encoder.input_names, fitted.encoder.numbered
     if fitted.classes is not None:

@@ -76,7 +76,7 @@ def _directions(model: Any, ranges: Bootstrap | None, inputs: Array, count: int)
 
 def outputs(rows: ReportRows) -> list[tuple[str, str, str]]:
     """For each curve and the first other outputs: its name, held-out R² and leading inputs."""
-    targets, scores = fitted_model(rows.model).encoder.targets, rows.model.output_scores_
+    targets, scores = rows.fitted.encoder.targets, rows.model.output_scores_
     named = [(curve.title, curve.outputs) for curve in rows.curves] + [
         (target_title(targets[at]), np.array([at]))
         for at in separate_outputs(len(targets), rows.curves)

@@ -1,6 +1,7 @@
 """Scores, targets and numbers as a reader sees them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._text.wording import listed
 
 # Decimals of a score: the fewest, and the most that a nearly perfect one is given.
 SCORE_DECIMALS = (3, 8)
@@ -58,6 +60,11 @@ def score_range(scores: Array) -> str:
     if len(scores) == 1:
         return score_text(scores[0])
     return f"median {score_text(float(np.median(scores)))}, least {score_text(scores.min())}"
+
+
+def leading_inputs(shares: Sequence[str]) -> str:
+    subject = "input that matters most is" if len(shares) == 1 else "inputs that matter most are"
+    return f"the {subject} {listed(shares)}"
 
 
 def percent(score: float) -> str:

@@ -5,11 +5,10 @@ them again. Both take `ax`. A display keeps its ``ax_``, its ``figure_`` and its
 are drawn as they are spelled, never as mathematics.
 """
 
-from fewdim.plot._inputs import ImportancesDisplay, LoadingsDisplay
+from fewdim.plot._inputs import ImportancesDisplay, LoadingsDisplay, SensitivityDisplay
 from fewdim.plot._predictions import PredictionDisplay
 from fewdim.plot._progress import ProgressDisplay
 from fewdim.plot._ranks import RankScoresDisplay, SingularValuesDisplay
-from fewdim.plot._sensitivity import SensitivityDisplay
 from fewdim.plot._summary import SummaryDisplay
 
 __all__ = [

@@ -1,20 +1,23 @@
-"""Which inputs matter: loadings and activity scores, by name."""
+"""Which inputs matter: loadings, activity scores and Sobol indices, by name."""
 
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
 from fewdim._math.factors import checked_integer
+from fewdim._questions.sensitivity import sensitivity
+from fewdim._space.space import Space
 from fewdim._text.wording import counted
-from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, short
+from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, legend, short
 
 if TYPE_CHECKING:
     from fewdim._questions.replicates import Bootstrap
@@ -24,6 +27,10 @@ MAX_INPUTS = 12
 
 # With fewer bars than this the axis keeps its length, so that one bar does not fill it.
 LEAST_SLOTS = 4
+
+LIGHT = "#a9c9e6"
+# The thickness of a bar, of which an input's slot of 1 holds two.
+BAR = 0.38
 
 
 class LoadingsDisplay(Display):
@@ -90,8 +97,7 @@ class LoadingsDisplay(Display):
             lower, upper = self.ranges
             ax.hlines(range(len(shown)), lower[shown], upper[shown], color="black")
         ax.axvline(0, color=MUTED, linewidth=0.8)
-        which = f"the largest {len(shown)} of {len(loadings):,}" * (len(shown) < len(loadings))
-        label_axes(ax, f"loading on index {self.direction + 1}", which)
+        label_axes(ax, f"loading on index {self.direction + 1}", _which(len(shown), len(loadings)))
         return self
 
 
@@ -151,14 +157,71 @@ class ImportancesDisplay(Display):
         return self
 
 
+class SensitivityDisplay(Display):
+    """Each input's total and first-order Sobol index, with their 90% ranges.
+
+    Parameters
+    ----------
+    first, total : DataFrame
+        As `fewdim.sensitivity` gives them.
+
+    Attributes
+    ----------
+    ax_, figure_
+    first_bars_, total_bars_ : BarContainer
+    """
+
+    def __init__(self, *, first: pd.DataFrame, total: pd.DataFrame) -> None:
+        self.first, self.total = first, total
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        space: Space,
+        *,
+        output: int | str | None = None,
+        random_state: Any = None,
+        max_inputs: int = MAX_INPUTS,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw what `fewdim.sensitivity` finds."""
+        found = sensitivity(estimator, space, output=output, random_state=random_state)
+        return cls(first=found.first, total=found.total).plot(ax, max_inputs=max_inputs)
+
+    def plot(self, ax: Axes | None = None, *, max_inputs: int = MAX_INPUTS) -> Self:
+        """Draw the `max_inputs` with the largest total indices on `ax`, or on a new figure."""
+        names = self.total["estimate"].nlargest(checked_integer(max_inputs, "max_inputs", 1)).index
+        ax, slots, bars = self._axes(ax), np.arange(len(names)), []
+        for frame, colour, places in (
+            (self.total.loc[names], MAIN, slots - BAR / 2),
+            (self.first.loc[names], LIGHT, slots + BAR / 2),
+        ):
+            bars.append(ax.barh(places, frame["estimate"], height=BAR, color=colour))
+            ax.hlines(places, frame["lower"], frame["upper"], color="black", linewidth=1.2)
+        self.total_bars_, self.first_bars_ = bars
+        _name_slots(ax, list(map(str, names)))
+        ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+        legend(ax, [group[0] for group in bars], ["total", "alone"], loc="lower right")
+        label_axes(ax, "share of the variance", _which(len(names), len(self.total)))
+        return self
+
+
 def _largest(values: Array, count: int) -> Array:
     return np.argsort(-np.abs(values), kind="stable")[: checked_integer(count, "max_inputs", 1)]
 
 
+def _which(shown: int, total: int) -> str:
+    return f"the largest {shown} of {total:,}" * (shown < total)
+
+
 def _bars(ax: Axes, values: Array, names: list[str], colours: list[str]) -> BarContainer:
-    places = range(len(values))
-    bars = ax.barh(places, values, height=0.7, color=colours)
-    ax.set_yticks(places, [short(name) for name in names], **AS_TYPED)
-    ax.set_ylim(max(len(values), LEAST_SLOTS) - 0.4, -0.6)
+    _name_slots(ax, names)
+    return ax.barh(range(len(values)), values, height=0.7, color=colours)
+
+
+def _name_slots(ax: Axes, names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), [short(name) for name in names], **AS_TYPED)
+    ax.set_ylim(max(len(names), LEAST_SLOTS) - 0.4, -0.6)
     ax.tick_params("y", length=0)
-    return bars

@@ -12,21 +12,21 @@ from fewdim._math.arrays import Array
 from fewdim.plot._drawing import (
     AS_TYPED,
     AXIS_LENGTH,
+    LABEL_LENGTH,
     MAIN,
     MUTED,
+    SUBSAMPLE,
     Display,
     dots,
     label_axes,
+    observed,
+    sampled,
     short,
 )
-from fewdim.plot._rows import SUBSAMPLE, observed, sampled
 
 # The most classes whose counts fit in the cells of a small figure, and whose names fit beside it.
 COUNTED_CLASSES = 10
 NAMED_CLASSES = 26
-
-# Characters of a class's name, which has to fit on two sides of the square.
-CLASS_LENGTH = 14
 
 
 class PredictionDisplay(Display):
@@ -116,7 +116,7 @@ class PredictionDisplay(Display):
                 count = f"{self.counts_[i, j]:,}"
                 ax.text(j, i, count, color=colour, size="small", ha="center", va="center")
         if k <= NAMED_CLASSES:
-            names = [short(name, CLASS_LENGTH) for name in classes]
+            names = [short(name, LABEL_LENGTH) for name in classes]
             crowded = k * max(map(len, names)) > AXIS_LENGTH
             ax.set_xticks(range(k), names, rotation=90 * crowded, size="small", **AS_TYPED)
             ax.set_yticks(range(k), names, size="small", **AS_TYPED)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
+from scipy.interpolate import RBFInterpolator
 
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import class_names, class_numbers
@@ -18,15 +19,25 @@ from fewdim.plot._drawing import (
     ACCENT,
     AS_TYPED,
     AXIS_LENGTH,
+    BESIDE,
+    LABEL_LENGTH,
     MAIN,
+    SUBSAMPLE,
     Display,
     dots,
+    jittered,
     label_axes,
     legend,
+    observed,
+    sampled,
     short,
 )
-from fewdim.plot._rows import SUBSAMPLE, observed, sampled
-from fewdim.plot._smoothing import smoother
+
+# The rows that a mean rests on. The time grows with their cube.
+SMOOTHED_ROWS = 1200
+# The spline's penalty for each row. It averages over about a third of a standard deviation where
+# the rows are dense, and over more where they are sparse.
+PENALTY = 6e-3
 
 # Points along each index at which the link is drawn: smooth to the eye.
 GRID_POINTS = 100
@@ -40,12 +51,17 @@ CONTOURS = 8
 COLOURS = colormaps["tab10"](np.arange(10))
 MARKERS = "os^DvP"
 
-# Classes that a legend beside a small figure can hold, and the length of their names.
+# Classes that a legend beside a small figure can hold.
 LEGEND_CLASSES = 16
-CLASS_LENGTH = 14
 
-# The height of the band over which one class's points are scattered, on a single index.
-BAND = 0.5
+
+def _smoother(Z: Array, F: Array) -> Callable[[Array], Array]:
+    """A smoothing spline of F (n, m) on Z (n, 1 or 2), which stays within F's range."""
+    rows, unit = sampled(len(Z), SMOOTHED_ROWS), np.where(Z.std(axis=0) > 0, Z.std(axis=0), 1)
+    spline = RBFInterpolator(
+        Z[rows] / unit, F[rows], smoothing=PENALTY * len(rows), kernel="multiquadric", epsilon=2
+    )
+    return lambda points: spline(points / unit).clip(F.min(axis=0), F.max(axis=0))
 
 
 class SummaryDisplay(Display):
@@ -129,7 +145,7 @@ class SummaryDisplay(Display):
         # Holding the other indices at 0 would leave the rows, since indices depend on each other.
         if is_classifier:
             exact = fitted.probabilities
-            chances = exact if shown == rank else smoother(first, exact(Z[rows]))
+            chances = exact if shown == rank else _smoother(first, exact(Z[rows]))
             return cls(
                 indices=first,
                 y=class_numbers(estimator, y, len(Z))[rows],
@@ -142,7 +158,7 @@ class SummaryDisplay(Display):
             return fitted.link(points).reshape(len(points), -1)[:, [at]]
 
         there, back = (np.log, np.exp) if column.log else (np.positive, np.positive)
-        mean = None if shown == rank else smoother(first, there(predicted(Z[rows])))
+        mean = None if shown == rank else _smoother(first, there(predicted(Z[rows])))
         return cls(
             indices=first,
             y=values[rows],
@@ -162,7 +178,7 @@ class SummaryDisplay(Display):
         self.link_: Any
         if self.classes is not None:
             draw = self._draw_bands if len(ticks) == 1 else self._draw_regions
-            draw(ax, Z, ticks, fitted, [short(name, CLASS_LENGTH) for name in self.classes])
+            draw(ax, Z, ticks, fitted, [short(name, LABEL_LENGTH) for name in self.classes])
         elif len(ticks) == 1:
             self._draw_curve(ax, Z, ticks, fitted)
         else:
@@ -189,8 +205,7 @@ class SummaryDisplay(Display):
     def _draw_bands(
         self, ax: Axes, Z: Array, ticks: Array, fitted: Array, names: list[str]
     ) -> None:
-        heights = self.y + BAND * (np.random.default_rng(0).random(len(Z)) - 0.5)
-        self._draw_classes(ax, np.c_[Z, heights], len(names))
+        self._draw_classes(ax, np.c_[Z, jittered(self.y)], len(names))
         (self.link_,) = ax.step(ticks[0], fitted, where="mid", color="black", linewidth=1)
         ax.set_yticks(range(len(names)), names, **AS_TYPED)
         label_axes(ax, "index 1", "")
@@ -205,7 +220,7 @@ class SummaryDisplay(Display):
         label_axes(ax, "index 1", "index 2")
         names = names[:LEGEND_CLASSES]
         keys = [Line2D([], [], linestyle="", **_style(k)) for k in range(len(names))]
-        legend(ax, keys, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0)
+        legend(ax, keys, names, handletextpad=0, **BESIDE)
 
     def _draw_classes(self, ax: Axes, points: Array, classes: int) -> None:
         self.scatter_ = []

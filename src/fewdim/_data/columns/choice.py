@@ -17,7 +17,7 @@ from fewdim._text.wording import Tally, counted, named, quoted
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """The positions of the inputs, and of those among them that are categories for being text."""
 
     roles: Roles
@@ -78,7 +78,7 @@ class Census:
     def n_usable(self) -> int:
         return self.n_rows - self.lacking.count
 
-    def report(self, table: Table, choice: Choice) -> None:
+    def report(self, table: Table, choice: ColumnChoice) -> None:
         """Note the missing values, or refuse them if the user has not said what to do."""
         gaps = Gaps(table, self.lacking, self.lacking_in)
         if not self.n_usable:
@@ -113,7 +113,7 @@ def choose_columns(
     table: Table,
     request: Request,
     in_order: pd.DataFrame | None = None,
-) -> Choice:
+) -> ColumnChoice:
     """Tell what each column is from `cells`, and note what was assumed.
 
     If they are a sample, a run number is told from `in_order`, most of whose rows are neighbours.
@@ -130,7 +130,7 @@ def choose_columns(
     text = {at for at in inputs if not holds_numbers(cells[at])} - roles.categorical
     for at in text.intersection(roles.inputs):
         kinds.refuse_dressed_numbers(cells[at], table.names[at], table.unit)
-    choice = Choice(roles, request, inputs, text, classify)
+    choice = ColumnChoice(roles, request, inputs, text, classify)
     roles.check(inputs, choice.labels)
     return choice
 

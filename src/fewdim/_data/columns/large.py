@@ -12,21 +12,18 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
-from fewdim._data.columns.choice import Census, Choice, choose_columns
+from fewdim._data.columns.choice import Census, ColumnChoice, choose_columns
 from fewdim._data.columns.roles import Request, Roles
 from fewdim._data.columns.training import Training, assembled, from_cells, roles_in
 from fewdim._data.encoding.column import MORE_LIKE_IT, Column
 from fewdim._data.streaming.parts import Parts
-from fewdim._data.streaming.sample import Sampler, Usable, sample_size
-from fewdim._data.streaming.uniform import uniform_sample
+from fewdim._data.streaming.sample import Sampler, Usable, uniform_sample
+from fewdim._data.streaming.sizes import most_in_memory, part_size, sample_size
 from fewdim._data.tables.spool import Spool
-from fewdim._data.tables.table import PIECE_CELLS, Piece, Table
+from fewdim._data.tables.table import Piece, Table
 from fewdim._estimators.streamed import Rows, Streamed
 from fewdim._memory import free_memory
 
-# A table is streamed from this many numbers, where a fit in memory would take about 1 GB. Besides
-# its cells, such a fit holds the second number for each row.
-LARGE_NUMBERS, NUMBERS_PER_ROW = 2**25, 20
 # The memory that a thread may need for its blocks and its share of the sample.
 THREAD_BYTES = 500 * 10**6
 
@@ -44,7 +41,7 @@ class Resources:
 def prepare_any(table: Table, request: Request, resources: Resources) -> Training:
     """Like `prepare`. For a large table the rows are a sample, and `streamed` is set."""
     roles, width = roles_in(table, request), len(table.names)
-    most, pieces = _most_in_memory(width), table.pieces() or []
+    most, pieces = most_in_memory(width), table.pieces() or []
     if not (is_stored := sum(piece.n_rows for piece in pieces) > most):
         blocks = table.observations
         head = _first(blocks, most)
@@ -61,7 +58,7 @@ def prepare_any(table: Table, request: Request, resources: Resources) -> Trainin
         )
     wanted = cpu_count() + 1 + resources.n_jobs if resources.n_jobs < 0 else resources.n_jobs
     n_threads = max(min(wanted, free_memory() // THREAD_BYTES), 1)
-    runs = list(_runs(pieces, PIECE_CELLS // width))
+    runs = list(_runs(pieces, part_size(width)))
 
     def parts(columns: Iterable[int]) -> Parts:
         chosen = sorted(set(columns))
@@ -73,15 +70,11 @@ def prepare_any(table: Table, request: Request, resources: Resources) -> Trainin
 def all_or_sample(table: Table) -> tuple[pd.DataFrame, int]:
     """The table's observations, or a uniform sample of a large table's, and their whole number."""
     blocks, width = table.observations, len(table.names)
-    head = _first(blocks, most := _most_in_memory(width))
+    head = _first(blocks, most := most_in_memory(width))
     if (n_rows := sum(map(len, head))) <= most:
         return pd.concat(_emptied(head)).rename_axis(table.unit), n_rows
     cells, n_rows = uniform_sample(chain(_emptied(head), blocks), sample_size(width))
     return cells.rename_axis(table.unit), n_rows
-
-
-def _most_in_memory(width: int) -> int:
-    return max(LARGE_NUMBERS // (width + NUMBERS_PER_ROW), 2 * sample_size(width))
 
 
 def _sampled(
@@ -130,7 +123,7 @@ def _every_row(block: pd.DataFrame) -> Usable:
 class _Screen:
     """Takes from each block what `assembled` took from the sample."""
 
-    choice: Choice
+    choice: ColumnChoice
     classes: tuple[str | int, ...] = ()
 
     def usable(self, block: pd.DataFrame) -> Usable:

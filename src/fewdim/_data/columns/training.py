@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._data.columns.choice import Census, Choice, choose_columns
+from fewdim._data.columns.choice import Census, ColumnChoice, choose_columns
 from fewdim._data.columns.roles import Request, Roles
 from fewdim._data.encoding.column import Column, categorical_column
 from fewdim._data.encoding.encoder import Encoder
@@ -76,7 +76,7 @@ def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: Request
 
 
 def assembled(
-    cells: pd.DataFrame, choice: Choice, census: Census, table: Table, kept: Array
+    cells: pd.DataFrame, choice: ColumnChoice, census: Census, table: Table, kept: Array
 ) -> Training:
     """The usable rows `cells` as the estimator takes them. `census` counted the whole table."""
     roles, inputs, text, classify = choice.roles, choice.inputs, choice.text, choice.classify

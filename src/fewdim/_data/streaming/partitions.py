@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fewdim._data.streaming.parts import Parts
-from fewdim._data.tables.table import BLOCK_CELLS
+from fewdim._data.streaming.sizes import block_size
 from fewdim._math.arrays import Array
 
 
@@ -22,9 +22,8 @@ def gathered(*arguments: Any) -> tuple[Any, ...]:
 
 def by_partition(function: Callable[[Any], Array], X: Any) -> Array:
     """``function(X)``, which has a result for each row. Only the results leave the workers."""
-    import dask
+    from dask.delayed import delayed as task
 
-    task: Any = dask.delayed  # type: ignore[attr-defined]
     shared = task(function, traverse=False)
     tasks = [task(_unless_empty)(shared, *pair) for pair in enumerate(_partitions(X))]
     results = [result for result in task(tasks).compute() if result is not None]
@@ -43,9 +42,8 @@ def joined(X: Any, others: dict[str, Any]) -> Parts:
 
     `others` are the arguments of `fit` that have a row for each of X's. They may be in memory.
     """
-    import dask
+    from dask.delayed import delayed as task
 
-    task: Any = dask.delayed  # type: ignore[attr-defined]
     columns = [_partitions(X)]
     for name, other in others.items():
         if not (is_dask(other) and _divided_alike(X, other)):
@@ -78,9 +76,8 @@ def _divided_alike(X: Any, other: Any) -> bool:
 
 
 def _divided_like(X: Any, other: Any, name: str) -> Any:
-    import dask
+    from dask.delayed import delayed as task
 
-    task: Any = dask.delayed  # type: ignore[attr-defined]
     if is_dask(other) and not _lengths(other):
         raise ValueError(_unlike(name))
     lengths = _lengths(X) or task([task(len)(part) for part in _partitions(X)]).compute()
@@ -114,7 +111,7 @@ class _Partition:
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         X = self._frames[0]
-        size = max(BLOCK_CELLS // sum(frame.shape[1] for frame in self._frames), 1)
+        size = block_size(sum(frame.shape[1] for frame in self._frames))
         for start in range(0, max(len(X), 1), size):
             parts = [f.iloc[start : start + size].reset_index(drop=True) for f in self._frames]
             block = pd.concat(parts, axis=1, ignore_index=True)

@@ -54,9 +54,8 @@ def _on_dask(
     merge: Callable[[list[Result]], Result],
 ) -> Result:
     """A tree of tasks, of which only the root's result comes back."""
-    import dask
+    from dask.delayed import delayed as task
 
-    task: Any = dask.delayed  # type: ignore[attr-defined]
     shared = task(function, traverse=False)  # one copy for each worker, not for each part
     level = [task(_apply)(shared, number, part) for number, part in enumerate(parts)]
     while len(level) > 1:

@@ -12,7 +12,7 @@ is drawn with the chance ``min(1, w t)``, so with the weight ``max(w, 1 / t)`` a
 sample is unbiased (Duffield, Lund and Thorup, 2007; Ting, 2022).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -26,10 +26,6 @@ from fewdim._data.encoding.learning import FEW_LEVELS
 from fewdim._data.streaming.parts import Blocks, Parts
 from fewdim._math.arrays import Array
 
-# The search holds out a fifth of these rows, and trains on half of the others.
-SAMPLE_ROWS = 50_000
-# A wide table's sample has this many cells (200 MB), but at least this share of those rows.
-SAMPLE_CELLS, LEAST_SHARE = 25 * 10**6, 0.2
 # The strata of the targets share this fraction of the sample's size. Those of the inputs share as
 # much as its size, and most of their rows are in the sample anyway.
 TARGET_SHARE = 0.2
@@ -44,10 +40,6 @@ OWN_STREAM = 0x5A3D1E77
 
 #: For a block: the mask of the rows to fit, each row's weight, and any census that `+` merges.
 Usable: TypeAlias = tuple[Array, Array, Any]
-
-
-def sample_size(n_columns: int) -> int:
-    return max(min(SAMPLE_ROWS, SAMPLE_CELLS // n_columns), int(LEAST_SHARE * SAMPLE_ROWS))
 
 
 @dataclass(frozen=True)
@@ -233,3 +225,24 @@ def _thresholds(strata: Array, priorities: Array, count: int) -> Array:
     limits = np.append(np.full(len(sizes), np.inf), 0)  # the last is for rows in no stratum
     limits[:-1][sizes > count] = ordered[(sizes.cumsum() - sizes + count)[sizes > count]]
     return np.asarray(limits[strata])
+
+
+def uniform_sample(blocks: Iterable[pd.DataFrame], size: int) -> tuple[pd.DataFrame, int]:
+    """The `size` rows of least random priority, in their order, and the number of all the rows."""
+    rng, threshold, n_rows = np.random.default_rng(OWN_STREAM), np.inf, 0
+    held: list[tuple[pd.DataFrame, Array]] = []
+    for block in blocks:
+        priorities, n_rows = rng.random(len(block)), n_rows + len(block)
+        if (drawn := priorities < threshold).any():
+            held.append((block[drawn], priorities[drawn]))
+        if sum(len(rows) for rows, _ in held) > 2 * size:
+            held = [_least(held, size)]
+            threshold = held[0][1].max()
+    return _least(held, size)[0], n_rows
+
+
+def _least(held: list[tuple[pd.DataFrame, Array]], size: int) -> tuple[pd.DataFrame, Array]:
+    frames, parts = zip(*held, strict=True)
+    priorities = np.concatenate(parts)
+    kept = np.sort(np.argsort(priorities)[:size])
+    return pd.concat(frames).take(kept), priorities[kept]
