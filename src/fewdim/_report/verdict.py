@@ -71,7 +71,7 @@ class Verdict(Evidence):
     @property
     def no_reduction(self) -> bool:
         """Whether the model predicts, but only by using most of the directions that there are."""
-        width = len(self.model.mean_)
+        width = len(self.encoder.encoded_names)
         return self.leading > max(width / 2, 2) or self.leading == width > 1
 
     @property
@@ -120,7 +120,7 @@ class Verdict(Evidence):
         if self.no_reduction:
             yield (
                 f"The model predicts, but it takes {self.leading} of the "
-                f"{len(self.model.mean_)} possible directions to get most of the way."
+                f"{len(self.encoder.encoded_names)} possible directions to get most of the way."
             )
         if self.found and self.skill < WEAK:
             yield (
