@@ -1,19 +1,22 @@
 """The search of `fewdim.Study`, as a sampler for Optuna."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from fewdim._design.campaign import Campaign, History
 from fewdim._design.goal import Goal, Objective, Sense
-from fewdim._design.parameters import input_of, number_of, parameter_of
+from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
+from fewdim._space.inputs import Input, input_from
 from fewdim._space.space import seed_from
 
 try:
-    from optuna.distributions import BaseDistribution
+    from optuna.distributions import BaseDistribution, CategoricalDistribution
     from optuna.samplers import BaseSampler, TPESampler
     from optuna.search_space import intersection_search_space
     from optuna.study import Study, StudyDirection
@@ -89,10 +92,10 @@ class Sampler(BaseSampler):
             sense: Sense = "maximize" if study.direction == StudyDirection.MAXIMIZE else "minimize"
             limits = {f"constraint {key}": (-np.inf, 0.0) for key in keys}
             goal = Goal((Objective(sense, "value"),), limits)
-            domain = Domain([input_of(name, found) for name, found in search_space.items()])
+            domain = Domain([_input_of(name, found) for name, found in search_space.items()])
             campaign = Campaign(domain, goal, None, self._seed)
             columns = {
-                name: [number_of(found, params[name]) for _, params in known]
+                name: [_number_of(found, params[name]) for _, params in known]
                 for name, found in search_space.items()
             }
             history = History(
@@ -103,7 +106,7 @@ class Sampler(BaseSampler):
             if not len(X := domain.values(campaign.propose(history, 1))):
                 return {}
             chosen = self._chosen[study.study_name, trial.number] = {
-                name: parameter_of(found, x)
+                name: _parameter_of(found, x)
                 for (name, found), x in zip(search_space.items(), X[0], strict=True)
             }
             return dict(chosen)
@@ -137,3 +140,51 @@ class Sampler(BaseSampler):
 def _outputs(trial: FrozenTrial, constraints: list[str]) -> list[float | None]:
     value = trial.value if trial.state == TrialState.COMPLETE else None
     return [value, *(trial.constraints.get(key) for key in constraints)]
+
+
+class _LogWhole(stats.rv_discrete):  # type: ignore[misc]
+    """A variable that is log-uniform between low - 1/2 and high + 1/2, rounded."""
+
+    def _get_support(self, low: Array, high: Array) -> tuple[Array, Array]:
+        return low, high
+
+    def _pmf(self, k: Array, low: Array, high: Array) -> Any:
+        return np.log((k + 0.5) / (k - 0.5)) / np.log((high + 0.5) / (low - 0.5))
+
+    def _cdf(self, k: Array, low: Array, high: Array) -> Any:
+        return np.log((np.floor(k) + 0.5) / (low - 0.5)) / np.log((high + 0.5) / (low - 0.5))
+
+    def _ppf(self, q: Array, low: Array, high: Array) -> Any:
+        return np.round((low - 0.5) * ((high + 0.5) / (low - 0.5)) ** q)
+
+
+_LOG_WHOLE = _LogWhole(name="log-uniform whole")
+
+
+def _input_of(name: str, parameter: Any) -> Input:
+    """The input that stands for a parameter. Choices and steps are counted from 0."""
+    if isinstance(parameter, CategoricalDistribution):
+        return input_from(name, list(range(len(parameter.choices))))
+    low, high, step = parameter.low, parameter.high, parameter.step
+    if parameter.log:
+        return input_from(name, (_LOG_WHOLE if step else stats.loguniform)(low, high))
+    return input_from(name, range(round((high - low) / step) + 1) if step else (low, high))
+
+
+def _number_of(parameter: Any, value: Any) -> float:
+    """A parameter's value as its input's."""
+    if isinstance(parameter, CategoricalDistribution):
+        try:
+            return int(parameter.to_internal_repr(value))
+        except ValueError:  # it was chosen when the parameter had other choices
+            return math.nan
+    if parameter.step and not parameter.log:
+        return float(round((value - parameter.low) / parameter.step))
+    return float(value)
+
+
+def _parameter_of(parameter: Any, number: float) -> Any:
+    """An input's value as its parameter's."""
+    if not isinstance(parameter, CategoricalDistribution) and parameter.step and not parameter.log:
+        number = min(parameter.low + number * parameter.step, parameter.high)
+    return parameter.to_external_repr(float(number))

@@ -12,6 +12,9 @@ from openpyxl.chart import LineChart, Reference
 
 from fewdim import Space, Study
 from fewdim._design.campaign import Campaign
+from fewdim._design.goal import Goal
+from fewdim._design.table.run_file import RunFile
+from fewdim._space.space import domain_of
 
 SPACE = (
     "input,lower,upper,kind,choices\nspan,1,9,,\nribs,4,12,integer,\nalloy,,,choice,tin|1.5|=x\n"
@@ -29,21 +32,18 @@ EUROPEAN = TABLE.replace(",", ";").replace(".", ",")
 
 
 @pytest.fixture(autouse=True)
-def searches(tmp_path, monkeypatch):
-    """The history that each search was given. The search itself is tested with `Study`."""
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("space.csv").write_text(SPACE)
-    seen = []
-
-    def search(campaign, history, count):
-        seen.append(history)
-        return campaign.domain.sample(count, np.random.default_rng(len(history.U)))
-
-    monkeypatch.setattr(Campaign, "_search", search)
-    return seen
 
 
-def assert_is_the_table(history, rows=5):
+def history_in(name):
+    """What the search is given for a file."""
+    goal = Goal.checked({"minimize": "mass"}, None, [])
+    return RunFile(Path(name), Campaign(domain_of(Space.read("space.csv")), goal, None, 0)).history
+
+
+def assert_is_the_table(history, rows):
     assert len(history.U) == rows
     assert history.U[:5, 0] == pytest.approx((np.arange(2.5, 7) - 1) / 8)
     assert (history.U[:5, 2] * 3).astype(int).tolist() == [0, 1, 2, 0, 0]
@@ -67,17 +67,15 @@ def assert_is_the_table(history, rows=5):
         (TABLE.replace("NaN", "#DIV/0!").replace(",'=x,,", ",=x"), "utf-8"),
     ],
 )
-def test_a_table_is_read_rightly_and_only_added_to(run, searches, text, encoding):
+def test_a_table_is_read_rightly_and_only_added_to(run, text, encoding):
     Path("runs.csv").write_bytes(before := text.encode(encoding))
     first = run("next", "runs.csv", *GOAL, "-n", 6)
     assert "mass = 11.5\nIts inputs: span = 6.5, ribs = 8, alloy = tin" in first.err
     assert Path("runs.csv").read_bytes().startswith(before)
-    assert run("next", "runs.csv", *GOAL).status == 0
-    assert_is_the_table(searches[0])
-    assert_is_the_table(searches[1], 11)
+    assert_is_the_table(history := history_in("runs.csv"), 11)
     printed = pd.read_csv(io.StringIO(first.out))
-    assert searches[1].U[5:, 0] == pytest.approx((printed.span - 1) / 8, abs=1e-14)
-    assert set((searches[1].U[5:, 2] * 3).astype(int)) == {0, 1, 2}
+    assert history.U[5:, 0] == pytest.approx((printed.span - 1) / 8, abs=1e-14)
+    assert set((history.U[5:, 2] * 3).astype(int)) == {0, 1, 2}
 
 
 def test_new_rows_are_written_as_the_others_are(run):
@@ -94,7 +92,7 @@ def test_the_ranges_tell_a_decimal_mark_that_the_numbers_do_not(run):
     assert "mass = 3.375" in run("next", "runs.csv", *GOAL).err
 
 
-def test_a_workbook_keeps_its_other_sheets_formulas_and_charts(run, searches):
+def test_a_workbook_keeps_its_other_sheets_formulas_and_charts(run):
     book = openpyxl.Workbook()
     book.active["A1"] = "=MIN(runs!E:E)"
     sheet = book.create_sheet("runs")
@@ -108,7 +106,7 @@ def test_a_workbook_keeps_its_other_sheets_formulas_and_charts(run, searches):
         before = {name: old.read(name) for name in old.namelist()}
     for _ in range(2):
         assert run("next", "runs.xlsx", *GOAL, "-n", 3).status == 0
-    assert_is_the_table(searches[1], 8)
+    assert_is_the_table(history_in("runs.xlsx"), 11)
     with zipfile.ZipFile("runs.xlsx") as new:
         assert [n for n in before if new.read(n) != before[n]] == ["xl/worksheets/sheet2.xml"]
     cell = openpyxl.load_workbook("runs.xlsx")["runs"]["C8"]
@@ -130,14 +128,43 @@ def test_a_plan_is_the_spaces_sample_and_next_goes_on_from_it(run, refused, name
     assert list(read(name)) == ["span", "ribs", "alloy", "mass", "sag"] and len(read(name)) == 8
 
 
-def test_a_saved_study_goes_on_as_it_would_in_python(run, searches):
+def test_a_saved_study_goes_on_as_it_would_in_python(run):
     study = Study(Space.read("space.csv"), minimize="mass", random_state=0)
     study.tell(study.ask(4)[:3].assign(mass=[1.0, np.nan, 2.0]))
     study.table.to_csv("runs.csv", index=False)
+    result = run("next", "runs.csv", *GOAL)
+    assert "2 done, 1 failed and 2 pending" in result.err
+    printed = pd.read_csv(io.StringIO(result.out), converters={"span": float})
+    assert printed[["span", "ribs"]].to_numpy().tolist() == study.ask().to_numpy()[:, :2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("mass", "called", "status"),
+    [
+        ("2,5", "pending", "done"),
+        ("2.5", "failed", "done"),
+        ("diverged", "pending", "failed"),
+        ("", "failed", "failed"),
+        ("", "", "pending"),
+    ],
+)
+def test_a_row_has_the_same_status_in_a_file_and_in_python(run, mass, called, status):
+    row = {"span": "2.5", "ribs": "4", "alloy": "TIN", "mass": mass, "run_status": called}
+    study = Study(Space.read("space.csv"), minimize="mass")
+    study.tell(row)
+    assert study.table.run_status.tolist() == [status]
+    pd.DataFrame([row]).to_csv("runs.csv", index=False)
+    assert f"1 {status}" in run("next", "runs.csv", *GOAL, "--budget", 1).err
+
+
+def test_a_new_column_leaves_each_cell_as_it_was_written(run):
+    Path("runs.csv").write_text(' span , "ribs","alloy"\n2.50 , "4" ,"a, b"\n')
     run("next", "runs.csv", *GOAL)
-    study.ask()
-    for part in ("U", "Y", "pending"):
-        np.testing.assert_equal(getattr(searches[-2], part), getattr(searches[-1], part))
+    assert (
+        Path("runs.csv")
+        .read_text()
+        .startswith(' span , "ribs","alloy",mass\n2.50 , "4" ,"a, b",\n')
+    )
 
 
 def test_the_best_run_is_within_the_limits_and_names_may_differ_by_case(run):
@@ -173,6 +200,8 @@ def test_a_misspelt_choice_is_named(run):
         (TABLE.replace("6.5", ""), [], "line 7: 'span' is empty"),
         (TABLE.replace("11.5,", "11,5,fine"), [], "line 7: It has 7 cells"),
         (TABLE.replace("Jürgen", '"Jürgen'), [], "line 4 is never closed"),
+        (TABLE.replace("Jürgen", '"Jürgen') + '1,2,4,tin,1,"a"\n', [], "line 4 is never closed"),
+        (TABLE + '012,2,4,tin,1,"open', [], "line 8 is never closed"),
         (EUROPEAN.replace("11,5", "11.500"), [], "could mean 11,500 or 11500"),
         ("span ribs alloy mass\n2 4 tin 1\n", [], "commas, semicolons or tabs"),
         ("PAR1\x15", [], "must be CSV, TSV or .xlsx"),

@@ -49,7 +49,7 @@ def redirected(descriptor, name, mode):
         (f"{FIT} -o other.csv", "is not a fewdim model"),
         (f"{FIT} --report other.fewdim", "is not a fewdim report"),
         ("report beams.fewdim beams.csv -o index.html", "is not a fewdim report"),
-        ("export beams.fewdim -o other.fewdim", "is not a graph"),
+        ("export beams.fewdim -o other.fewdim", "is not a file from fewdim export"),
         ("predict beams.fewdim beams.csv -o other.fewdim", "is not a file of predictions"),
         ("predict beams.fewdim beams.csv -o index.html", "is not a file of predictions"),
         ("predict beams.fewdim beams.csv -o other.csv", "is not a file of predictions"),
@@ -70,6 +70,7 @@ def test_an_input_or_a_file_of_another_kind_is_kept(refused, command, message):
         b"\n\n",
         b"a,b\n0.30000000000000004,2.0\n",
         b"sag\n12\n3.50\n",
+        b"sag\n1.5\n0.30000000000000004\n",
         b"sag,operator\n1.5,Ana\n",
         b"cost\n1.5\n2.25\n",
         "Tr\xe4ger\n".encode("latin-1"),
@@ -81,11 +82,14 @@ def test_predictions_do_not_replace_other_text(refused, text):
     assert Path("mine").read_bytes() == text
 
 
-def test_predictions_replace_those_with_other_flags_or_of_another_target(run):
-    Path("out").write_text("lift,lift_lower,lift_upper\n0.30000000000000004,0.1,0.5\n")
+def test_predictions_replace_earlier_ones_until_the_user_edits_them(run, refused):
+    command = ["predict", "beams.fewdim", "beams.csv", "-o", "out"]
     for flags in "--interval 0.5 --std --flag-extrapolation --indices", "", "--std":
-        assert run("predict", "beams.fewdim", "beams.csv", "-o", "out", *flags.split()).status == 0
+        assert run(*command, *flags.split()).status == 0
     assert Path("out").read_text().startswith("sag,sag_std\n")
+    Path("out").write_text(edited := Path("out").read_text() + "1.5,0.1\n")
+    assert "so it is kept" in refused(*command, "--std")
+    assert Path("out").read_text() == edited
 
 
 def test_the_posters_table_does_not_replace_another(refused):

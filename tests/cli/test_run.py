@@ -7,12 +7,10 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
-from fewdim._design.campaign import HOPELESS, Campaign
 from fewdim._runner.launchers import LocalLauncher
 
 # It logs each start, and waits for as long as a file with its name says so.
@@ -40,11 +38,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("simulator.sh").write_text(SIMULATOR)
     Path("space.csv").write_text("input,lower,upper,kind\nx,1,1000,integer\n")
-
-    def search(campaign, history, count):  # the real one is tested with `Study`
-        return campaign.domain.sample(count, np.random.default_rng(len(history.U)))
-
-    monkeypatch.setattr(Campaign, "_search", search)
     yield
     release()
 
@@ -133,7 +126,7 @@ def test_it_stops_if_the_first_runs_all_fail(run):
     Path("runs.csv").write_text("x,y\n5,5\n")
     result = run(*STUDY, "--budget", 50, *COMMAND, "crash")
     assert result.status == 2 and "mesh is broken" in result.err.splitlines()[-1]
-    assert len(logged("started")) == HOPELESS
+    assert len(logged("started")) == 8
 
 
 def test_a_table_of_nothing_but_failures_says_how_to_try_them_again(run):
@@ -146,6 +139,28 @@ def test_a_table_that_is_moved_away_is_not_started_afresh(run):
     assert "emptied or moved" in run(*arguments).err and not Path("runs.csv").exists()
     Path("away").rename("runs.csv")
     assert "1 done" in run(*arguments).out and len(logged("started")) == 1
+
+
+def test_a_result_whose_row_was_changed_meanwhile_gets_a_row_of_its_own(run):
+    Path("runs.csv").write_text("x,y\n5,\n")
+    script = "[ {x} = 5 ] && printf 'x,y\\n6,\\n' > runs.csv; sh simulator.sh {x}"
+    assert run(*STUDY, "--budget", 2, "--", "sh", "-c", script).status == 0
+    assert Path("runs.csv").read_text() == "x,y,steps,notes\n6,6.0,7,mine\n5,5.0,7,mine\n"
+
+
+def test_a_result_finds_its_row_after_a_spreadsheet_has_rounded_it(run):
+    Path("space.csv").write_text("input,lower,upper\nx,0,1\n")
+    Path("runs.csv").write_text("x,y\n0.123456789,\n")
+    script = "printf 'x,y\\n0.123457,\\n' > runs.csv; sh simulator.sh {x}"
+    assert run(*STUDY, "--budget", 1, "--", "sh", "-c", script).status == 0
+    assert Path("runs.csv").read_text() == "x,y,steps,notes\n0.123457,0.123456789,7,mine\n"
+
+
+def test_a_further_output_that_is_no_number_leaves_a_workbook_readable(run):
+    script = """echo '{"y": {x}, "extra": NaN}'"""
+    assert run("run", "a.xlsx", *STUDY[2:], "--budget", 2, "--", "sh", "-c", script).status == 0
+    table = pd.read_excel("a.xlsx")
+    assert len(table) == 2 and (table.x == table.y).all() and table.extra.isna().all()
 
 
 def test_a_misspelt_output_stops_it_at_once_and_loses_no_result(run):

@@ -1,6 +1,7 @@
 """What a `Study` promises about its table, whichever runs its search prefers."""
 
 import io
+import time
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from matplotlib import pyplot
 from scipy import stats
 
 from fewdim import Space, Study
-from fewdim._design.campaign import HOPELESS
 from fewdim.plot import ProgressDisplay
 
 SPACE = Space(
@@ -106,7 +106,7 @@ def test_a_small_space_is_run_once_through():
 def test_it_stops_if_the_first_runs_all_fail():
     with pytest.warns(UserWarning, match="It gave no 'y', but 'Y'"):
         study = Study(LINE, minimize="y", budget=50).run(lambda run: {"Y": 1})
-    assert len(study.table) == HOPELESS
+    assert len(study.table) == 8
 
 
 def test_an_interrupt_loses_no_finished_run():
@@ -125,6 +125,32 @@ def test_an_interrupt_loses_no_finished_run():
     with parallel_config(backend="threading"):
         study.run(function, batch=4, n_jobs=2)
     assert len(calls) == 5 and (study.table.y == study.table.x).all()
+
+
+def test_an_interrupt_of_parallel_runs_loses_no_finished_run():
+    study = Study(LINE, minimize="y", budget=4, random_state=0)
+    last = study.ask(4).x.iloc[-1]
+
+    def function(run):
+        if run["x"] != last:
+            return run["x"]
+        deadline = time.monotonic() + 60
+        while "3 done" not in repr(study) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    with parallel_config(backend="threading"), pytest.raises(KeyboardInterrupt):
+        study.run(function, batch=4, n_jobs=2)
+    assert study.table.run_status.tolist() == ["done"] * 3 + ["pending"]
+
+
+def test_a_run_whose_choice_is_none_is_given_and_told_as_such():
+    space, seen = Space({"weights": [None, "balanced"], "t": (0, 1)}), []
+    study = Study(space, minimize="y", budget=6, random_state=0)
+    study.run(lambda run: seen.append(run["weights"]) or run["t"] + (run["weights"] is not None))
+    resumed = Study(space, minimize="y")
+    resumed.tell(study.table)
+    assert set(seen) == {None, "balanced"} and resumed.best.y == study.best.y < 1
 
 
 @pytest.mark.parametrize(

@@ -210,9 +210,8 @@ def test_a_long_row_is_found_wherever_a_block_begins(read, monkeypatch):
             read(after_line(n, "1,2,3,4,5\n"))
 
 
-def test_a_late_byte_of_another_encoding_names_the_option(read, monkeypatch):
-    monkeypatch.setattr(text, "HEAD_BYTES", 16)
-    content = ("x,y,remark\n" + "1,2,a\n" * 9 + "3,4,é\n").encode("cp1252")
+def test_a_late_byte_of_another_encoding_names_the_option(read):
+    content = ("x,y,remark\n" + f"1,2,{'a' * 1000}\n" * 1100 + "3,4,é\n").encode("cp1252")
     with pytest.raises(ValueError, match="--encoding"):
         read(content)
     assert read(content, encoding="cp1252")[0].remark.iloc[-1] == "é"
@@ -318,8 +317,7 @@ def test_too_many_columns_are_refused_before_every_cell_is_parsed(read, monkeypa
 
 
 @pytest.mark.parametrize(("sep", "decimal"), [(", ", "."), (";", ","), ("\t", "."), (" ", ",")])
-def test_a_separator_is_found_from_part_of_a_wide_row(read, monkeypatch, sep, decimal):
-    monkeypatch.setattr("fewdim._data.tables.dialect.JUDGED_CELLS", 10)
-    values = np.random.default_rng(0).normal(size=(6, 30)).round(4)
+def test_a_separator_is_found_from_part_of_a_wide_row(read, sep, decimal):
+    values = np.random.default_rng(0).normal(size=(4, 6000)).round(4)
     lines = (sep.join(str(value).replace(".", decimal) for value in row) for row in values)
     np.testing.assert_array_equal(read("\n".join(lines))[0], values)

@@ -1,21 +1,24 @@
-"""The `fewdim` command: its subcommands, and how a failure ends."""
+"""The `fewdim` command: its subcommands, and how a failure or a signal ends it."""
 
+import atexit
+import gc
 import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 
-from fewdim._cli import process, terminal
+from fewdim._cli import terminal
 from fewdim._cli.analyze import analyze
 from fewdim._cli.calibrate import calibrate
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
-from fewdim._cli.plan import plan
 from fewdim._cli.predict import predict
 from fewdim._cli.report import report
 from fewdim._cli.reproduce import reproduce
-from fewdim._cli.study import next_runs, run
+from fewdim._cli.study import next_runs, plan, run
 from fewdim._cli.suggest import suggest
 
 USER_ERROR = 2
@@ -23,6 +26,11 @@ USER_ERROR = 2
 # Shells report a command that a signal ended as this plus the signal's number.
 SIGNALLED = 128
 INTERRUPTED = SIGNALLED + signal.SIGINT
+
+# Windows has no SIGHUP.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# New objects between two searches for cycles. Importing scikit-learn makes a few times as many.
+COLLECT_EVERY = 100_000
 
 app = typer.Typer(
     help="Find the few directions that an output depends on, and a predictor on them.",
@@ -46,9 +54,9 @@ app.command()(reproduce)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one line."""
     if arguments is None:  # the process is the command's own
-        process.collect_rarely()
+        _collect_rarely()
         arguments = sys.argv[1:]
-    with process.usable_streams(), process.signals_as_interrupts() as signals:
+    with terminal.usable_streams(), _signals_as_interrupts() as signals:
         status = _run(arguments or ["--help"])
         if status == INTERRUPTED:
             terminal.error("Interrupted.")
@@ -79,3 +87,31 @@ def _run(arguments: Sequence[str]) -> int:
         terminal.error(f"{error.format_message().rstrip('.')}. See --help.")
         return USER_ERROR
     return int(status or 0)
+
+
+def _collect_rarely() -> None:
+    """Spare a short process the searches for cycles while it imports, and the last as it ends."""
+    gc.set_threshold(COLLECT_EVERY)
+    atexit.register(gc.freeze)
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[list[int]]:
+    """Within the block, SIGTERM and SIGHUP act as Ctrl-C. The list holds those that came."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a second must not cut the cleaning up short
+            raise KeyboardInterrupt
+
+    # One that is ignored, as under nohup, stays so. Only the main thread may handle any.
+    handled = [number for number in STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    handled *= threading.current_thread() is threading.main_thread()
+    for number in handled:
+        signal.signal(number, interrupt)
+    try:
+        yield received
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)

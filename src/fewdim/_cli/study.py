@@ -1,4 +1,4 @@
-"""`fewdim next` and `fewdim run`: a study whose whole state is a table of runs."""
+"""`fewdim plan`, `fewdim next` and `fewdim run`: a study whose whole state is a table of runs."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fewdim._cli import cluster, outputs, terminal
-from fewdim._cli.space_options import Limit, Require, Seed, SpaceFile, parse_limits, read_space
+from fewdim._cli.space_options import (
+    SPACE_HELP,
+    Limit,
+    Require,
+    Seed,
+    SpaceFile,
+    parse_limits,
+    read_space,
+)
 from fewdim._text.wording import counted, named
 
 if TYPE_CHECKING:
@@ -31,6 +39,45 @@ BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the t
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
 MAX_BATCH = 1000
 RETRY = "To try the failed runs again, empty their cells that say 'failed'."
+
+
+# A plan is made whole in memory, and a sheet holds little more.
+MAX_RUNS = 1_000_000
+
+
+def plan(
+    space: Annotated[Path, Argument(metavar="SPACE", help=SPACE_HELP, show_default=False)],
+    n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_RUNS, help="How many runs.")],
+    output: Annotated[
+        Path | None,
+        Option(
+            "-o", "--output", metavar="FILE", help="A new CSV, TSV or .xlsx file. Default: printed."
+        ),
+    ] = None,
+    require: Require = None,
+    seed: Seed = 0,
+) -> None:
+    """Plan runs that fill a space of inputs.
+
+    Add a column for each output and fill it in, or let fewdim run do so.
+    """
+    if output is None:
+        outputs.check_standard_output([space])
+    elif outputs.holds_data(output):
+        raise ValueError(
+            f"{output} exists and may hold results, so it is kept. Choose another output, or add "
+            "runs to it with fewdim next."
+        )
+
+    from fewdim._data.writing import write_csv
+    from fewdim._design.table.run_file import write_plan
+
+    runs = read_space(space, require).sample(n, seed)
+    if output is None:
+        write_csv([runs], None)
+    else:
+        write_plan(runs, output)
+        terminal.status(f"Wrote {counted(n, 'run')} to {output}.")
 
 
 def next_runs(

@@ -1,13 +1,12 @@
 """What the commands show: results on standard output; notes and progress on standard error."""
 
+import os
 import sys
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
-
-from fewdim._cli.process import discard
 
 # Controls, and the marks that reorder a line, would let a user's text redraw the terminal.
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
@@ -39,13 +38,35 @@ def _write(line: str, stream: TextIO) -> None:
         print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError as error:
         # That nobody is reading is no reason to lose the files that are yet to be written.
-        discard(stream)
+        _discard(stream)
         if stream is sys.stdout and not isinstance(error, BrokenPipeError):
             raise OSError(error.errno, error.strerror, "Standard output") from None
 
 
+def _discard(stream: TextIO) -> None:
+    """Drop all that a broken stream holds or is given, so that it does not fail again at exit."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def _is_control(sign: str) -> bool:
     return unicodedata.category(sign) == "Cc" or unicodedata.bidirectional(sign) in _REORDERING
+
+
+@contextmanager
+def usable_streams() -> Iterator[None]:
+    """Stand in for closed standard streams, so that no output file is given their descriptors."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
+    try:
+        yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:  # the write has failed once already
+            _discard(sys.stdout)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Writing files: whole or not at all, and results as CSV in which a user's text stays text."""
 
 import errno
+import hashlib
 import os
 import secrets
 import shutil
@@ -93,7 +94,10 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0
 
 
 def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
-    """Write blocks of rows as UTF-8 to `path`, whole or not at all, or to standard output."""
+    """Write blocks of rows as UTF-8 to `path`, whole or not at all, or to standard output.
+
+    A table of results can look just like one of data, so a file gets a digest beside it.
+    """
     if path is None and sys.__stdout__ is None:
         raise ValueError("Standard output is closed, so the results have nowhere to go.")
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
@@ -103,6 +107,21 @@ def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
             text = safe.to_csv(header=header, index=False, lineterminator="\n")
             file.write(text.encode(errors="backslashreplace"))
         file.flush()
+    if path is not None and not is_stream(path):
+        with suppress(OSError), replacing(beside(path, "fewdim")) as file:  # the results are safe
+            file.write(_digest(path))
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether the file is, byte for byte, what `write_csv` last wrote there."""
+    with suppress(OSError):
+        return beside(path, "fewdim").read_bytes() == _digest(path)
+    return False
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _as_texts(column: pd.Series) -> pd.Series:

@@ -15,7 +15,7 @@ from fewdim._data.tables.dialect import count_names
 from fewdim._data.tables.grid import TextGrid, read_grid
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
-from fewdim._data.tables.totals import without_totals
+from fewdim._data.tables.table import without_totals
 from fewdim._math.arrays import Array
 from fewdim._space.inputs import input_from
 from fewdim._text.cells import Cell, label

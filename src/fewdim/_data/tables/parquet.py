@@ -10,8 +10,14 @@ from typing import IO, Any
 import pandas as pd
 
 from fewdim._data.tables.options import TableOptions
-from fewdim._data.tables.table import BLOCK_CELLS, PIECE_CELLS, Piece, Table, reading
-from fewdim._data.tables.totals import labelled_as_total
+from fewdim._data.tables.table import (
+    BLOCK_CELLS,
+    PIECE_CELLS,
+    Piece,
+    Table,
+    labelled_as_total,
+    reading,
+)
 from fewdim._text.cells import as_cells, tidy
 
 # Read ahead in each column. Without a buffer, a whole group of rows is read at once.

@@ -13,8 +13,7 @@ from filelock import FileLock, Timeout
 
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
-from fewdim._data.tables.table import reading
-from fewdim._data.tables.totals import TOTAL_TOLERANCE, labelled_as_total
+from fewdim._data.tables.table import TOTAL_TOLERANCE, labelled_as_total, reading
 from fewdim._data.writing import as_text, beside, check_writable, is_stream, replacing
 from fewdim._design.campaign import Campaign
 from fewdim._design.goal import ERROR, STATUS
