@@ -11,8 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import ndtr, ndtri
 
 from fewdim import Space, Study, propagate
-from fewdim._design.learning.candidates import local_design, pushed
-from fewdim._design.learning.limit_state import near_limits
+from fewdim._design.learning.candidates import local_design, near_limits, pushed
 from fewdim._design.learning.model import CubeModel
 from fewdim._design.learning.selection import filling, reducing_variance
 from fewdim._design.learning.surrogate import ErrorProcess

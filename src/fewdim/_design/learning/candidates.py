@@ -1,13 +1,15 @@
-"""Points from which runs are chosen: pushed to the edges of the space, or drawn to its middle."""
+"""Points from which runs are chosen: at the edges of the space, in its middle, or along a limit."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from fewdim._design.learning.model import CubeModel
+from fewdim._design.learning.surrogate import ErrorProcess
 from fewdim._design.policy import History
 from fewdim._math.arrays import Array
+from fewdim._sampling.particles import Particles
 from fewdim._space.domain import Domain
 
 # No input is pushed past this normal score. For a range, that is 0.1% of it from its end.
@@ -21,6 +23,7 @@ TRUSTED = 0.4
 STEPS, DAMPING, LEAST_FREE = 12, 0.7, 0.2
 # The normal scores at which coordinates are tabulated, to carry them back to the cube.
 SCORES = np.linspace(-6, 6, 193)
+
 # A local design multiplies distances from the middle by this. Less would lose the slope in noise.
 SHRINK = 0.45
 # A run counts as close if it is as near the middle as this share of the shrunken points are.
@@ -29,6 +32,16 @@ CLOSE_SHARE = 0.95
 FEWEST_TO_JUDGE = 8
 # Close runs were made on purpose if there are this many times as many as chance would give.
 EXCESS = 2
+
+# Near a limit, the process's deviation is multiplied by this, as its model was chosen on the runs.
+INFLATION = 2.0
+# The band around a limit ends at this share of the output's interquartile range.
+THINNEST = 0.03
+# It narrows no further once it holds less probability than this. The limit may then be out of
+# reach, and the points are the likely ones that come nearest to it.
+LEAST_CHANCE = 1e-9
+# The Metropolis moves each time that it narrows.
+SWEEPS = 4
 
 
 def reach(model: CubeModel) -> float:
@@ -111,3 +124,48 @@ def local_design(domain: Domain, runs: History, U: Array) -> LocalDesign:
     by_chance = known.sum() * np.mean(distances(U) <= radius)
     on_purpose = bool(len(inner) >= FEWEST_TO_JUDGE + EXCESS * by_chance)
     return LocalDesign(near, int(close.sum()), helps, helps and on_purpose)
+
+
+def near_limits(
+    surrogate: ErrorProcess, U: Array, limits: Array, rng: np.random.Generator
+) -> Array:
+    """As many allowed points as U has, which follows the inputs' distributions.
+
+    They lie where the model may be on the wrong side of a limit, by their probability.
+    The limits are in the output's own units. Those in reach share the points equally.
+    """
+    found = [_near_limit(surrogate, U, limit, rng) for limit in surrogate.warp(limits)]
+    parts = [points for points, in_reach in found if in_reach] or [points for points, _ in found]
+    return np.vstack([points[k :: len(parts)] for k, points in enumerate(parts)])
+
+
+def _near_limit(
+    surrogate: ErrorProcess, U: Array, limit: float, rng: np.random.Generator
+) -> tuple[Array, bool]:
+    """The points for one standardised limit, and whether it is in reach.
+
+    Their density is the prior's times ``Phi(-|mean - limit| / sqrt(deviation^2 + band^2))``. It may
+    lie far out in a tail, so particles reach it as the band narrows.
+    """
+    domain = surrogate.model.domain
+
+    def allowed(U: Array) -> Array:
+        return domain.repair(U.clip(ndtr(SCORES[0]), ndtr(SCORES[-1])))
+
+    def gaps_at(U: Array) -> Array:
+        found = surrogate.posterior(allowed(U))
+        return np.hstack([found.mean - limit, INFLATION * found.deviation])
+
+    particles = Particles(U, gaps_at, rng, sweeps=SWEEPS)
+    offsets, deviations = particles.measured.T
+    spread = np.ptp(np.quantile(offsets, [0.25, 0.75])) + np.median(deviations)
+    widest, thinnest = abs(offsets).max() + spread, THINNEST * spread
+
+    def log_doubt(gaps: Array, t: float) -> Array:
+        band = widest * (thinnest / widest) ** t
+        return np.asarray(log_ndtr(-abs(gaps[:, 0]) / np.hypot(gaps[:, 1], band)))
+
+    in_reach = all(
+        particles.log_evidence > np.log(LEAST_CHANCE) for _ in particles.anneal(log_doubt)
+    )
+    return allowed(particles.U), in_reach

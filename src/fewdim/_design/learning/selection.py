@@ -7,8 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fewdim._design.failures import success_chance
-from fewdim._design.learning.candidates import local_design, pushed, reach, widened
-from fewdim._design.learning.limit_state import near_limits
+from fewdim._design.learning.candidates import local_design, near_limits, pushed, reach, widened
 from fewdim._design.learning.model import CubeModel
 from fewdim._design.learning.surrogate import ErrorProcess
 from fewdim._design.policy import Request
