@@ -10,7 +10,17 @@ import pytest
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._cli.main import main
 from fewdim._estimators.base import fitted_model
-from fewdim._export.arithmetic import Greatest, Map, Product, Take, Value, arithmetic
+from fewdim._export import onnx_graph
+from fewdim._export.arithmetic import (
+    Arithmetic,
+    Greatest,
+    Map,
+    Product,
+    Steps,
+    Take,
+    Value,
+    arithmetic,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 
@@ -129,3 +139,14 @@ def test_a_suffix_of_no_known_format_is_refused(tmp_path, capsys):
     assert main(["export", str(tmp_path / "model.fewdim"), "-o", str(tmp_path / "model.pmml")]) == 2
     assert "cannot export to '.pmml'. It writes .onnx" in capsys.readouterr().err
     assert not (tmp_path / "model.pmml").exists()
+
+
+def test_the_operations_can_encode_logarithms_and_categories():
+    steps, x = Steps(), Value("x", 2)
+    spread = steps.take(x, positions=np.array([0, 1, 1, 1]))
+    logged, indicated = steps.map("log", spread), steps.map("equal", spread, [0, 0, 1, 2])
+    encoded = steps.map("where", [1, 0, 0, 0], logged, indicated)
+    listed = Arithmetic(x, steps, {"prediction": encoded}, ["load", "alloy"], [], None, False)
+    session = onnxruntime.InferenceSession(onnx_graph.emit(listed))
+    (found,) = session.run(None, {"X": np.array([[np.e, 2], [1, 0]])})
+    np.testing.assert_allclose(found, [[1, 0, 0, 1], [0, 1, 0, 0]])
