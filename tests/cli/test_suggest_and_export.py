@@ -54,6 +54,18 @@ def test_bounds_are_in_the_users_units_and_can_fix_a_category(run, beams, tmp_pa
     assert 199.99 < found.load[0] <= 200
 
 
+def test_bounds_may_be_a_space_file_with_rules(run, beams, tmp_path):
+    (space := tmp_path / "space.csv").write_text(
+        "input,lower,upper,kind,choices\nload,20,200,integer,\nspan,1,2,,\nalloy,,,choice,steel\n"
+    )
+    found = designs(run("suggest", beams.model, "--value", 1000, "--bounds", space))
+    assert (found.load.dtype.kind, found.alloy[0]) == ("i", "steel")
+    np.testing.assert_allclose(found.sag, 1000)
+    rule = "--require", "load + 100*span <= 290"
+    found = designs(run("suggest", beams.model, "--maximize", "--bounds", space, *rule))
+    np.testing.assert_allclose(found[["load", "span"]], [[90, 2]])
+
+
 def test_a_value_between_two_categories_is_out_of_reach(refused, beams, tmp_path):
     (bounds := tmp_path / "bounds.csv").write_text(
         "input,lower,upper\nload,100,101\nspan,1.5,1.5\n"
@@ -86,6 +98,7 @@ def test_a_mistake_in_the_bounds_is_named(refused, beams, tmp_path, rows, messag
         ("--minimize --value 0", "exactly one"),
         ("--value nan", "finite"),
         ("--value -3", "out of reach. Within the bounds, the model predicts from"),
+        ("--minimize --require span<=1", "needs a space file"),
         ("--minimize -n 0", "-n"),
         ("--minimize --target lift", "no output 'lift'"),
         ("--minimize --bounds beams.csv", "must have the header input,lower,upper"),

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from fewdim import DataWarning, MultiIndexRegressor, Space, calibrate
-from fewdim._questions.calibration.undetermined import undetermined
+from fewdim._questions.calibration.calibrate import undetermined
 from fewdim._space.space import domain_of
 
 pytestmark = pytest.mark.filterwarnings("error")

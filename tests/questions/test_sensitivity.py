@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from fewdim import DataWarning, MultiIndexRegressor, Network, Space, sensitivity
+from fewdim._math.single_precision import SinglePrecisionNetwork
 from fewdim._questions.anova import Polynomial, crossed, partial_variances
-from fewdim._questions.quick import QuickNetwork
 from fewdim._sampling.designs import sobol
 from fewdim.plot import SensitivityDisplay
 
@@ -32,10 +32,13 @@ def test_sampled_and_exact_partial_variances_agree():
 
 
 @pytest.mark.parametrize(("outputs", "softness"), [((), 0), ((), 0.3), ((2,), 0.3)])
-def test_the_quick_network_is_the_network(outputs, softness):
+def test_the_single_precision_network_is_the_network(outputs, softness):
     normal = np.random.default_rng(0).normal
     parts = normal(size=(9, 3)), normal(size=9), 1e50 * normal(size=(9, *outputs)), 1e50
-    slow, quick = Network(*parts, softness=softness), QuickNetwork(*parts, softness=softness)
+    slow, quick = (
+        Network(*parts, softness=softness),
+        SinglePrecisionNetwork(*parts, softness=softness),
+    )
     for X in (normal(size=(20, 3)), 1e30 * normal(size=(2, 3))):
         np.testing.assert_allclose(quick.predict(X), slow.predict(X), atol=1e45)
         np.testing.assert_allclose(quick.gradient(X), slow.gradient(X), atol=1e45)
@@ -52,11 +55,13 @@ def test_a_category_is_one_input_and_a_product_is_a_pair(found):
         assert (np.diff(frame[["lower", "estimate", "upper"]], prepend=0, append=1) >= 0).all()
 
 
-def test_inputs_past_the_first_group_have_indices_but_no_pairs(mixed, mixed_space, monkeypatch):
-    monkeypatch.setattr("fewdim._questions.sensitivity.GROUP", 2)
-    found = sensitivity(mixed, mixed_space, output=0, random_state=0)
-    np.testing.assert_allclose(found.total.estimate, np.array([4, 2, 1, 0]) / 6, atol=0.05)
-    assert list(found.pairs.index) == [("u", "alloy")]
+def test_of_many_inputs_all_have_indices_and_the_strongest_32_have_pairs():
+    space, slopes = Space({f"x{k}": (0, 1) for k in range(34)}), np.r_[0.5, 0.5, [1] * 32]
+    X = space.sample(120, random_state=0)
+    model = MultiIndexRegressor(rank=1, effort="quick", random_state=0).fit(X, X @ slopes)
+    found = sensitivity(model, space, random_state=0)
+    np.testing.assert_allclose(found.total.estimate, slopes**2 / 32.5, atol=0.003)
+    assert set(found.pairs.index.to_frame().stack()) == set(X.columns[2:])
 
 
 def test_a_noisier_table_gives_wider_ranges(plane, normal_space):

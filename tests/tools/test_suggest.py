@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
-from fewdim import MultiIndexClassifier, MultiIndexRegressor, suggest
+from fewdim import MultiIndexClassifier, MultiIndexRegressor, Space, suggest
 from fewdim.datasets import planted
 
 BOWL = planted(8, 2, link=lambda Z: np.square(Z - [0.2, -0.1]).sum(axis=1), random_state=0)
@@ -135,6 +136,53 @@ def test_bounds_with_no_room_give_one_design_and_a_warning(bowl):
     with pytest.warns(UserWarning, match="only 1 such design"):
         found = suggest(bowl, "min", bounds=np.full((8, 2), 0.3), n=3)
     assert found.X.tolist() == [[0.3] * 8]
+
+
+TUBES = {"wall": (1.0, 4.0), "supports": range(2, 10), "alloy": ["tin", "steel", "brass"]}
+
+
+@pytest.fixture(scope="module")
+def tubes():
+    X = Space(TUBES).sample(60, random_state=0)
+    mass = X.wall * X.supports**0.5 * X.alloy.map({"tin": 1, "steel": 2, "brass": 3})
+    return quick(X, mass, log_features=["wall", "supports"], log_target=True)
+
+
+@pytest.mark.parametrize("rules", [[], ["wall + 0.7*supports >= 5", "2*wall + supports <= 12.5"]])
+@pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
+def test_no_design_of_a_space_beats_the_suggestion(tubes, rules, goal, sign):
+    space = Space(TUBES | {"alloy": ["steel", "brass"]}, rules)
+    found = suggest(tubes, goal, bounds=space, random_state=0)
+    assert found.X.supports.dtype.kind == "i" and found.X.alloy[0] != "tin"
+    assert all(found.X.eval(f"{rule} + {'-' * ('>' in rule)}1e-9").all() for rule in rules)
+    rivals = tubes.predict(space.sample(2000, random_state=0))
+    assert sign * found.prediction[0] <= (sign * rivals).min() + 1e-9
+
+
+def test_a_value_is_met_with_whole_numbers_unless_it_lies_between_them(tubes):
+    found = suggest(
+        tubes, 10.0, bounds=Space(TUBES | {"wall": stats.norm(2.5, 0.2)}), random_state=0
+    )
+    assert found.X.supports[0] in range(2, 10)
+    np.testing.assert_allclose(tubes.predict(found.X), 10)
+    with pytest.raises(ValueError, match="gaps between categories or whole numbers"):
+        suggest(tubes, 10.0, bounds=Space(TUBES, ["wall + supports == 7.5"]), random_state=0)
+
+
+def test_several_designs_keep_a_spaces_rules_and_it_may_leave_inputs_out(slopes):
+    space = Space({"c": (0.0, 1.0), "b": (0.0, 1.0)}, ["b + c <= 0.9"])
+    found = suggest(slopes, 0.8, bounds=space, n=4, output=0, random_state=0)
+    assert list(found.X) == ["a", "b", "c"] and len(found.X.drop_duplicates()) == 4
+    assert (found.X.b + found.X.c <= 0.9 + 1e-9).all() and found.X.a.between(1e6, 1e6 + 1).all()
+    np.testing.assert_allclose(found.prediction[:, 0], 0.8, atol=1e-6)
+
+
+def test_a_dependence_between_logarithms_is_kept():
+    X = Space({"w": (1.0, 9.0), "h": (1.0, 4.0)}).sample(60, random_state=0).eval("area = w * h")
+    model = quick(X, X.area / X.h**2, log_features=list(X), log_target=True)
+    for goal in ("max", 2.0):
+        found = suggest(model, goal, random_state=0).X
+        np.testing.assert_allclose(found.area, found.w * found.h, rtol=1e-6)
 
 
 @pytest.mark.parametrize("edges", [[0], [-0.3, 0.3]])

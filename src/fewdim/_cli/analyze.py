@@ -72,7 +72,7 @@ def _wanted(
 ) -> dict[int, tuple[float | None, ...]]:
     """The places of the outputs to analyse, each with its lower and upper limit."""
     from fewdim._estimators.outputs import output_position
-    from fewdim._questions.surrogate import regressor_of
+    from fewdim._questions.answers import regressor_of
 
     count = len(regressor_of(model).encoder.targets)
     places = [output_position(model, name) for name in targets]

@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from fewdim._cli import options, outputs, terminal
+from fewdim._cli import options, outputs, space_options, terminal
 from fewdim._data.tables.options import TableOptions
 
 
@@ -22,8 +22,12 @@ def suggest(
     ] = None,
     bounds: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A table input,lower,upper. Default: the training ranges."),
+        Option(
+            metavar="FILE",
+            help="A table input,lower,upper, or a space file. Default: the training ranges.",
+        ),
     ] = None,
+    require: space_options.Require = None,
     n: Annotated[int, Option("-n", metavar="N", min=1, help="How many equal designs.")] = 1,
     sep: options.Sep = None,
     decimal: options.Decimal = None,
@@ -43,21 +47,27 @@ def suggest(
         raise ValueError("Give exactly one of --maximize, --minimize and --value.")
     if value is not None and not math.isfinite(value):
         raise ValueError(f"--value must be a finite number, but is {value}.")
+    if require and bounds is None:
+        raise ValueError("--require needs a space file under --bounds.")
     outputs.check_standard_output([model, bounds])
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
-    from fewdim._cli.suggestions import as_frame, cautions, read_bounds
+    from fewdim._cli.suggestions import as_frame, cautions, is_space, read_bounds
     from fewdim._data.tables.opening import open_table
     from fewdim._data.writing import write_csv
     from fewdim._design.suggestions.suggest import suggest as find
     from fewdim._estimators.load import load
 
-    fitted, limits = load(model), None
+    fitted = load(model)
+    limits: Any = None
     notes: list[str] = []
     if bounds is not None:
         # A row of words holds a category fixed.
         with open_table(bounds, replace(reading, units=False)) as table:
-            limits, notes = read_bounds(table, fitted), table.notes
+            if require or is_space(table):
+                limits = space_options.read_space(bounds, require)
+            else:
+                limits, notes = read_bounds(table, fitted), table.notes
     goal = extreme if value is None else value
     with terminal.collected_warnings() as warned:
         found = find(fitted, goal, bounds=limits, n=n, output=target, random_state=0)

@@ -8,11 +8,10 @@ import pandas as pd
 
 from fewdim._cli.predictions import is_outside, outside_range
 from fewdim._data.tables.table import Table
-from fewdim._design.suggestions.response import Odds
+from fewdim._design.suggestions.response import steered
 from fewdim._design.suggestions.suggest import Suggestions
 from fewdim._diagnostics.evidence import WEAK
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.outputs import output_position
 from fewdim._math.arrays import Array
 from fewdim._report.words import score_text, too_few
 from fewdim._text.cells import label
@@ -20,6 +19,13 @@ from fewdim._text.names import Names
 from fewdim._text.wording import counted, named, quoted, where
 
 BOUNDS_COLUMNS = ("input", "lower", "upper")
+# A table with one of these columns is a space file.
+SPACE_COLUMNS = ("kind", "mean", "sd", "choices")
+
+
+def is_space(table: Table) -> bool:
+    names = Names(table.names, table.source)
+    return any(names.match(name) is not None for name in SPACE_COLUMNS)
 
 
 def read_bounds(table: Table, model: Any) -> Array:
@@ -58,7 +64,7 @@ def as_frame(found: Suggestions, model: Any, output: str | None) -> pd.DataFrame
     inputs = pd.DataFrame(found.X, columns=encoder.input_names)
     targets = [column.name for column in encoder.targets]
     if hasattr(model, "classes_"):
-        names, answers = [f"P({targets[0]}={Odds(model, output).label})"], found.prediction
+        names, answers = [f"P({targets[0]}={steered(model, output)[1]})"], found.prediction
     else:
         names = targets + [f"{name}_{end}" for name in targets for end in ("lower", "upper")]
         ends = np.stack([found.lower, found.upper], axis=-1).reshape(len(inputs), -1)
@@ -70,10 +76,10 @@ def as_frame(found: Suggestions, model: Any, output: str | None) -> pd.DataFrame
 def cautions(found: Suggestions, model: Any, output: str | None) -> Iterator[str]:
     encoder = fitted_model(model).encoder
     if not hasattr(model, "classes_"):
-        at = output_position(model, 0 if output is None else output)
+        at, name = steered(model, output)
         if (score := model.output_scores_[at]) < WEAK:
             yield (
-                f"The model predicts {quoted(encoder.targets[at].name)} poorly: its held-out R² "
+                f"The model predicts {quoted(name)} poorly: its held-out R² "
                 f"is {score_text(score)}. Do not rely on these suggestions."
             )
     beyond = outside_range(encoder.encode(found.X), fitted_model(model).numeric.input_range)

@@ -1,24 +1,37 @@
-"""The allowed run with the highest acquisition, within some distance of the best run."""
+"""The allowed run with the highest acquisition, within some distance of a given run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from fewdim._design.optimiser.acquisition import Acquisition
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 
 # Candidates of each kind, of which the best are refined by their gradients.
 CANDIDATES = 64
-ITERATIONS = 40
+# A study's acquisition changes with every run, so a rough maximum serves it. A precise search ends
+# only when its slope is gone, so that weak inputs reach their bounds too.
+ROUGH = {"maxiter": 40, "ftol": 1e-4}
+PRECISE = {"maxiter": 200, "ftol": 1e-13}
+LEAST_SLOPE = 1e-8
 # A run that is nearer than this to an earlier one would repeat it, for all that a user can tell.
 NEW = 1e-7
 # The step of the differences that give the constraints' slopes.
 STEP = 1e-6
+
+
+class Acquisition(Protocol):
+    """How much a run promises, on a scale where a difference of 1 matters."""
+
+    def __call__(self, U: Array) -> Array:
+        """(n,) at rows (n, d) of the unit cube."""
+
+    def with_slope(self, u: Array) -> tuple[float, Array]:
+        """At one run, with the slope in the ordered inputs. Whole numbers may be between levels."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +68,16 @@ class Ball:
 
 
 def maximise(
-    acquisition: Acquisition, ball: Ball, candidates: Array, seen: Array, starts: int
+    acquisition: Acquisition,
+    ball: Ball,
+    candidates: Array,
+    seen: Array,
+    starts: int,
+    precise: bool = False,
 ) -> tuple[Array, float]:
     """The best new run and its acquisition, which is -inf if no new run was found."""
-    domain = ball.domain
-    continuous = np.array([not item.step for item in domain.free])
+    domain, continuous = ball.domain, ball.domain.continuous
     scores = acquisition(candidates)
-    is_new = cdist(candidates, seen, "chebyshev").min(axis=1) > NEW
     order = np.argsort(-scores)
     chosen = list(order[:starts])
     if not continuous.all():
@@ -71,16 +87,20 @@ def maximise(
     refined = []
     for u in candidates[chosen]:
         if not domain.constrained and (~continuous & ~domain.unordered).any():
-            u = domain.repair(_climb(acquisition, ball, u, ~domain.unordered)[None])[0]
-        refined.append(_climb(acquisition, ball, u, continuous) if continuous.any() else u)
+            u = domain.repair(climb(acquisition, ball, u, ~domain.unordered, precise)[None])[0]
+        refined.append(climb(acquisition, ball, u, continuous, precise))
     U = domain.repair(np.array(refined))
-    is_new = np.r_[is_new, cdist(U, seen, "chebyshev").min(axis=1) > NEW]
-    scores = np.where(is_new, np.r_[scores, acquisition(U)], -np.inf)
-    return np.vstack([candidates, U])[scores.argmax()], float(scores.max())
+    scores, U = np.r_[scores, acquisition(U)], np.vstack([candidates, U])
+    scores[(cdist(U, seen, "chebyshev") <= NEW).any(axis=1)] = -np.inf
+    return U[scores.argmax()], float(scores.max())
 
 
-def _climb(acquisition: Acquisition, ball: Ball, start: Array, moving: Array) -> Array:
+def climb(
+    acquisition: Acquisition, ball: Ball, start: Array, moving: Array, precise: bool
+) -> Array:
     """A local maximum over the inputs `moving`, by SLSQP in units of the ball's radii."""
+    if not moving.any():
+        return start
     domain = ball.domain
     centre, unit = ball.centre[moving], np.minimum(ball.radii[moving], 1)
     among_ordered = moving[~domain.unordered]
@@ -110,10 +130,12 @@ def _climb(acquisition: Acquisition, ball: Ball, start: Array, moving: Array) ->
     if domain.constrained:
         walls += _constraints(domain, placed, moving, (start[moving] - centre) / unit)
     bounds = np.column_stack([-centre, 1 - centre]) / unit[:, None]
-    options = {"maxiter": ITERATIONS, "ftol": 1e-4}
+    method, options = "SLSQP", PRECISE if precise else ROUGH
+    if precise and not walls:  # each of SLSQP's steps takes the cube of the inputs' number
+        method, options = "L-BFGS-B", PRECISE | {"gtol": LEAST_SLOPE}
     x = (start[moving] - centre) / unit
     x = minimize(
-        loss, x, jac=True, method="SLSQP", bounds=bounds, constraints=walls, options=options
+        loss, x, jac=True, method=method, bounds=bounds, constraints=walls, options=options
     ).x
     return placed(x) if np.isfinite(x).all() else start
 

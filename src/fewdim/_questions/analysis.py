@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fewdim._model.finding import DataWarning
+from fewdim._questions.answers import COLUMNS, warn
 from fewdim._questions.propagation import Propagation, propagate
-from fewdim._questions.ranges import COLUMNS
 from fewdim._questions.sensitivity import NoIndices, Sensitivity, sensitivity
-from fewdim._questions.surrogate import warn
 from fewdim._space.space import Space
 
 QUANTILES = (0.01, 0.05, 0.5, 0.95, 0.99)

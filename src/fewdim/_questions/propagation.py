@@ -9,24 +9,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array, finite_array
-from fewdim._questions.ranges import (
+from fewdim._model.fitted_surrogate import FittedSurrogate
+from fewdim._questions.answers import (
     COLUMNS,
     COVERAGE,
+    ORDINARY_SHARE,
     POOLED_WIDTH,
     REPLICATES,
+    one_output,
     ranged,
     standard_error,
-)
-from fewdim._questions.surrogate import (
-    ORDINARY_SHARE,
-    Surrogate,
-    doubting,
-    one_output,
-    regressor_of,
     warn_of_extrapolation,
 )
 from fewdim._sampling.tails import PARTICLES, RAREST, Proposal
-from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._space.space import Space, seed_from
 
 # The rows of one replicate.
 ROWS = 4096
@@ -95,10 +91,11 @@ class Propagation:
         4,096 rows that follow the space, with the prediction in the last column.
     """
 
-    def __init__(self, surrogate: Surrogate, rng: np.random.Generator) -> None:
+    def __init__(self, surrogate: FittedSurrogate, rng: np.random.Generator) -> None:
         self._surrogate, self._seed = surrogate, int(rng.integers(2**63))
         cubes = [surrogate.domain.draw(ROWS, rng) for _ in range(REPLICATES)]
-        surrogate.quicken((X := surrogate.encoded(cubes[0]))[:CHECKED])
+        X = surrogate.encoded(cubes[0])
+        surrogate.try_single_precision(X[:CHECKED])
         y = np.array([surrogate(U) for U in cubes])
         draws, resolution = surrogate.draws(X)[:, 0], -np.log(1 - COVERAGE) / y.size
         self._start = cubes[0][:PARTICLES]
@@ -174,7 +171,7 @@ class Propagation:
     @cached_property
     def _allowed_share(self) -> float:
         domain, rng = self._surrogate.domain, np.random.default_rng(self._seed)
-        return float(self._surrogate.allowed(rng.random((8 * ROWS, domain.dimension))).mean())
+        return float(domain.meets_constraints(rng.random((8 * ROWS, domain.dimension))).mean())
 
     def _tail(self, sign: int) -> WeightedSample:
         """The importance sample of one tail, which is drawn when it is first needed."""
@@ -184,7 +181,7 @@ class Propagation:
             surrogate, rng = self._surrogate, np.random.default_rng([self._seed, sign + 1])
 
             def f(U: Array) -> Array:
-                return np.where(surrogate.allowed(U), sign * surrogate(U), -np.inf)
+                return np.where(surrogate.domain.meets_constraints(U), sign * surrogate(U), -np.inf)
 
             proposal = Proposal(f, self._start, rng)
             U, ratios = zip(*(proposal.sample(ROWS, rng) for _ in range(REPLICATES)), strict=True)
@@ -216,8 +213,5 @@ def propagate(
         Which of several outputs.
     random_state : int, numpy.random.Generator or None
     """
-    at, rng = one_output(model, output), np.random.default_rng(seed_from(random_state))
-    domain = domain_of(space)
-    if not domain.dimension:
-        raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    return Propagation(Surrogate(doubting(regressor_of(model)), domain, [at], seed_from(rng)), rng)
+    rng = np.random.default_rng(seed_from(random_state))
+    return Propagation(one_output(model, space, output, rng), rng)

@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from fewdim._math.arrays import Array
+from fewdim._model.fitted_surrogate import FittedSurrogate
 from fewdim._questions.anova import Polynomial, crossed, partial_variances
-from fewdim._questions.ranges import COLUMNS, REPLICATES, ranged, standard_error
-from fewdim._questions.surrogate import (
-    Surrogate,
-    doubting,
+from fewdim._questions.answers import (
+    COLUMNS,
+    REPLICATES,
     one_output,
-    regressor_of,
+    ranged,
+    standard_error,
     warn_of_extrapolation,
 )
 from fewdim._sampling.designs import sobol
-from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._space.space import Space, seed_from
 from fewdim._text.wording import quoted
 
 # The pairs of rows in one replicate, and those on which the drawn functions are compared.
@@ -70,12 +71,12 @@ class Sensitivity:
 class _Sample:
     """Pairs of independent rows, on the cube (U) and encoded (X): shape (2, replicates, ROWS, .)"""
 
-    def __init__(self, surrogate: Surrogate, rng: np.random.Generator) -> None:
+    def __init__(self, surrogate: FittedSurrogate, rng: np.random.Generator) -> None:
         domain, self.surrogate = surrogate.domain, surrogate
         points = np.array([sobol(ROWS, 2 * domain.dimension, rng) for _ in range(REPLICATES)])
         self.U = np.array(np.split(points, 2, axis=2))
         self.rows = surrogate.encoded(self.U.reshape(-1, domain.dimension))
-        surrogate.quicken(self.rows[:ROWS])
+        surrogate.try_single_precision(self.rows[:ROWS])
         self.X, self.y = self.rows.reshape(2, REPLICATES, ROWS, -1), surrogate.predict(self.rows)
         owners = np.array(surrogate.columns)[surrogate.fitted.encoder.owners]
         #: (inputs, encoded columns): which belong to each input of the domain.
@@ -147,16 +148,14 @@ def sensitivity(
         Which of several outputs.
     random_state : int, numpy.random.Generator or None
     """
-    at, rng = one_output(model, output), np.random.default_rng(seed_from(random_state))
-    domain = domain_of(space)
+    rng = np.random.default_rng(seed_from(random_state))
+    surrogate = one_output(model, space, output, rng)
+    domain = surrogate.domain
     if domain.constrained:
         raise NoIndices(
             "Sobol indices need independent inputs, and the space's constraints make them "
             "dependent. Use a space without constraints."
         )
-    if not domain.dimension:
-        raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    surrogate = Surrogate(doubting(regressor_of(model)), domain, [at], seed_from(rng))
     sample = _Sample(surrogate, rng)
     if not sample.y.std() > FLAT * abs(sample.y.mean()):
         raise NoIndices(

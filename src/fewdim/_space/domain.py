@@ -9,7 +9,7 @@ import pandas as pd
 
 from fewdim._math.arrays import Array
 from fewdim._sampling.designs import DECIMALS, distinct, latin_hypercube, representatives, sobol
-from fewdim._space.constraints import parse_constraints
+from fewdim._space.constraints import Constraint, parse_constraints
 from fewdim._space.inputs import Input
 from fewdim._space.region import Region
 
@@ -34,21 +34,30 @@ class Domain:
     levels : (d,), 0 if continuous, or else the number m of values. Value k is at (k + 0.5) / m.
         A discrete distribution has uneven steps, so it has 0 here, and `repair` snaps it.
     unordered : (d,), whether each is a choice
+    continuous, tied : (d,), whether each has no steps, and whether a constraint names it
     equalities : whether each constraint is one
     constraints, constrained : their texts, and whether any binds the inputs
     """
 
-    def __init__(self, inputs: Sequence[Input], constraints: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        constraints: Sequence[str] = (),
+        derived: Sequence[Constraint] = (),
+    ) -> None:
+        """`derived` are further constraints, which were computed and so have no text to parse."""
         self.inputs, self.constraints = list(inputs), list(constraints)
         self.free = [item for item in inputs if item.kind != "fixed"]
         self.names = [item.name for item in self.free]
         self.dimension = len(self.free)
         self.levels = np.array([len(item.values) for item in self.free], dtype=np.int64)
         self.unordered = np.array([item.kind == "choice" for item in self.free], dtype=bool)
-        parsed = parse_constraints(constraints, inputs)
+        self.continuous = np.array([not item.step for item in self.free], dtype=bool)
+        parsed = [*parse_constraints(constraints, inputs), *derived]
         region = Region(self.free, parsed) if parsed else None
         self._region = region if region and len(region.columns) else None
         self.constrained = self._region is not None
+        self.tied = np.isin(range(self.dimension), region.columns if region else [])
         self.equalities = self._region.equal if self._region else np.zeros(0, dtype=bool)
 
     @cached_property
@@ -81,10 +90,13 @@ class Domain:
 
     def allowed(self, U: Array) -> Array:
         """Whether each row is in the cube, stands at levels, and meets the constraints."""
-        allowed = (abs(self._snapped(U) - U) <= 10.0**-DECIMALS).all(axis=1)
-        if self._region is not None:
-            allowed &= self._region.allowed(U[:, self._region.columns])
-        return np.asarray(allowed)
+        at_levels = (abs(self.snapped(U) - U) <= 10.0**-DECIMALS).all(axis=1)
+        return np.asarray(at_levels & self.meets_constraints(U))
+
+    def meets_constraints(self, U: Array) -> Array:
+        """Whether the values that each row selects do."""
+        region = self._region
+        return region.allowed(U[:, region.columns]) if region else np.ones(len(U), dtype=bool)
 
     def nearly_allowed(self, U: Array) -> Array:
         """Whether each row is allowed, or could have been before someone rounded it."""
@@ -95,13 +107,16 @@ class Domain:
         region = self._region
         return region.slack(U[:, region.columns]) if region else np.zeros((len(U), 0))
 
-    def repair(self, U: Array) -> Array:
-        """The nearest allowed rows. Under constraints, nearness is in the inputs' own values."""
-        U = self._snapped(U)
+    def repair(self, U: Array, hold_whole: bool = False) -> Array:
+        """The nearest allowed rows. Under constraints, nearness is in the inputs' own values.
+
+        With `hold_whole`, whole numbers change only if the other inputs cannot make up for them.
+        """
+        U = self.snapped(U)
         if (region := self._region) is not None:
-            wrong = np.ix_(~region.allowed(U[:, region.columns]), region.columns)
+            wrong = np.ix_(~self.meets_constraints(U), region.columns)
             if wrong[0].size:
-                U[wrong] = region.repair(U[wrong])
+                U[wrong] = region.repair(U[wrong], hold_whole)
         return U
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
@@ -110,7 +125,7 @@ class Domain:
         if not n or not self.dimension:
             return np.zeros((n, self.dimension))
         if self._region is None:
-            U = distinct(self._snapped(latin_hypercube(n, self.dimension, rng)))
+            U = distinct(self.snapped(latin_hypercube(n, self.dimension, rng)))
         else:
             U = distinct(self.draw(max(POOL, 4 * n) if n <= MAX_CHOSEN else n, rng))
             if n <= MAX_CHOSEN and n < len(U):
@@ -123,16 +138,16 @@ class Domain:
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         """n allowed rows that follow the inputs' distributions, and so may repeat."""
-        U = self._snapped(sobol(n, self.dimension, rng))
+        U = self.snapped(sobol(n, self.dimension, rng))
         if (region := self._region) is None:
             return U
-        kept = [U[region.allowed(U[:, region.columns])]]
+        kept = [U[self.meets_constraints(U)]]
         if len(kept[0]) * TRIES < n:
             U[:, region.columns] = region.draw(max(n, POOL), rng)[:n]
             return U
         while sum(map(len, kept)) < n:
-            U = self._snapped(sobol(n, self.dimension, rng))
-            kept.append(U[region.allowed(U[:, region.columns])])
+            U = self.snapped(sobol(n, self.dimension, rng))
+            kept.append(U[self.meets_constraints(U)])
         return np.vstack(kept)[:n]
 
     def embedded(self, U: Array) -> Array:
@@ -142,7 +157,8 @@ class Domain:
             parts.append((np.floor(u * m)[:, None] == np.arange(m)) / math.sqrt(2))
         return np.hstack(parts)
 
-    def _snapped(self, U: Array) -> Array:
+    def snapped(self, U: Array) -> Array:
+        """Each row within the cube, and at the levels that it selects."""
         U = np.clip(np.asarray(U, dtype=float), 0, 1)
         for at, item in enumerate(self.free):
             if item.step:

@@ -15,8 +15,6 @@ from fewdim._math.arrays import Array
 TOLERANCE = 1e-10
 # A projection aims this far inside an inequality, so that round-off does not carry it out again.
 MARGIN = 1e-13
-# Rounds over the constraints for all points at once, before those left are solved one by one.
-SWEEPS = 12
 # Steps of a walk for each of its dimensions. After these, the walkers have forgotten their start.
 STEPS = 30
 # Linear programs are solved to about this.
@@ -39,33 +37,19 @@ class Polytope:
         return np.asarray((np.where(self.equal, abs(excess), excess) <= TOLERANCE).all(axis=1))
 
     def nearest(self, Z: Array, held: Array | None = None) -> Array:
-        """Each row's nearest point with the same columns `held`. If none, it fails `meets`.
-
-        The answer is ``clip(z - m A)`` for some multipliers m, which are found one at a time.
-        """
-        held = np.zeros(len(self.low), dtype=bool) if held is None else held
-        A, B = self.A[:, ~held], self.b - Z[:, held] @ self.A[:, held].T
-        low, high = self.low[~held], self.high[~held]
-        found, shifted, M = Z.copy(), Z[:, ~held].copy(), np.zeros_like(B)
-        least, most = np.minimum(A * low, A * high).sum(1), np.maximum(A * low, A * high).sum(1)
-        in_reach = (least - TOLERANCE <= B) & (~self.equal | (most + TOLERANCE >= B))
-        todo = np.flatnonzero(in_reach.all(axis=1))
-        for _ in range(SWEEPS):
-            before = M[todo]
-            for k in np.flatnonzero(A.any(axis=1)):
-                V = shifted[todo] + M[todo, k, None] * A[k]
-                m = _multiplier(V, A[k], B[todo, k] - MARGIN * (not self.equal[k]), low, high)
-                M[todo, k] = m if self.equal[k] else np.maximum(m, 0)
-                shifted[todo] = V - M[todo, k, None] * A[k]
-            found[np.ix_(todo, ~held)] = np.clip(shifted[todo], low, high)
-            todo = todo[(abs(M[todo] - before) > MARGIN).any(axis=1)]
-            if not len(todo) or len(A) == 1:
-                return found
-        identity = np.eye(len(low))
+        """Each row's nearest point with the same columns `held`. If none, it fails `meets`."""
+        free = np.ones(len(self.low), dtype=bool) if held is None else ~held
+        low, high, identity = self.low[free], self.high[free], np.eye(free.sum())
+        found = np.where(free, Z.clip(self.low, self.high), Z)
+        # The walls ``G s <= H`` for a step s from each row. An equality is two of them.
+        A, room = self.A[:, free], self.b - Z @ self.A.T
         G = np.vstack([A, -A[self.equal], identity, -identity])
-        for row in todo:
-            z, h = Z[row, ~held], np.r_[B[row], -B[row, self.equal], high, -low]
-            found[row, ~held] = np.clip(z + _shortest(G, h - G @ z + MARGIN), low, high)
+        H = np.hstack([room, -room[:, self.equal], high - Z[:, free], Z[:, free] - low]) + MARGIN
+        inward = np.r_[2 * MARGIN * ~self.equal, np.zeros(len(G) - len(A))]
+        for margins in (inward, 0) if free.any() else ():  # a flat polytope has no inside
+            rows = np.flatnonzero(~self.meets(found))
+            steps = np.reshape([_shortest(G, h) for h in H[rows] - margins], (-1, len(low)))
+            found[np.ix_(rows, free)] = np.clip(Z[np.ix_(rows, free)] + steps, low, high)
         return found
 
     def extreme(self, costs: Array, steps: Array | None = None) -> Array | None:
@@ -119,25 +103,6 @@ class Polytope:
             taken = new + rng.exponential(size=n) >= density
             Z[taken], density[taken] = trial[taken], new[taken]
         return Z
-
-
-def _multiplier(V: Array, a: Array, targets: Array, low: Array, high: Array) -> Array:
-    """For each row v, the m at which ``a @ clip(v - m a)`` is its target, or comes nearest to it.
-
-    That sum falls as m grows, along straight pieces with a knot wherever an entry meets a bound.
-    """
-    V, a, low, high = V[:, a != 0], a[a != 0], low[a != 0], high[a != 0]
-    top, bottom = np.where(a > 0, high, low), np.where(a > 0, low, high)
-    knots = np.c_[(V - top) / a, (V - bottom) / a]
-    order = np.argsort(knots, axis=1)
-    knots = np.take_along_axis(knots, order, axis=1)
-    slopes = np.cumsum(np.r_[a**2, -(a**2)][order], axis=1)[:, :-1]
-    falls = slopes * np.diff(knots, axis=1)
-    fallen, needed = np.cumsum(falls, axis=1), a @ top - targets
-    piece = np.arange(len(V)), np.minimum((fallen < needed[:, None]).sum(axis=1), 2 * len(a) - 2)
-    rest = np.clip(needed - fallen[piece] + falls[piece], 0, abs(falls[piece]))
-    m = knots[piece] + rest / np.maximum(slopes[piece], np.min(a**2))
-    return np.asarray(np.where(needed > 0, m, np.minimum(m, 0)))
 
 
 def _shortest(G: Array, h: Array) -> Array:

@@ -55,9 +55,9 @@ class Region:
         """(n, constraints): ``b - A z``."""
         return np.asarray(self._polytope.b - self._scaled(U) @ self._polytope.A.T)
 
-    def repair(self, U: Array) -> Array:
+    def repair(self, U: Array, hold_whole: bool) -> Array:
         """Allowed rows near to U. With whole numbers, they need not be the very nearest."""
-        Z = self._polytope.nearest(self._scaled(U))
+        Z = self._polytope.nearest(self._scaled(U), self._whole & hold_whole)
         if self._whole.any():
             Z = self._made_whole(Z)
         if (lost := ~self._polytope.meets(Z)).any():
@@ -71,7 +71,7 @@ class Region:
         if self.listed is not None:
             return self.listed[rng.integers(len(self.listed), size=n)]
         Z = self._polytope.walk(n, self._log_density, rng)
-        return self.repair(self._unit(Z))
+        return self.repair(self._unit(Z), hold_whole=False)
 
     @cached_property
     def listed(self) -> Array | None:

@@ -1,86 +1,116 @@
-"""The inputs that a suggestion may take, and their map to a model's indices."""
+"""The designs that a suggestion may take, as a `Domain`.
 
-from dataclasses import dataclass
+Each continuous input is a range on the scale that the model gives it, so that the model's encoded
+columns are linear in the cube's coordinates.
+"""
+
+from contextlib import suppress
+from itertools import compress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import lsq_linear
 
 from fewdim._data.encoding.column import Column, level_label, numbers, spelling_key
-from fewdim._design.suggestions.slab import Slab
-from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
+from fewdim._model.fitted import FittedModel
+from fewdim._model.fitted_surrogate import FittedSurrogate
+from fewdim._space.constraints import Constraint
+from fewdim._space.domain import Domain
+from fewdim._space.inputs import Input, fixed, input_from
+from fewdim._space.space import Space, domain_of
 from fewdim._text.names import Names
 from fewdim._text.wording import named, quoted
 
-
-@dataclass(frozen=True)
-class Choice:
-    """A category: its encoded columns, and one row of their values for each allowed value."""
-
-    span: slice
-    rows: Array
+# The training rows keep a dependence within about this many of its standard deviations.
+THICKNESS = 4.0
 
 
-class DesignBounds:
-    """Bounds on a model's inputs.
+def bounded_domain(fitted: FittedModel, bounds: Any) -> Domain:
+    """From a space, a table of limits or None. What is not given is as in the training rows."""
+    encoder, names = fitted.encoder, fitted.encoder.input_names
+    limits = _checked(None if isinstance(bounds, Space) else bounds, names, encoder.numbered)
+    inputs = [
+        _category(column, *ends)
+        if column.levels
+        else _bounded(column, ends, column.decode(fitted.numeric.input_range[:, span]))
+        for (column, span), ends in zip(encoder.spans(), limits, strict=True)
+    ]
+    if not isinstance(bounds, Space):
+        return Domain(inputs)
+    space = domain_of(bounds)
+    listed = Names([item.name for item in space.inputs], "The space", noun="input")
+    lacking = [] if encoder.numbered else [i for i in inputs if listed.match(i.name) is None]
+    inputs = space.inputs + lacking
+    places = encoder.locate(Names([item.name for item in inputs], "The space", noun="input"))[0]
+    logged = {at for at, column in zip(places, encoder.inputs, strict=True) if column.log}
+    ranges = [_as_range(item, at in logged) for at, item in enumerate(inputs)]
+    return Domain(ranges, space.constraints)
 
-    A design is a pair: `u` in the unit cube, for the numeric inputs that are free to move, and
-    `codes`, one place in each of `choices`. Its indices are ``slopes @ u + offset(codes)``.
-    Where the training inputs depend on each other, `u` must also lie in `slab`.
+
+def secants(surrogate: FittedSurrogate) -> tuple[Array, Array, Array]:
+    """The least and greatest coordinates (2, d), the encoded row at the least, and its changes.
+
+    Those are (d, encoded columns), as each input goes to its greatest. A choice has none.
     """
+    domain = surrogate.domain
+    ends = domain.snapped(np.outer([0, 1], np.ones(domain.dimension)))
+    moved = np.where(np.diag(~domain.unordered), ends[1], ends[0])
+    X = surrogate.encoded(np.vstack([ends[0], moved]))
+    return ends, X[0], X[1:] - X[0]
 
-    def __init__(self, model: Any, bounds: Any) -> None:
-        fitted = fitted_model(model)
-        self.encoder, self._numeric = fitted.encoder, fitted.numeric
-        self._low, high = self._numeric.input_range.copy()
-        # A design gives every input, so its missing indicators are 0.
-        self._low[len(self.encoder.value_names) :] = high[len(self.encoder.value_names) :] = 0
-        self._limits: dict[str, tuple[float, float]] = {}
-        self.choices: list[Choice] = []
-        names = self.encoder.input_names
-        if isinstance(bounds, pd.DataFrame):
-            bounds = _by_label(bounds, None if self.encoder.numbered else Names(names, "the model"))
-        given = _checked(bounds, names)
-        for (column, span), ends in zip(self.encoder.spans(), given, strict=True):
-            if column.levels:
-                self.choices.append(Choice(span, _allowed(column, *ends)))
-                self._low[span] = high[span] = 0
-            else:
-                trained = column.decode(self._numeric.input_range[:, span])
-                limits = self._limits[column.name] = _limits(column, ends, trained)
-                self._low[span], high[span] = np.log(limits) if column.log else limits
-        self._free = np.flatnonzero(high > self._low)
-        self._width = (high - self._low)[self._free]
-        self.slopes: Array = self._numeric.components[:, self._free] * self._width
-        A = np.zeros((0, len(high) + 1)) if fitted.dependences is None else fitted.dependences
-        self.slab = Slab(A[:, self._free] * self._width, A @ np.r_[self._low, 1])
-        #: The allowed `u` nearest to the mean of the training rows.
-        self.centre = self.slab.nearest(
-            np.clip((self._numeric.mean - self._low)[self._free] / self._width, 0, 1)
+
+def with_dependences(surrogate: FittedSurrogate) -> Domain:
+    """The surrogate's cube, with the linear dependences among the training inputs as equalities.
+
+    Where the bounds cannot meet one, it is held at the nearest value that they can.
+    """
+    domain, A = surrogate.domain, surrogate.fitted.dependences
+    if A is None or not domain.dimension:
+        return domain
+    ends, first, changes = secants(surrogate)
+    left, spans, right = np.linalg.svd(A[:, :-1] @ changes.T, full_matrices=False)
+    # A dependence that the cube can hardly break would only tie down inputs outside it.
+    if not (binds := spans > THICKNESS).any():
+        return domain
+    normals = right[binds] * ~domain.unordered
+    levels = -(A @ np.r_[first, 1]) @ left[:, binds] / spans[binds]
+    nearest = lsq_linear(normals, levels, (0, 1), method="bvls", tol=1e-14).x.clip(0, 1)
+    # Constraints are linear in the inputs' values, so a logged input stands for its coordinate.
+    plain = {
+        name for name, ok in zip(domain.names, domain.continuous & ~domain.tied, strict=True) if ok
+    }
+    inputs = [_range(i.name, 0, 1, False) if i.name in plain else i for i in domain.inputs]
+    low, high = Domain(inputs).values(ends)
+    weights, anchor = normals / (high - low), low + nearest * (high - low)
+    equalities = [Constraint("a dependence", w, w @ anchor, True) for w in weights]
+    with suppress(ValueError):  # whole numbers or rules leave no design that meets them
+        return Domain(inputs, domain.constraints, equalities)
+    return domain
+
+
+def keeps_dependences(fitted: FittedModel, X: Array) -> bool:
+    """Whether the inputs of all these encoded rows depend on each other as in the training rows."""
+    if (A := fitted.dependences) is None:
+        return True
+    return bool(np.square(X @ A[:, :-1].T + A[:, -1]).mean(axis=1).max() <= THICKNESS**2)
+
+
+def _checked(bounds: Any, names: list[str], numbered: bool) -> Array:
+    """(inputs, 2) objects, with None or NaN for a limit that is not given."""
+    if isinstance(bounds, pd.DataFrame):
+        bounds = _by_label(bounds, None if numbered else Names(names, "the model"))
+    if bounds is None:
+        return np.full((len(names), 2), None)
+    array = np.array(bounds, dtype=object)
+    if array.shape != (len(names), 2):
+        raise ValueError(
+            f"bounds must have shape ({len(names)}, 2), a lower and an upper limit for each of "
+            f"{named(names)}, but has shape {array.shape}."
         )
-
-    def encoded(self, U: Array, codes: Array) -> Array:
-        """Encoded rows, from one row of U and of `codes` for each."""
-        X = np.tile(self._low, (len(U), 1))
-        X[:, self._free] += U * self._width
-        for choice, places in zip(self.choices, codes.T, strict=True):
-            X[:, choice.span] = choice.rows[places]
-        return X
-
-    def indices(self, U: Array, codes: Array) -> Array:
-        return np.asarray(self._numeric.indices(self.encoded(U, codes)))
-
-    def offset(self, codes: Array) -> Array:
-        return np.asarray(self.indices(np.zeros((1, len(self.centre))), codes[None])[0])
-
-    def decoded(self, X: Array) -> pd.DataFrame:
-        """Encoded rows in the user's columns, with no round-off past a bound."""
-        frame = self.encoder.decode(X)
-        for name, limits in self._limits.items():
-            frame[name] = frame[name].clip(*limits)
-        return frame
+    return array
 
 
 def _by_label(bounds: pd.DataFrame, inputs: Names | None) -> pd.DataFrame:
@@ -99,20 +129,8 @@ def _by_label(bounds: pd.DataFrame, inputs: Names | None) -> pd.DataFrame:
     return bounds.set_axis(places).reindex(range(len(inputs.names)))
 
 
-def _checked(bounds: Any, names: list[str]) -> Array:
-    if bounds is None:
-        return np.full((len(names), 2), None)
-    array = np.array(bounds, dtype=object)
-    if array.shape != (len(names), 2):
-        raise ValueError(
-            f"bounds must have shape ({len(names)}, 2), a lower and an upper limit for each of "
-            f"{named(names)}, but has shape {array.shape}."
-        )
-    return array
-
-
-def _limits(column: Column, ends: Array, trained: Array) -> tuple[float, float]:
-    """A numeric input's limits in its own units. One that is not given is the training rows'."""
+def _bounded(column: Column, ends: Array, trained: Array) -> Input:
+    """A numeric input between its limits. One that is not given is the training rows'."""
     name = quoted(column.name)
     for end in ends:
         if not pd.isna(end) and not (isinstance(end, Real) and np.isfinite(float(end))):
@@ -123,24 +141,37 @@ def _limits(column: Column, ends: Array, trained: Array) -> tuple[float, float]:
         raise ValueError(
             f"The lower bound of {name}, {lower:g}, is above its upper bound, {upper:g}.{cause}"
         )
-    if column.log and lower <= 0:
+    return _range(column.name, lower, upper, column.log)
+
+
+def _as_range(item: Input, logged: bool) -> Input:
+    """An input of a space without its distribution, which says nothing of what is best."""
+    if item.kind == "discrete":
+        return input_from(item.name, range(int(item.low), int(item.high) + 1))
+    return item if item.step else _range(item.name, item.low, item.high, logged)
+
+
+def _range(name: str, lower: float, upper: float, logged: bool) -> Input:
+    if logged and lower <= 0:
         raise ValueError(
-            f"{name} was fitted on a logarithmic scale, so its bounds must be positive, but the "
-            f"lower one is {lower:g}."
+            f"{quoted(name)} was fitted on a logarithmic scale, so its bounds must be positive, "
+            f"but the lower one is {lower:g}."
         )
-    return lower, upper
+    if lower == upper:
+        return fixed(name, lower)
+    return Input(name, "log" if logged else "uniform", lower, upper)
 
 
-def _allowed(column: Column, lower: object, upper: object) -> Array:
-    """The indicators of every value of a category, or of the one that its bounds name."""
-    given = [level_label(end) for end in (lower, upper) if not pd.isna(end)]
+def _category(column: Column, lower: object, upper: object) -> Input:
+    """A choice among every value of a category, or among those that its bounds name."""
+    given = {level_label(end) for end in (lower, upper) if not pd.isna(end)}
     if not given:
-        return column.indicators
-    if column.is_boolean:  # its bounds may be numbers too
+        held = [True] * len(column.levels)
+    elif column.is_boolean:  # its bounds may be numbers too
         ends = numbers(pd.Series([lower, upper], dtype=object).rename_axis("bound"), column.name)
         held = [not (level < ends[0] or level > ends[1]) for level in (0, 1)]
     else:
-        held = [{text} == set(given) for text in column.labels]
+        held = [{text} == given for text in column.labels]
         if not any(held):
             held = [{spelling_key(text)} == set(map(spelling_key, given)) for text in column.labels]
     if not any(held):
@@ -148,4 +179,4 @@ def _allowed(column: Column, lower: object, upper: object) -> Array:
             f"{quoted(column.name)} is a category. To hold it fixed, give one of "
             f"{named(column.labels)} as both its bounds."
         )
-    return np.asarray(column.indicators[held])
+    return input_from(column.name, list(compress(column.levels, held)))

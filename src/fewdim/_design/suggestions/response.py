@@ -1,81 +1,117 @@
-"""The one number that a suggestion steers, as a function of the indices."""
+"""The one number that a suggestion steers, on the cube of the designs that it may take."""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, logsumexp, softmax
 
+from fewdim._design.suggestions.bounds import secants
 from fewdim._estimators.base import fitted_model
-from fewdim._estimators.outputs import class_names, class_position, logit_weights, output_position
+from fewdim._estimators.outputs import class_names, class_position, output_position
 from fewdim._math.arrays import Array
-from fewdim._math.network import Network
+from fewdim._model.fitted_surrogate import FittedSurrogate
+from fewdim._space.domain import Domain
 from fewdim._text.wording import named, quoted
 
 
-class Output:
-    """One output of a regressor, on the scale that it was fitted on."""
+class Response:
+    """One output of a regressor, on the scale that it was fitted on.
 
-    def __init__(self, model: Any, output: object) -> None:
-        targets, link = fitted_model(model).encoder.targets, fitted_model(model).numeric.link
-        if output is None and len(targets) > 1:
-            raise ValueError(
-                f"The model has several outputs ({named(c.name for c in targets)}). Say which one "
-                "the goal is for, with output= in Python or --target on the command line."
-            )
-        at = 0 if output is None else output_position(model, output)
-        a, c = link.a.reshape(len(link.a), link.c.size)[:, at], link.c.reshape(-1)[at]
-        self._link = Network(link.W, link.b, a, c, softness=link.softness)
-        self._log, self.name = targets[at].log_link, quoted(targets[at].name)
+    Attributes
+    ----------
+    slopes : (d, rank), those of the indices in the cube's coordinates. A choice has 0.
+    """
 
-    def __call__(self, Z: Array) -> Array:
-        return self._link.predict(Z)
+    def __init__(self, surrogate: FittedSurrogate, name: str) -> None:
+        self.surrogate, self.name = surrogate, name
+        ends, first, changes = secants(surrogate)
+        Z = surrogate.indices(np.vstack([first, first + changes]))
+        self.slopes: Array = (Z[1:] - Z[0]) / (ends[1] - ends[0])[:, None]
+        self._offsets: dict[bytes, Array] = {}
 
-    def gradient(self, z: Array) -> Array:
-        return np.asarray(self._link.gradient(z[None])[0])
+    def __call__(self, U: Array) -> Array:
+        """(n,) at rows of the cube."""
+        return self.of_outputs(self.surrogate.posterior(U).mean)
 
-    def in_units(self, level: Any) -> Any:
-        with np.errstate(over="ignore"):
-            return np.exp(level) if self._log else level
+    def indices(self, U: Array) -> Array:
+        """Those of rows that share their whole numbers and choices, without encoding each."""
+        domain = self.surrogate.domain
+        origin = domain.snapped(U[:1]) * ~domain.continuous
+        if (key := origin.tobytes()) not in self._offsets:
+            self._offsets[key] = self.surrogate.indices(self.surrogate.encoded(origin))
+        return np.asarray(self._offsets[key] + (U - origin) @ self.slopes)
+
+    def at_indices(self, Z: Array) -> Array:
+        return self.of_outputs(self.surrogate.link(Z))
+
+    def with_slope(self, u: Array) -> tuple[float, Array]:
+        """At one row, with the slope (d,)."""
+        Z = self.indices(u[None])
+        F = self.surrogate.link(Z)
+        slope = self.slopes @ (self.weights(F[0]) @ self.surrogate.link_slopes(Z[0]))
+        return float(self.of_outputs(F)[0]), slope
+
+    def of_outputs(self, F: Array) -> Array:
+        """(n,) from the surrogate's means (n, m)."""
+        return F[:, 0]
+
+    def weights(self, f: Array) -> Array:
+        """(m,) the gradient of `of_outputs` at one row."""
+        return np.ones_like(f)
+
+    def in_units(self, levels: Array) -> Array:
+        return self.surrogate.unwarp(levels[:, None])[:, 0]
 
     def level(self, value: float) -> float:
-        if not self._log:
-            return value
-        return float(np.log(value)) if value > 0 else -np.inf
+        return float(self.surrogate.warp(np.array([value]))[0])
 
 
-class Odds:
+class LogOdds(Response):
     """The log-odds of one class, which keep a slope where its probability has none."""
 
-    def __init__(self, model: Any, output: object) -> None:
-        names, link = class_names(model), fitted_model(model).numeric.link
-        if output is None and len(names) > 2:
-            raise ValueError(
-                f"The model has several classes ({named(names)}). Say whose probability the goal "
-                "is for, with output= in Python or --target on the command line."
-            )
-        at = 1 if output is None else class_position(model, output)
-        a, c = logit_weights(link)
-        # Each other class's logit, less this one's.
-        a, c = np.delete(a - a[:, [at]], at, axis=1), np.delete(c - c[at], at)
-        self._rivals = Network(link.W, link.b, a, c, softness=link.softness)
-        self.label, self.name = names[at], f"the probability of {quoted(names[at])}"
+    def __init__(self, surrogate: FittedSurrogate, name: str, at: int) -> None:
+        super().__init__(surrogate, name)
+        # Of two classes, only the second has a logit.
+        logits = np.eye(len(surrogate.outputs)) if surrogate.outputs[1:] else np.array([[0.0], [1]])
+        #: (other classes, m): gives each other class's logit, less this one's.
+        self._rivals = np.delete(logits - logits[at], at, axis=0)
 
-    def __call__(self, Z: Array) -> Array:
-        return np.asarray(-logsumexp(self._rivals.predict(Z), axis=1))
+    def of_outputs(self, F: Array) -> Array:
+        return np.asarray(-logsumexp(F @ self._rivals.T, axis=1))
 
-    def gradient(self, z: Array) -> Array:
-        shares = softmax(self._rivals.predict(z[None])[0])
-        return np.asarray(-shares @ self._rivals.gradient(z[None])[0])
+    def weights(self, f: Array) -> Array:
+        return np.asarray(-softmax(self._rivals @ f) @ self._rivals)
 
-    def in_units(self, level: Any) -> Any:
-        return expit(level)
+    def in_units(self, levels: Array) -> Array:
+        return np.asarray(expit(levels))
 
     def level(self, value: float) -> float:
         return float(logit(np.clip(value, 0, 1)))
 
 
-Response = Output | Odds
+def steered(model: Any, output: object) -> tuple[int, str]:
+    """The place and the name of the output or the class that the goal is for."""
+    fitted = fitted_model(model)
+    if fitted.classes is None:
+        names, kind, find = [c.name for c in fitted.encoder.targets], "outputs", output_position
+        is_plain = len(names) == 1
+    else:
+        names, kind, find = class_names(model), "classes", class_position
+        is_plain = len(names) == 2
+    if output is None and not is_plain:
+        raise ValueError(
+            f"The model has several {kind} ({named(names)}). Say which one the goal is for, with "
+            "output= in Python or --target on the command line."
+        )
+    at = len(names) - 1 if output is None else find(model, output)
+    return at, names[at]
 
 
-def response_of(model: Any, output: object) -> Response:
-    return Odds(model, output) if hasattr(model, "classes_") else Output(model, output)
+def response_of(model: Any, domain: Domain, output: object) -> Response:
+    fitted, (at, name) = fitted_model(model), steered(model, output)
+    if fitted.classes is None:
+        return Response(FittedSurrogate(fitted, domain, [at]), quoted(name))
+    logits = range(len(fitted.classes) if len(fitted.classes) > 2 else 1)
+    return LogOdds(
+        FittedSurrogate(fitted, domain, logits), f"the probability of {quoted(name)}", at
+    )

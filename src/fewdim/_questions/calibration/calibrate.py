@@ -7,15 +7,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
+from scipy.sparse.csgraph import connected_components
 from scipy.stats import chi2
 from sklearn.exceptions import ConvergenceWarning
 
 from fewdim._math.arrays import Array
-from fewdim._questions.calibration.likelihood import Residuals
-from fewdim._questions.calibration.measurements import Measurements, unknown_part
-from fewdim._questions.calibration.undetermined import in_words, undetermined
-from fewdim._questions.ranges import COLUMNS, COVERAGE, REPLICATES, ranged, standard_error
-from fewdim._questions.surrogate import Surrogate, regressor_of, warn, warn_of_extrapolation
+from fewdim._model.fitted_surrogate import FittedSurrogate
+from fewdim._questions.answers import (
+    COLUMNS,
+    COVERAGE,
+    REPLICATES,
+    ranged,
+    regressor_of,
+    standard_error,
+    warn,
+    warn_of_extrapolation,
+)
+from fewdim._questions.calibration.measurements import Measurements, Residuals, unknown_part
 from fewdim._sampling.particles import (
     Particles,
     differential_evolution,
@@ -40,6 +49,16 @@ AGREEMENT = 1.05
 UNLIKELY = 1e-4
 # The rows that are checked for extrapolation.
 CHECKED = 1024
+# A slope is a difference over this much of the prior's probability, to each side.
+STEP = 0.01
+# A direction with less of the prior's variance than this is held by an equality.
+HELD = 1e-9
+# This is added to a standard deviation that divides, since a held input has none.
+LEAST_SPREAD = HELD**3
+# A direction is determined after all if the posterior has under this share of the prior's spread.
+NARROWED = 0.25
+# An input with a smaller weight than this in a direction is not named as part of it.
+NOTABLE = 0.2
 
 Whitener = Callable[[Array], Array]
 
@@ -102,13 +121,11 @@ def calibrate(
     fitted, whole = regressor_of(model), domain_of(space)
     rng = np.random.default_rng(seed_from(random_state))
     measured = Measurements.match(model, whole, measurements, noise, output)
-    known = list(measured.settings.columns)
-    domain = unknown_part(whole, known)
-    names = [item.name for item in whole.inputs] + known
-    surrogate = Surrogate(fitted, domain, measured.outputs, seed_from(rng), names)
+    domain = unknown_part(whole, measured.settings)
+    surrogate = FittedSurrogate(fitted, domain, measured.outputs, seed_from(rng))
     residuals = Residuals(surrogate, measured)
     prior = np.vstack([domain.draw(SIZE, rng) for _ in range(REPLICATES)])
-    surrogate.quicken(residuals.rows(prior[:PROBES]))
+    surrogate.try_single_precision(residuals.rows(prior[:PROBES]))
 
     particles, whiten = _annealed(residuals, prior, rng)
     records = _recorded(particles)
@@ -120,7 +137,7 @@ def calibrate(
     warn_of_extrapolation(fitted.extrapolates(X).mean(), "in {} of the cases that fit")
     directions = undetermined(lambda U: whiten(residuals(U)), domain, prior, U)
     if len(directions):
-        warn(in_words(directions))
+        warn(_in_words(directions))
     return Calibration(domain.from_unit(U)[domain.names], _summary(records, domain), directions)
 
 
@@ -134,7 +151,7 @@ def _annealed(
         rng,
         sweeps=SWEEPS,
         moves=(fitted_crank_nicolson, differential_evolution),
-        allowed=residuals.surrogate.allowed,
+        allowed=residuals.surrogate.domain.meets_constraints,
         populations=REPLICATES,
     )
     whiten: Whitener = np.zeros_like
@@ -193,3 +210,71 @@ def _summary(records: Array, domain: Domain) -> pd.DataFrame:
             chance = ranged(shares.mean(), np.zeros(1), standard_error(shares))
             rows[f"{item.name}={value}"] = chance.clip(0, 1)
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="input"), COLUMNS)
+
+
+def undetermined(
+    residuals: Callable[[Array], Array], domain: Domain, prior: Array, posterior: Array
+) -> pd.DataFrame:
+    """A row for each direction that the measurements cannot see, at a typical posterior row.
+
+    Let J be the slopes of the whitened residuals, for steps of one standard deviation of the prior.
+    Along a singular vector of J with the value s, the measurements divide the prior's spread by
+    ``sqrt(1 + s^2)``. So where s is under 1, they say less than the prior did. Slopes do not show
+    what curvature or a bound determines, so the posterior must be wide there too.
+
+    Both samples are (n, k). A choice has no direction, and is left out.
+    """
+    inputs = np.flatnonzero(~domain.unordered & (np.ptp(prior, axis=0) > 0))
+    names = [domain.names[at] for at in inputs]
+    if not names:
+        return pd.DataFrame()
+
+    def places(U: Array) -> Array:
+        logged = [item.kind == "log" for item in domain.free]
+        return np.where(logged, U, domain.values(U))[:, inputs]
+
+    offsets = (posterior - np.median(posterior, axis=0)) / (posterior.std(axis=0) + LEAST_SPREAD)
+    u = posterior[np.square(offsets).sum(axis=1).argmin()]
+    counts = np.array([item.count for item in domain.free])
+    steps = np.diag(np.maximum(STEP, 1 / counts))[inputs]
+    above, below, sample = (u + steps).clip(0, 1), (u - steps).clip(0, 1), places(prior)
+    unit = sample.std(axis=0) + LEAST_SPREAD
+    lengths = np.diagonal(places(above) - places(below)) / unit
+    J = (residuals(above) - residuals(below)).T / np.where(lengths > 0, lengths, np.inf)
+    correlation = np.atleast_2d(np.corrcoef(sample.T)) if domain.constrained else np.eye(len(names))
+    variances, axes = np.linalg.eigh(np.nan_to_num(correlation))
+    L = axes[:, variances > HELD] * np.sqrt(variances[variances > HELD])
+    # The rows of zeros complete the basis when there are fewer measurements than inputs.
+    _, singular, Vt = np.linalg.svd(np.vstack([J @ L, 0 * L]), full_matrices=False)
+    flat, found = Vt[singular < 1], places(posterior) / unit
+    along = (found - found.mean(axis=0)) @ np.linalg.pinv(L).T @ flat.T
+    left, turned = np.linalg.eigh(along.T @ along / len(along))
+    return pd.DataFrame(_simplest(turned.T[left > NARROWED**2] @ flat @ L.T), columns=names)
+
+
+def _simplest(V: Array) -> Array:
+    """Unit rows with the span of V's, each with an input that the others leave alone."""
+    if not len(V):
+        return V
+    pivots = np.sort(qr(V, mode="r", pivoting=True)[1][: len(V)])
+    V = np.linalg.solve(V[:, pivots], V)
+    return np.asarray(V / np.linalg.norm(V, axis=1, keepdims=True))
+
+
+def _in_words(directions: pd.DataFrame) -> str:
+    """What the directions leave open, as one or more sentences."""
+    involved = (directions.abs() >= np.minimum(NOTABLE, directions.abs().max(axis=1).min())).values
+    groups = connected_components(involved.T @ involved, directed=False)[1]
+    alone, sentences = [], []
+    for group in np.unique(groups[involved.any(axis=0)]):
+        names = list(directions.columns[groups == group])
+        if len(names) == 1:
+            alone += names
+        else:
+            sentences.append(
+                f"The measurements determine {named(names)} only in combination: a change in one "
+                "can make up for a change in another."
+            )
+    if alone:
+        sentences.insert(0, f"The measurements say less than the space does about {named(alone)}.")
+    return " ".join(sentences)

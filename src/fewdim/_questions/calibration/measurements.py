@@ -1,6 +1,11 @@
-"""A table of measurements, matched to a model and a space: what was set, seen, and is unknown."""
+"""A table of measurements, and how well values of the unknown inputs explain it.
 
-from collections.abc import Mapping
+The residuals ``r = (y - f(settings, u)) / noise`` are taken as normal, of covariance ``I + E E^T``.
+The columns of E are the drawn functions' departures from f, also over the noise. So an error that
+the model makes at every setting counts once, however many measurements there are.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,12 +16,20 @@ from fewdim._data.encoding.column import numbers
 from fewdim._data.encoding.frames import rows_text
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
-from fewdim._math.arrays import Array, finite_array
-from fewdim._questions.surrogate import warn
+from fewdim._math.arrays import Array, finite_array, row_blocks
+from fewdim._model.fitted_surrogate import DRAWS, FittedSurrogate
+from fewdim._questions.answers import POOLED_WIDTH, warn
 from fewdim._space.constraints import parse_constraints
 from fewdim._space.domain import Domain
+from fewdim._space.inputs import fixed
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, named, quoted
+
+# A residual is cut off here, so that its square is finite where a logged output overflows.
+LARGEST = 1e100
+# The noise is at least this share of the largest measurement. That is far under any model's error,
+# and keeps the whitened residuals above round-off.
+LEAST_NOISE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -91,7 +104,7 @@ def _outputs(
         return found
     # A fit in Python never learns what its outputs are called.
     rest = [at for at in range(len(columns.names)) if at not in {*known.values(), *places.values()}]
-    if not encoder.from_table and len(rest) == len(wanted):
+    if not encoder.names_targets and len(rest) == len(wanted):
         return list(zip(wanted, rest, strict=True))
     raise columns.unknown([targets[o] for o in wanted])
 
@@ -116,8 +129,9 @@ def _deviations(model: Any, noise: Any, outputs: list[int]) -> Array:
     return np.broadcast_to(values, len(outputs))
 
 
-def unknown_part(domain: Domain, known: list[str]) -> Domain:
-    """The domain of the inputs that were not set, with the constraints on those."""
+def unknown_part(domain: Domain, settings: pd.DataFrame) -> Domain:
+    """The domain in which only the unknown inputs are free, with the constraints on those."""
+    known = list(settings.columns)
     unknown = np.array([name not in known for name in domain.names], dtype=bool)
     if not unknown.any():
         raise ValueError(
@@ -134,5 +148,54 @@ def unknown_part(domain: Domain, known: list[str]) -> Domain:
                 "set. Give the unknown input bounds of its own."
             )
         kept += [text] * int(involved.any())
-    inputs = [item for item in domain.inputs if item.name not in known or item.kind == "fixed"]
-    return Domain(inputs, kept)
+    inputs = {item.name: item for item in domain.inputs}
+    for name, cells in settings.items():
+        if name in domain.names or name not in inputs:
+            inputs[name] = fixed(name, cells.iloc[0])
+    return Domain(list(inputs.values()), kept)
+
+
+class Residuals:
+    """At rows U (n, k) on the cube of the unknown inputs, for the N values that were measured."""
+
+    def __init__(self, surrogate: FittedSurrogate, measured: Measurements) -> None:
+        self.surrogate, self._measured = surrogate, measured
+        self._seen = ~np.isnan(measured.values)
+        largest = np.where(self._seen, abs(measured.values), 0).max(axis=0)
+        self._noise = np.maximum(measured.noise, LEAST_NOISE * largest)
+        settings, domain = measured.settings, surrogate.domain
+        middle = np.full((len(settings), domain.dimension), 0.5)
+        # Each input is encoded alone, so a row at any setting is the domain's own row plus a step.
+        steps = surrogate.encoded(middle, settings) - surrogate.encoded(middle[:1])
+        self._steps, self._repeats = np.unique(steps, axis=0, return_inverse=True)
+        self._index_steps = surrogate.indices(self._steps) - surrogate.indices(0 * steps[:1])
+
+    def rows(self, U: Array) -> Array:
+        """(n * distinct settings, d) the encoded rows of each u at every setting."""
+        return np.vstack(list(self.surrogate.encoded(U)[:, None] + self._steps))
+
+    def __call__(self, U: Array) -> Array:
+        """(n, N)"""
+        surrogate, parts = self.surrogate, []
+        Z = surrogate.indices(surrogate.encoded(U))
+        for rows in row_blocks(len(Z), self._seen.size // 16):
+            F = surrogate.unwarp(surrogate.link(np.vstack(list(Z[rows, None] + self._index_steps))))
+            parts.append(self._scaled(self._measured.values - self._by_row(F)))
+        return np.concatenate(parts)
+
+    def whitener(self, U: Array) -> Callable[[Array], Array]:
+        """``r (I + E E^T)^(-1/2)`` as a function of r, for the model's mean error over rows U."""
+        X = self.rows(U)
+        departures = POOLED_WIDTH * (self.surrogate.draws(X) - self.surrogate.predict(X)[..., None])
+        E = np.vstack([self._scaled(self._by_row(F)) for F in np.moveaxis(departures, 2, 0)])
+        _, singular, Vt = np.linalg.svd(E / np.sqrt(len(U) * DRAWS), full_matrices=False)
+        removed = 1 - 1 / np.hypot(1, singular)
+        return lambda R: R - (R @ Vt.T * removed) @ Vt
+
+    def _by_row(self, F: Array) -> Array:
+        """From (n * distinct settings, m) to (n, rows, m)."""
+        return np.asarray(F.reshape(-1, len(self._steps), F.shape[1])[:, self._repeats.ravel()])
+
+    def _scaled(self, F: Array) -> Array:
+        scaled = (F / self._noise)[:, self._seen]
+        return np.asarray(np.nan_to_num(scaled, nan=LARGEST).clip(-LARGEST, LARGEST))

@@ -6,6 +6,7 @@ The first half is linear in x, so only the roots are computed for each row.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,11 @@ TINY = 1e-30
 LARGEST = 1e12
 
 
-class QuickNetwork(Network):
+class SinglePrecisionNetwork(Network):
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        return cls(network.W, network.b, network.a, network.c, softness=network.softness)
+
     @cached_property
     def _halves(self) -> tuple[Array, Array]:
         """``a / 2`` as (K, outputs), and each output's largest, which keeps it within range."""
