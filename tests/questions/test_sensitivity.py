@@ -56,11 +56,11 @@ def test_a_category_is_one_input_and_a_product_is_a_pair(found):
 
 
 def test_of_many_inputs_all_have_indices_and_the_strongest_32_have_pairs():
-    space, slopes = Space({f"x{k}": (0, 1) for k in range(34)}), np.r_[0.5, 0.5, [1] * 32]
+    space, slopes = Space({f"x{k}": (0, 1) for k in range(34)}), np.r_[0.1, 0.1, [1] * 32]
     X = space.sample(120, random_state=0)
     model = MultiIndexRegressor(rank=1, effort="quick", random_state=0).fit(X, X @ slopes)
     found = sensitivity(model, space, random_state=0)
-    np.testing.assert_allclose(found.total.estimate, slopes**2 / 32.5, atol=0.003)
+    np.testing.assert_allclose(found.total.estimate, slopes**2 / 32.02, atol=1e-4)
     assert set(found.pairs.index.to_frame().stack()) == set(X.columns[2:])
 
 

@@ -179,7 +179,8 @@ def test_several_designs_keep_a_spaces_rules_and_it_may_leave_inputs_out(slopes)
 
 def test_a_dependence_between_logarithms_is_kept():
     X = Space({"w": (1.0, 9.0), "h": (1.0, 4.0)}).sample(60, random_state=0).eval("area = w * h")
-    model = quick(X, X.area / X.h**2, log_features=list(X), log_target=True)
+    with pytest.warns(UserWarning, match="move together"):
+        model = quick(X, X.area / X.h**2, log_features=list(X), log_target=True)
     for goal in ("max", 2.0):
         found = suggest(model, goal, random_state=0).X
         np.testing.assert_allclose(found.area, found.w * found.h, rtol=1e-6)
