@@ -91,7 +91,7 @@ class FittedSurrogate:
 
     def link_slopes(self, z: Array) -> Array:
         """(m, rank) the gradient of `link`, at one row of indices."""
-        return self._selected(self.fitted.numeric.link.gradient, z[None], len(z))[0]
+        return np.asarray(self._selected(self.fitted.numeric.link.gradient, z[None], len(z))[0])
 
     def predict(self, X: Array) -> Array:
         """(n, m) in the user's units, at encoded rows."""

@@ -92,18 +92,17 @@ class LogOdds(Response):
 def steered(model: Any, output: object) -> tuple[int, str]:
     """The place and the name of the output or the class that the goal is for."""
     fitted = fitted_model(model)
-    if fitted.classes is None:
-        names, kind, find = [c.name for c in fitted.encoder.targets], "outputs", output_position
-        is_plain = len(names) == 1
+    has_classes = fitted.classes is not None
+    names = class_names(model) if has_classes else [c.name for c in fitted.encoder.targets]
+    if output is not None:
+        at = class_position(model, output) if has_classes else output_position(model, output)
+    elif len(names) == (2 if has_classes else 1):
+        at = len(names) - 1
     else:
-        names, kind, find = class_names(model), "classes", class_position
-        is_plain = len(names) == 2
-    if output is None and not is_plain:
         raise ValueError(
-            f"The model has several {kind} ({named(names)}). Say which one the goal is for, with "
-            "output= in Python or --target on the command line."
+            f"The model has several {'classes' if has_classes else 'outputs'} ({named(names)}). "
+            "Say which one the goal is for, with output= in Python or --target on the command line."
         )
-    at = len(names) - 1 if output is None else find(model, output)
     return at, names[at]
 
 
