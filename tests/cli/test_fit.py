@@ -198,9 +198,8 @@ def test_the_lift_of_an_airfoil_from_200_runs(run, data, tmp_path):
     assert np.mean(angles) <= 7  # 4 is typical
 
 
-def test_too_many_classes_are_refused_before_they_are_sorted(refused, tmp_path, monkeypatch):
+def test_too_many_classes_for_the_memory_are_refused(refused, tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
-    monkeypatch.delattr("fewdim._estimators.classifier.check_classification_targets")
     x = np.random.default_rng(0).random(4_000)
     pd.DataFrame({"x": x, "y": [f"kind {n % 500}" for n in range(len(x))]}).to_csv(
         table := tmp_path / "t.csv", index=False

@@ -139,7 +139,7 @@ def test_the_command_line_gives_the_same_model_and_its_clone_fits_again(imputing
     assert "All 200 new rows" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_numbers_and_booleans_keep_their_released_treatment():
+def test_numbers_and_booleans_are_not_encoded():
     plain = X[["span", "load", "welded"]]
     model = quick().fit(plain.astype({"span": str, "load": object}), y)
     assert list(model.encoded_names_) == list(model.feature_names_in_) == list(plain)

@@ -181,7 +181,8 @@ def test_intervals_of_counts_cover_and_are_never_negative(draw):
     model = quick("poisson").fit(X, draw(rng, log_linear(X)))
     assert coverage(model, draw(rng, log_linear(X_NEW))) == pytest.approx(0.9, abs=0.06)
     assert model.predict_interval(10 * X_NEW[:200], 0.99)[0].min() >= 0
-    assert model.sample_y(X_NEW[:50], 20).min() > 0
+    middle = np.median(model.sample_y(X_NEW[:50], 200), axis=1)
+    np.testing.assert_allclose(middle, model.predict(X_NEW[:50]), rtol=0.1)
 
 
 @pytest.mark.parametrize(("loss", "y"), [("huber", SPOILED), ("poisson", COUNTS)])

@@ -339,8 +339,9 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
     assert posterior is not None
     weights, actual = held_out.weights, Y[held_out.rows]
     errors, unit = np.abs(actual - held_out.predictions), output_units(result)
-    pulled, given = model.errors / unit, errors / unit
-    squares, variance = weights @ given**2, weights @ np.square((actual - weights @ actual) / unit)
+    pulled = model.errors / unit
+    squares = weights @ np.square(errors / unit)
+    variance = weights @ np.square((actual - weights @ actual) / unit)
     scores = 1 - np.divide(squares, variance, out=np.ones_like(squares), where=variance > 0)
     # What was pulled in is noise, which lowers every rank's R² in the same proportion.
     old, new = model.output_scores.mean(), scores.mean()
@@ -353,18 +354,6 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
         linear_score=share * model.linear_score,
         given=data.extras,
     )
-
-    # Each conformal score grows as the error of the same rank among the errors does.
-    before, after = np.sort(pulled, axis=0), np.sort(given, axis=0)
-    places = posterior.scores.argsort(axis=0).argsort(axis=0) * len(errors) // len(posterior.scores)
-    growth = np.take_along_axis((after + TINY) / (before + TINY), places, axis=0)
-    overall = np.sqrt((squares + TINY) / (weights @ pulled**2 + TINY))
-    grown = posterior.scores * growth / overall
-    widening = (grown.max(axis=1) + TINY) / (posterior.scores.max(axis=1) + TINY)
-    posterior = replace(
-        posterior,
-        spread=posterior.spread.times(overall),
-        scores=grown,
-        worst_scores=posterior.worst_scores * widening,
-    )
+    growth = np.sqrt((squares + TINY) / (weights @ pulled**2 + TINY))
+    posterior = replace(posterior, spread=posterior.spread.times(growth))
     return replace(result, model=model, posterior=posterior)
