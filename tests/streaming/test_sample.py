@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fewdim._data.streaming.parts import Parts
-from fewdim._data.streaming.sample import Sampler, uniform_sample
+from fewdim._data.streaming.sample import RowSampler, uniform_sample
 
 N = 6000
 
@@ -28,7 +28,7 @@ def usable(block):
 def drawn(frame, cuts, seed=0, n_jobs=1):
     parts = [frame.iloc[a:b] for a, b in zip([0, *cuts], [*cuts, len(frame)], strict=True)]
     blocks = [[part.iloc[: len(part) // 2], part.iloc[len(part) // 2 :]] for part in parts]
-    sampler = Sampler(usable, frozenset({0, 1, 2}), frozenset(), frozenset(), 300, seed)
+    sampler = RowSampler(usable, frozenset({0, 1, 2}), frozenset(), frozenset(), 300, seed)
     return sampler.draw(Parts(blocks, n_jobs=n_jobs))
 
 

@@ -15,7 +15,7 @@ from fewdim._export.arithmetic import (
     Arithmetic,
     Greatest,
     Map,
-    Product,
+    MatMul,
     Steps,
     Take,
     Value,
@@ -45,7 +45,7 @@ def by_numpy(model, X):
                     assert all(np.isfinite(x).all() for x in operands if not isinstance(x, Value))
                     rows = (values[x] if isinstance(x, Value) else x for x in operands)
                     values[value] = getattr(np, function)(*rows).astype(float)
-                case Product(row, matrix):
+                case MatMul(row, matrix):
                     values[value] = values[row] @ matrix
                 case Take(rows, positions):
                     values[value] = np.concatenate([values[row] for row in rows])[positions]

@@ -25,7 +25,7 @@ def export(
     from fewdim._export.formats import FORMATS, format_of, write_export
 
     starts = b"|".join(known.start for known in FORMATS.values())
-    kind = outputs.FileKind("a graph or another export of fewdim's", starts)
+    kind = outputs.FileKind("a file from fewdim export", starts)
     outputs.check_output(output, kind, [model])
     if (package := format_of(output).needs) and find_spec(package) is None:
         raise ValueError(f"fewdim export needs: pip install 'fewdim[{package}]'")

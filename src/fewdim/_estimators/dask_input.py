@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.learning import positions
 from fewdim._data.streaming.partitions import gathered, is_dask, joined
-from fewdim._data.streaming.sample import Sampler, Usable
+from fewdim._data.streaming.sample import RowSampler, Usable
 from fewdim._data.streaming.sizes import sample_size
 from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.options import checked_options
@@ -51,7 +51,9 @@ def sampled_if_dask(
     targets, parts = frozenset(range(d, layout.end)), joined(X, others)
     categories = _categories(model.categorical_features, X) | (targets if has_classes else set())
     size, seed = sample_size(layout.end), seed_from(model.random_state)
-    drawn = Sampler(layout.usable, frozenset(range(d)), targets, categories, size, seed).draw(parts)
+    drawn = RowSampler(layout.usable, frozenset(range(d)), targets, categories, size, seed).draw(
+        parts
+    )
     if drawn.length <= size or not drawn.n_rows:
         return gathered(X, y, weights, groups)
 

@@ -39,7 +39,7 @@ class Map:
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class MatMul:
     """``row @ matrix``."""
 
     row: Value
@@ -61,7 +61,7 @@ class Greatest:
     row: Value
 
 
-Operation: TypeAlias = Map | Product | Take | Greatest
+Operation: TypeAlias = Map | MatMul | Take | Greatest
 
 
 class Steps(dict[Value, Operation]):
@@ -72,8 +72,8 @@ class Steps(dict[Value, Operation]):
         width = max(x.width if isinstance(x, Value) else len(x) for x in rows)
         return self._add(Map(function, rows), width)
 
-    def product(self, row: Value, matrix: Array) -> Value:
-        return self._add(Product(row, matrix), matrix.shape[1])
+    def matmul(self, row: Value, matrix: Array) -> Value:
+        return self._add(MatMul(row, matrix), matrix.shape[1])
 
     def take(self, *rows: Value, positions: Array) -> Value:
         return self._add(Take(rows, positions), len(positions))
@@ -113,17 +113,17 @@ def arithmetic(fitted: FittedModel) -> Arithmetic:
     steps, x = Steps(), Value("x", len(encoder.value_names))
     # Folded into a bias, the mean would cost inputs with a large offset their digits.
     centred = steps.map("subtract", _completed(steps, x, encoder), numeric.mean)
-    indices = steps.product(centred, numeric.components.T)
+    indices = steps.matmul(centred, numeric.components.T)
 
     a, c = link.a.reshape(len(link.a), link.c.size), link.c.reshape(-1)
     if fitted.classes is not None:
         a, c = logit_weights(link)
     if len(a):
-        z = steps.map("add", steps.product(indices, link.W.T), link.b)
+        z = steps.map("add", steps.matmul(indices, link.W.T), link.b)
         root = steps.map("hypot", z, link.softness) if link.softness.any() else steps.map("abs", z)
-        weighted = steps.product(steps.map("add", z, root), a / 2)
+        weighted = steps.matmul(steps.map("add", z, root), a / 2)
     else:  # a constant goes by way of x, so that no program has to sum over nothing
-        weighted = steps.product(centred, np.zeros((centred.width, len(c))))
+        weighted = steps.matmul(centred, np.zeros((centred.width, len(c))))
     y = steps.map("add", weighted, c)
 
     results = {"prediction": y, "indices": indices}
@@ -142,7 +142,7 @@ def _softmax(steps: Steps, logits: Value) -> tuple[Value, Value]:
     from_end = steps.map("multiply", steps.map("equal", below, 0), np.arange(logits.width)[::-1])
     first = steps.map("subtract", logits.width - 1, steps.greatest(from_end))
     odds = steps.map("exp", below)
-    return first, steps.map("divide", odds, steps.product(odds, np.ones((odds.width, 1))))
+    return first, steps.map("divide", odds, steps.matmul(odds, np.ones((odds.width, 1))))
 
 
 def _completed(steps: Steps, x: Value, encoder: Encoder) -> Value:
@@ -152,7 +152,7 @@ def _completed(steps: Steps, x: Value, encoder: Encoder) -> Value:
     missing = steps.map("isnan", x)
     scaled = steps.map("divide", steps.map("subtract", x, imputer.mean), imputer.scale)
     z = steps.map("where", missing, 0, scaled)
-    estimate = steps.product(steps.product(z, imputer.factors), imputer.factors.T * imputer.gain)
+    estimate = steps.matmul(steps.matmul(z, imputer.factors), imputer.factors.T * imputer.gain)
     if len(imputer.neighbours):
         estimate = _corrected(steps, estimate, z, steps.map("subtract", 1, missing), imputer)
     estimate = steps.map("add", steps.map("multiply", estimate, imputer.scale), imputer.mean)
@@ -168,10 +168,10 @@ def _corrected(steps: Steps, r: Value, z: Value, has: Value, imputer: Imputer) -
     """
     Z, H = np.nan_to_num(imputer.neighbours), 1.0 - np.isnan(imputer.neighbours)
     terms = steps.take(steps.map("multiply", z, z), has, z, positions=np.arange(3 * z.width))
-    squares = steps.product(terms, np.c_[H, Z**2 + NEAR * H, -2 * Z].T)
-    common = steps.product(has, H.T)
+    squares = steps.matmul(terms, np.c_[H, Z**2 + NEAR * H, -2 * Z].T)
+    common = steps.matmul(has, H.T)
     u = steps.map("divide", common, steps.map("add", squares, steps.map("equal", common, 0)))
     for _ in range(2):  # the fourth power
         u = steps.map("multiply", u, u)
-    votes, support = (steps.product(u, A / imputer.priors) for A in (Z, H))
+    votes, support = (steps.matmul(u, A / imputer.priors) for A in (Z, H))
     return steps.map("divide", steps.map("add", r, votes), steps.map("add", 1, support))

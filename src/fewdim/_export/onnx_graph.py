@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from fewdim._data.encoding.column import level_label
-from fewdim._export.arithmetic import Arithmetic, Greatest, Map, Operation, Product, Take, Value
+from fewdim._export.arithmetic import Arithmetic, Greatest, Map, MatMul, Operation, Take, Value
 from fewdim._math.network import LARGEST_SQUARED
 
 # Old enough for the runtimes in use, which refuse the onnx package's own defaults.
@@ -87,7 +87,7 @@ class _Graph:
 def _nodes(graph: _Graph, operation: Operation) -> str:
     add = graph.add
     match operation:
-        case Product(row, matrix):
+        case MatMul(row, matrix):
             return add("MatMul", row, matrix)
         case Take(rows, positions):
             return add("Gather", add("Concat", *rows, axis=1), positions, axis=1)

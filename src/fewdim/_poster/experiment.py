@@ -20,7 +20,7 @@ DEPTHS = (2, 4)
 DPI = 110  # sharp at the width of a page
 
 
-def reproduce(folder: Path, *, exact: bool, progress: Progress) -> list[table.Row]:
+def reproduce(folder: Path, *, exact: bool, progress: Progress) -> list[table.Trained]:
     """Write ``table.csv`` and ``figure1.png`` to ``figure3.png`` in `folder`.
 
     With `exact`, the L = 2 and L = 4 rows follow the published recipe, and go on from the

@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._poster.objective import minimise_objective
-from fewdim._poster.table import Row
+from fewdim._poster.table import Trained
 
 # Figure 2's order of mixed variation: the one that the cost at L = 4 bounds, 2 / (L - 1).
 ORDER = 2 / 3
@@ -69,7 +69,7 @@ def variation_figure(networks: Sequence[Network]) -> Figure:
     return figure
 
 
-def spectra_figure(rows: Sequence[Row]) -> Figure:
+def spectra_figure(rows: Sequence[Trained]) -> Figure:
     """Figure 3: the singular values of the trained networks, one panel for each depth."""
     figure = Figure(figsize=(11, 4.4), layout="constrained")
     figure.suptitle("Linear layers leave a trained network few directions", fontweight="bold")

@@ -36,7 +36,7 @@ PUBLISHED = {
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class Trained:
     """One trained network's results. `depth` is None for fewdim's defaults."""
 
     rank: int
@@ -54,7 +54,7 @@ def model_name(depth: int | None) -> str:
     return "defaults" if depth is None else f"L={depth}"
 
 
-def measure(network: Network, sample: TeacherSample, depth: int | None) -> Row:
+def measure(network: Network, sample: TeacherSample, depth: int | None) -> Trained:
     """Score a network as the poster does, with its gradients taken at the test points.
 
     The estimated subspace is the top r directions. A network with fewer is at distance 1.
@@ -69,17 +69,17 @@ def measure(network: Network, sample: TeacherSample, depth: int | None) -> Row:
     distance = subspace_distance(
         subspace.basis[:, : min(r, subspace.rank(ROUND_OFF))], sample.basis
     )
-    return Row(r, len(sample.X_train), depth, Scores(train, test, ood, distance), subspace)
+    return Trained(r, len(sample.X_train), depth, Scores(train, test, ood, distance), subspace)
 
 
-def write_csv(rows: Iterable[Row], path: Path) -> None:
+def write_csv(rows: Iterable[Trained], path: Path) -> None:
     """Every digit of our scores, then the published ones where there are any."""
     names = ["r", "n", "model", *Scores._fields, *(f"published_{name}" for name in Scores._fields)]
     cells = [[r.rank, r.n_rows, model_name(r.depth), *r.scores, *(r.published or ())] for r in rows]
     pd.DataFrame(cells, columns=names).to_csv(path, index=False, lineterminator="\n")
 
 
-def as_text(rows: Iterable[Row]) -> str:
+def as_text(rows: Iterable[Trained]) -> str:
     """An aligned Markdown table, each published value in brackets after ours."""
     measures = ("train MSE", "test MSE", "OOD MSE", "distance")
     lines = [["r", "n", "model", *(f"{name} (poster)" for name in measures)]]

@@ -16,7 +16,7 @@ from fewdim._questions.partial_dependence import grid_of
 from fewdim._report.curves import Curve
 from fewdim._report.dependence import Dependence
 from fewdim._report.drawing import Picture, picture
-from fewdim._report.residuals import Residuals
+from fewdim._report.residuals import RowErrors
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.shares import IDLE, scored
 from fewdim._report.words import figure
@@ -62,7 +62,7 @@ def of_inputs(curve: Curve, rows: ReportRows) -> Iterator[Picture]:
         )
 
 
-def of_predictions(curve: Curve, errors: Residuals) -> Iterator[Picture]:
+def of_predictions(curve: Curve, errors: RowErrors) -> Iterator[Picture]:
     order = np.argsort(np.square(errors.errors[:, curve.outputs]).sum(axis=1), kind="stable")
     for title, k in {"A typical row": order[len(order) // 2], "The worst row": order[-1]}.items():
         band = error_band(curve, errors, k)
@@ -84,7 +84,7 @@ def _called(curve: Curve, rows: ReportRows, article: str = "the") -> str:
     return curve.title if len(rows.curves) > 1 else f"{article} curve"
 
 
-def error_band(curve: Curve, errors: Residuals, k: int) -> Array | None:
+def error_band(curve: Curve, errors: RowErrors, k: int) -> Array | None:
     """(2, outputs) limits for row k's errors at all points at once, if there are any.
 
     The model's own band is narrow at a row that it was fitted on. So held-out errors get the least
@@ -152,7 +152,7 @@ def _family(curve: Curve, effect: Dependence, ax: Axes) -> None:
     legend(ax, lines, names, **BESIDE)
 
 
-def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) -> None:
+def _row(curve: Curve, errors: RowErrors, k: int, band: Array | None, ax: Axes) -> None:
     """The curve, and under it its error, which is often too small to see there."""
     cells = ax.figure.add_gridspec(2, 1, height_ratios=PANELS)
     ax.set_subplotspec(cells[0])
@@ -169,7 +169,7 @@ def _row(curve: Curve, errors: Residuals, k: int, band: Array | None, ax: Axes) 
         under.fill_between(places, *band[:, outputs], color=ACCENT, alpha=0.25, linewidth=0)
 
 
-def _errors(curve: Curve, errors: Residuals, ax: Axes) -> None:
+def _errors(curve: Curve, errors: RowErrors, ax: Axes) -> None:
     places, outputs = _drawn(curve, ax, "in logarithms" if curve.log else "value")
     spread = scored(errors.rows.fitted, errors.observed)[:, outputs].std(axis=0)
     error = np.sqrt(np.square(errors.errors[:, outputs]).mean(axis=0))

@@ -18,7 +18,7 @@ from fewdim._questions.replicates import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.dependence import Dependence, has_bands
 from fewdim._report.drawing import Picture, picture
-from fewdim._report.residuals import LISTED_ROWS, Residuals, WrongClasses
+from fewdim._report.residuals import LISTED_ROWS, RowErrors, WrongClasses
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim.plot._drawing import (
     ACCENT,
@@ -228,7 +228,7 @@ def _whole(values: Array) -> bool:
     return bool((values == values.round()).all())
 
 
-def of_predictions(errors: Residuals) -> Iterator[Picture]:
+def of_predictions(errors: RowErrors) -> Iterator[Picture]:
     rows, model, n = errors.rows, errors.rows.model, len(errors.at)
     title = "Held-out predictions" if errors.held_out else "Predictions"
     if hasattr(model, "classes_"):
@@ -258,7 +258,7 @@ def of_predictions(errors: Residuals) -> Iterator[Picture]:
         )
 
 
-def _residuals(errors: Residuals, taken: Array, at: int, ax: Axes) -> None:
+def _residuals(errors: RowErrors, taken: Array, at: int, ax: Axes) -> None:
     target = errors.rows.fitted.encoder.targets[at]
     x, y, surprises = errors.predicted[taken, at], errors.errors[taken, at], errors.surprises
     ax.axhline(int(target.log), linestyle="--", color=MUTED, linewidth=1, zorder=0)

@@ -33,7 +33,7 @@ FINISHED = "Finished model"
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class RowErrors:
     """The predictions, in the user's units, for the rows at the positions `at`.
 
     If they are held out, `places` holds each one's position among the model's training rows.
@@ -131,7 +131,7 @@ class Residuals:
         )
 
 
-def residuals(rows: ReportRows) -> Residuals:
+def residuals(rows: ReportRows) -> RowErrors:
     """A robust fit ignores gross errors, so its report sets the suspect rows aside too."""
     found = _fairest(rows)
     if getattr(rows.model, "loss", None) != "huber" or not rows.model.rank_:
@@ -139,7 +139,7 @@ def residuals(rows: ReportRows) -> Residuals:
     return replace(found, rows=replace(rows, set_aside=tuple(found.at[found.suspects].tolist())))
 
 
-def _fairest(rows: ReportRows) -> Residuals:
+def _fairest(rows: ReportRows) -> RowErrors:
     """The held-out predictions, if these are training rows of a model that still has them."""
     fitted, n = rows.fitted, len(rows.X)
     shape = (-1,) if fitted.classes is not None else (-1, len(fitted.encoder.targets))
@@ -150,15 +150,15 @@ def _fairest(rows: ReportRows) -> Residuals:
         if np.isin(hashes, fitted.row_hashes).all() and place.notna().any():
             places = place.dropna().to_numpy(np.intp)
             predicted = fitted.decoded(fitted.row_predictions[places]).reshape(shape)
-            return Residuals(rows, np.flatnonzero(place.notna()), predicted, places)
-    return Residuals(rows, np.arange(n), rows.predicted.reshape(shape))
+            return RowErrors(rows, np.flatnonzero(place.notna()), predicted, places)
+    return RowErrors(rows, np.arange(n), rows.predicted.reshape(shape))
 
 
 @dataclass(frozen=True, eq=False)
 class WrongClasses:
-    """What `Residuals` says of suspect rows, for a classifier."""
+    """What `RowErrors` says of suspect rows, for a classifier."""
 
-    errors: Residuals
+    errors: RowErrors
 
     @property
     def headings(self) -> list[str]:

@@ -17,7 +17,7 @@ from fewdim._data.columns.roles import Request, Roles
 from fewdim._data.columns.training import Training, assembled, from_cells, roles_in
 from fewdim._data.encoding.column import MORE_LIKE_IT, Column
 from fewdim._data.streaming.parts import Parts
-from fewdim._data.streaming.sample import Sampler, Usable, uniform_sample
+from fewdim._data.streaming.sample import RowSampler, Usable, uniform_sample
 from fewdim._data.streaming.sizes import most_in_memory, part_size, sample_size
 from fewdim._data.tables.spool import Spool
 from fewdim._data.tables.table import Piece, Table
@@ -83,7 +83,7 @@ def _sampled(
     inputs, targets = frozenset(roles.inputs or roles.free), frozenset(roles.targets)
     categories = frozenset([*roles.categorical, *roles.targets * request.classify])
     size = sample_size(len(inputs | targets))
-    sampler = Sampler(_every_row, inputs, targets, categories, size, seed)
+    sampler = RowSampler(_every_row, inputs, targets, categories, size, seed)
     whole = parts([*inputs, *targets, *roles.weights, *roles.groups])
     drawn = sampler.draw(whole)
 
@@ -99,7 +99,7 @@ def _sampled(
     if roles.weights or census.lacking.count or census.imputed.count:
         # Only now is it known which rows count, so they are counted and drawn from again.
         inputs, categories = frozenset(choice.inputs), frozenset(choice.labels - {*roles.groups})
-        drawn = Sampler(screen.usable, inputs, targets, categories, size, seed).draw(whole)
+        drawn = RowSampler(screen.usable, inputs, targets, categories, size, seed).draw(whole)
         census = drawn.census
     else:
         census = Census(drawn.n_rows)

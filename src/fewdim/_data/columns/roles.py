@@ -19,23 +19,23 @@ LEAST_POINTS = 3
 
 
 @dataclass(frozen=True)
-class Selection:
+class Matches:
     """The positions of the chosen columns, and those among them that were not named one by one."""
 
     positions: list[int]
     matched: frozenset[int]
 
-    def without(self, others: set[int]) -> "Selection":
+    def without(self, others: set[int]) -> "Matches":
         """A pattern or range leaves out the columns that were given another role."""
         lost = self.matched & others
-        return Selection([at for at in self.positions if at not in lost], self.matched - lost)
+        return Matches([at for at in self.positions if at not in lost], self.matched - lost)
 
     @property
     def spelled(self) -> set[int]:
         return set(self.positions) - self.matched
 
 
-def choose(names: Names, lists: Sequence[str]) -> Selection:
+def choose(names: Names, lists: Sequence[str]) -> Matches:
     """The columns in comma-separated lists. An item is a pattern or range only if it is no name."""
     positions, spelled = [], set()
     for item in names.split(lists):
@@ -47,7 +47,7 @@ def choose(names: Names, lists: Sequence[str]) -> Selection:
             if not set(item) & set("*?:") or names.match(item) is not None:
                 raise
             positions += _matching(names, item) if set(item) & set("*?") else _between(names, item)
-    return Selection(list(dict.fromkeys(positions)), frozenset(positions) - spelled)
+    return Matches(list(dict.fromkeys(positions)), frozenset(positions) - spelled)
 
 
 def _refuse_other_ranges(names: Names, item: str) -> None:

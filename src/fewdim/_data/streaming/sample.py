@@ -68,7 +68,7 @@ class Drawn:
 
 
 @dataclass(frozen=True)
-class Sampler:
+class RowSampler:
     """`inputs` and `targets` label the columns that have strata. Other columns only show their
     missing cells and extremes. The numbers in `categories` are levels even if there are many."""
 
@@ -161,7 +161,7 @@ class Sampler:
 
 @dataclass(frozen=True)
 class _PartSampler:
-    sampler: Sampler
+    sampler: RowSampler
     most: int
 
     def __call__(self, number: int, blocks: Blocks) -> Drawn:
