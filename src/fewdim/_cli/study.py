@@ -107,7 +107,7 @@ def next_runs(
     table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it
     with table.locked():
         verb = "Added" if runs.exists() else "Wrote"
-        wanted = n if budget is None else max(min(n, budget - len(table.runs)), 0)
+        wanted = table.within_budget(n)
         new = table.ask(wanted)
     write_csv([new], None)
     terminal.note(*table.notes)

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fewdim._data.tables.dialect import count_names
-from fewdim._data.tables.grid import TextGrid, read_grid
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
 from fewdim._data.tables.table import without_totals
@@ -24,8 +20,6 @@ from fewdim._text.wording import listed, quoted, where
 
 COLUMNS = ("input", "lower", "upper", "kind", "mean", "sd", "choices")
 KINDS = ("uniform", "log", "integer", "choice", "normal", "lognormal")
-# Bytes of a file that is searched for the header. A larger one is a table of runs, by mistake.
-MAX_SEARCHED = 2**20
 
 
 class _TruncatedLognormal(stats.rv_continuous):  # type: ignore[misc]
@@ -52,20 +46,9 @@ def _of_logarithm(mu: Array, s: Array, low: Array, high: Array) -> tuple[Array, 
         return (np.log(low) - mu) / s, (np.log(high) - mu) / s, mu, s
 
 
-def _options(path: Path) -> TableOptions:
-    """Find the header by its names, as counting numbers could take the | for the separator."""
-    options = TableOptions(units=False, ragged=True)
-    with suppress(ValueError, OSError):  # the table's reader has its own words for these
-        if path.is_file() and path.stat().st_size < MAX_SEARCHED:
-            grid = read_grid(path.read_bytes(), path, COLUMNS)
-            if isinstance(grid, TextGrid) and count_names(grid.rows, COLUMNS) > 1:
-                return replace(options, sep=grid.sep, header=grid.line(grid.top))
-    return options
-
-
 def read_inputs(path: Path) -> dict[str, Any]:
     """The file's inputs, as `Space` takes them."""
-    with open_table(path, _options(path)) as table:
+    with open_table(path, TableOptions(units=False, ragged=True, names=COLUMNS)) as table:
         names = Names(table.names, table.source)
         positions = {key: at for key in COLUMNS if (at := names.match(key)) is not None}
         if not table.has_header and len(table.names) == 3:

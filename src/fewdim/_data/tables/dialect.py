@@ -73,6 +73,12 @@ def bare_name(name: str) -> str:
     return _AROUND.sub("", folded(name)) or name
 
 
+def header_row(rows: list[list[str]], names: Sequence[str]) -> int:
+    """The first row with the most of `names`, or else the first that is not empty."""
+    filled = (at for at, cells in enumerate(rows) if any(cells))
+    return max(filled, key=lambda at: count_names([rows[at]], names), default=0)
+
+
 def count_names(rows: Iterable[list[str]], names: Sequence[str]) -> int:
     """The most of `names` that one of the rows has."""
     wanted = set(map(bare_name, names))
@@ -125,7 +131,8 @@ def find_separator(lines: list[str], names: Sequence[str] = ()) -> str:
     present = [sep for sep in DELIMITERS if any(sep in line for line in lines)]
     if names and present:
         named = {s: count_names((r.cells for r in split_rows(lines, s)), names) for s in present}
-        if len(leading := [s for s in present if named[s] == max(named.values())]) == 1:
+        leading = [s for s in present if named[s] == max(named.values()) > 1]
+        if len(leading) == 1:
             return leading[0]
     fits = {sep: _fit(lines, sep) for sep in present}
     spaces, splitting = _fit(lines, SPACES), [sep for sep, fit in fits.items() if fit.splits]

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from fewdim._data.tables.dialect import count_names, find_separator, read_records
+from fewdim._data.tables.dialect import find_separator, header_row, read_records
 from fewdim._data.tables.layout import HEAD_LINES
 from fewdim._data.tables.opening import OTHER_FORMATS
 from fewdim._data.tables.options import SPACES
@@ -69,12 +69,6 @@ def empty_grid(path: Path) -> Grid:
     return TextGrid("", "utf_8", path, [])
 
 
-def header_row(rows: list[list[str]], names: Sequence[str]) -> int:
-    """The first of the top rows with the most of `names`, or else the first that is not empty."""
-    filled = (at for at, cells in enumerate(rows[:HEAD_LINES]) if any(cells))
-    return max(filled, key=lambda at: count_names([rows[at]], names), default=0)
-
-
 class TextGrid:
     """Separated text. Each cell is kept as it was written, and each row with its own line end."""
 
@@ -99,7 +93,7 @@ class TextGrid:
                 self._written.append([self.sep.join(span) for span in spans])
                 self._ends.append(record[len(body) :])
                 self.rows.append([cell.replace("\0", " ").strip() for cell in cells])
-        self.top = header_row(self.rows, names)
+        self.top = header_row(self.rows[:HEAD_LINES], names)
 
     def _check_closed(self, lines: list[str], number: int) -> None:
         """Refuse a stray quotation mark, which would swallow the rows under it."""
@@ -109,11 +103,9 @@ class TextGrid:
         except csv.Error:
             raise ValueError(f"A quotation mark on line {number} is never closed.") from None
 
-    def line(self, row: int) -> int:
-        return row + 1 + sum(cell.count("\n") for cells in self._written[:row] for cell in cells)
-
     def place(self, row: int) -> str:
-        return f"line {self.line(row)}"
+        breaks = sum(cell.count("\n") for cells in self._written[:row] for cell in cells)
+        return f"line {row + 1 + breaks}"
 
     def put(self, row: int, column: int, value: Value | None) -> None:
         while len(self.rows) <= row:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise, takewhile, zip_longest
 from statistics import median
 
 import pandas as pd
 
-from fewdim._data.tables.dialect import Row, find_decimal, typical_rows
+from fewdim._data.tables.dialect import Row, count_names, find_decimal, header_row, typical_rows
 from fewdim._data.tables.options import SPACES, TableOptions
 from fewdim._data.tables.table import HeaderOnlyError, Table, check_width
 from fewdim._text.cells import UNCALCULATED, is_word, parse_cell, spells_number, tidy
@@ -232,6 +233,9 @@ class Layout:
             raise ValueError(f"--header names line {options.header}, but there is nothing on it.")
         if not rows:
             raise ValueError("It is empty.")
+        if options.names and count_names(cells := [row.cells for row in rows], options.names) > 1:
+            rows = rows[header_row(cells, options.names) :]
+            options = replace(options, header=rows[0].line)
         self.sep, self.options, self.shape = sep, options, _Shape(rows, sep, options.na)
         self.notes: list[str] = []
         self.header = None if options.header == "none" else rows[0]

@@ -17,6 +17,7 @@ class TableOptions:
     `header` is the line that holds the names, counted from 1 as an editor does. `na` are further
     marks for a missing value. `units` is whether a row of words under the header may be units,
     and `ragged` whether a row may leave out its last cells even where others have numbers.
+    `names` are those that the caller expects, which settle the separator and the header.
     """
 
     sep: str | None = None
@@ -27,6 +28,7 @@ class TableOptions:
     na: tuple[str, ...] = ()
     units: bool = True
     ragged: bool = False
+    names: tuple[str, ...] = ()
 
     @classmethod
     def parse(

@@ -14,8 +14,8 @@ from xml.dom import minidom
 from openpyxl import Workbook
 from openpyxl.utils import column_index_from_string, get_column_letter
 
-from fewdim._data.tables.dialect import count_names
-from fewdim._data.tables.grid import Value, header_row
+from fewdim._data.tables.dialect import count_names, header_row
+from fewdim._data.tables.grid import Value
 from fewdim._data.tables.layout import HEAD_LINES
 from fewdim._data.tables.sheets import open_workbook, sheet_values
 
@@ -39,7 +39,7 @@ class SheetGrid:
         sheets = sorted(reader.wb.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
         texts = {sheet.title: _texts(sheet_values(reader, sheet)) for sheet in sheets}
         title = max(texts, key=lambda title: count_names(texts[title][:HEAD_LINES], names))
-        self.rows, self.top = texts[title], header_row(texts[title], names)
+        self.rows, self.top = texts[title], header_row(texts[title][:HEAD_LINES], names)
         self._part = next(to.target for s, to in reader.parser.find_sheets() if s.name == title)
 
     def place(self, row: int) -> str:

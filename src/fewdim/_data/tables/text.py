@@ -51,7 +51,7 @@ def open_text(file: IO[bytes], source: str, options: TableOptions) -> Table:
         head.append(line)
         if (size := size + len(line)) > HEAD_BYTES and n >= LEAST_HEAD_LINES:
             break
-    sep = options.sep or find_separator(head)
+    sep = options.sep or find_separator(head, options.names)
     layout = Layout(split_rows(head, sep), sep, options)
     form = [f"separated by {_SEPARATOR_NAMES.get(sep, repr(sep))}"]
     form += ["decimal commas"] * (layout.decimal == ",")

@@ -54,6 +54,11 @@ class RunTable:
     def n_finished(self) -> int:
         return int((~self.history.pending).sum())
 
+    def within_budget(self, count: int) -> int:
+        """How many of `count` further runs the budget has room for."""
+        budget = self.campaign.budget
+        return count if budget is None else max(min(count, budget - len(self.runs)), 0)
+
     @property
     def frame(self) -> pd.DataFrame:
         rows = [run.inputs | run.outputs | run.others for run in self.runs]
