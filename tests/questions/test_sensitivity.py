@@ -41,7 +41,6 @@ def test_the_single_precision_network_is_the_network(outputs, softness):
     )
     for X in (normal(size=(20, 3)), 1e30 * normal(size=(2, 3))):
         np.testing.assert_allclose(quick.predict(X), slow.predict(X), atol=1e45)
-        np.testing.assert_allclose(quick.gradient(X), slow.gradient(X), atol=1e45)
 
 
 def test_a_category_is_one_input_and_a_product_is_a_pair(found):

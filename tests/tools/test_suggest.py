@@ -169,6 +169,11 @@ def test_a_value_is_met_with_whole_numbers_unless_it_lies_between_them(tubes):
         suggest(tubes, 10.0, bounds=Space(TUBES, ["wall + supports == 7.5"]), random_state=0)
 
 
+def test_a_choice_that_the_model_has_not_seen_is_named(tubes):
+    with pytest.raises(ValueError, match=r"'alloy' is 'gold' on design.* has not seen"):
+        suggest(tubes, "min", bounds=Space({"alloy": ["tin", "gold"]}))
+
+
 def test_several_designs_keep_a_spaces_rules_and_it_may_leave_inputs_out(slopes):
     space = Space({"c": (0.0, 1.0), "b": (0.0, 1.0)}, ["b + c <= 0.9"])
     found = suggest(slopes, 0.8, bounds=space, n=4, output=0, random_state=0)

@@ -48,7 +48,7 @@ class FittedSurrogate:
         self.columns = _columns(fitted, domain)
         self._floors = _floors(fitted, domain, self.columns)
         middle = domain.from_unit(np.full((1, domain.dimension), 0.5))
-        self._middle = fitted.encoder.values(middle[self.columns])
+        self._middle = fitted.encoder.values(middle[self.columns].rename_axis("design"))
 
     @property
     def name(self) -> str:
@@ -73,14 +73,15 @@ class FittedSurrogate:
     def encoded(self, U: Array, settings: pd.DataFrame | None = None) -> Array:
         """The model's encoded rows. `settings` has a value for each row, of some fixed inputs."""
         encoder, values = self.fitted.encoder, np.tile(self._middle, (len(U), 1))
-        cells = {i.name: pd.Series(i.column(u)) for i, u in zip(self.domain.free, U.T, strict=True)}
-        for name, floor in self._floors.items():
-            cells[name] = pd.Series(np.where(cells[name] > 0, cells[name], floor))
+        index, cells = pd.RangeIndex(len(U), name="design"), {}
+        for item, u in zip(self.domain.free, U.T, strict=True):
+            x, floor = item.column(u), self._floors.get(item.name)
+            cells[item.name] = pd.Series(x if floor is None else np.where(x > 0, x, floor), index)
         cells.update({} if settings is None else settings.items())
         for name, (column, span) in zip(self.columns, encoder.spans(), strict=True):
             if name in cells:
                 values[:, span] = column.encode(cells[name])
-        return encoder.completed(values, pd.RangeIndex(len(U)))
+        return encoder.completed(values, index)
 
     def indices(self, X: Array) -> Array:
         return self.fitted.numeric.indices(X)
@@ -166,10 +167,11 @@ def _floors(fitted: FittedModel, domain: Domain, columns: list[str]) -> dict[str
     """For each free input that the model takes the logarithm of, what stands for 0 or less."""
     encoder, least, floors = fitted.encoder, fitted.numeric.input_range[0], {}
     lowest = domain.from_unit(np.full((1, domain.dimension), NEGLIGIBLE))
+    numeric = {item.name for item in domain.free if item.kind != "choice"}
     for name, (column, span) in zip(columns, encoder.spans(), strict=True):
-        if not column.log or name not in domain.names:
+        if not column.log or name not in numeric:
             continue
-        if not pd.to_numeric(lowest[name], errors="coerce")[0] > 0:
+        if not lowest[name][0] > 0:
             raise ValueError(
                 f"The model takes the logarithm of {quoted(name)}, so the space must keep that "
                 "input positive."
