@@ -35,10 +35,10 @@ class SinglePrecisionNetwork(Network):
             a / scale,
             self.softness**2,
         )
-        X, W, a, squared_softness = (part.astype(np.float32) for part in parts)
+        padded, W, scaled, squared_softness = (part.astype(np.float32) for part in parts)
         for rows in row_blocks(len(X), len(self.b)):
-            z = X[rows] @ W
+            z = padded[rows] @ W
             z *= z
             z += squared_softness
-            values[rows] += np.sqrt(z, out=z) @ a * scale
+            values[rows] += np.sqrt(z, out=z) @ scaled * scale
         return np.asarray(values.reshape(len(X), *self.c.shape))
