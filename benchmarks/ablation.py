@@ -8,6 +8,7 @@ saves time at no loss. `generated` is the problems of problems.py and some exact
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -18,7 +19,7 @@ from problems import PROBLEMS
 from fewdim import MultiIndexRegressor
 from fewdim._fit.config import EFFORTS
 
-WHOLE = EFFORTS["normal"]
+NORMAL = EFFORTS["normal"]
 ROWS, SMALL_ROWS = 120, 30
 TEACHERS = ((1, 64), (2, 100), (2, 160), (3, 240))  # the rank, and rows that just determine it
 LEAST_ERROR = 1e-6  # so that one exact fit cannot carry a mean
@@ -26,10 +27,11 @@ LEAST_ERROR = 1e-6  # so that one exact fit cannot carry a mean
 
 def without(field):
     """Each way to leave one entry out of a field that lists things to try."""
-    entries = getattr(WHOLE, field)
+    entries = getattr(NORMAL, field)
     return {f"{field}: no {gone}": {field: [e for e in entries if e != gone]} for gone in entries}
 
 
+# A name with a dot is a constant of a module in `fewdim._fit`. Any other is a setting.
 ABLATIONS = {
     **without("starts"),
     "no screening of inputs": {"screening": False},
@@ -40,25 +42,27 @@ ABLATIONS = {
     "no end at a negligible penalty": {"negligible_penalty": 0},
     "no narrowing": {"ranks": ()},
     **without("softnesses"),
-    **without("polish_moves"),
+    "no polishing": {"polish_rounds": 0},
+    "no polishing at other ranks": {"polishes_rank": False},
     "no sharpening": {"sharpening": ()},
-    "no wide layer": {"wide_layer": False},
-    "no pairs in the wide layer": {"wide": replace(WHOLE.wide, pair_rounds=0)},
-    "no giving up on the wide layer": {"hopeless_margin": 100},
+    "no random features": {"random_features": False},
+    "no pairs in the random features": {"wide": replace(NORMAL.wide, pair_rounds=0)},
+    "no giving up on random features": {"validation.HOPELESS_MARGIN": 100},
     "no lower weight for hard rows": {"hard_row_ratio": 1e9},
     "no ensemble": {"ensemble_size": 1, "refit_starts": 5},
-    "no bagging of the ensemble": {"n_bags": 1, "bag_shape": 1e6},
+    "no bagging of the ensemble": {"ensemble.N_BAGS": 1, "ensemble.BAG_SHAPE": 1e6},
     "one refit for each member": {"refit_starts": 1e-3},
     "no regrowth of refits": {"regrowths": 0},
-    "no dropping of poor refits": {"poor_minimum_ratio": math.inf},
-    "no dropping of weak inputs": {"weak_input_tolerance": 0},
-    "no allowance for luck in the rank": {"selection_bias": 0},
+    "no dropping of poor refits": {"refit.POOR_MINIMUM_RATIO": math.inf},
+    "no dropping of weak inputs": {"select.WEAK_INPUT_TOLERANCE": 0},
+    "no allowance for luck in the rank": {"rank.CHOSEN_PARAMETERS": 0},
+    "no least gain of a direction": {"rank.LEAST_GAIN": 0},
     "half the steps": {
-        "steps": WHOLE.steps // 2,
-        "constrained_steps": WHOLE.constrained_steps // 2,
+        "steps": NORMAL.steps // 2,
+        "constrained_steps": NORMAL.constrained_steps // 2,
     },
-    "two thirds of the width": {"width": 2 * WHOLE.width // 3},
-    "twice the step in alpha": {"alpha_step": WHOLE.alpha_step**2},
+    "two thirds of the width": {"width": 2 * NORMAL.width // 3},
+    "twice the step in alpha": {"alpha_step": NORMAL.alpha_step**2},
 }
 
 
@@ -79,7 +83,10 @@ def tables(options, n):
 def measure(changes, data, seed):
     """The logarithms of the test error and of the seconds."""
     X, y, X_test, y_test = data
-    with patch.dict(EFFORTS, normal=replace(WHOLE, **changes)):
+    settings = {name: value for name, value in changes.items() if "." not in name}
+    with patch.dict(EFFORTS, normal=replace(NORMAL, **settings)), ExitStack() as patches:
+        for name in changes.keys() - settings.keys():
+            patches.enter_context(patch(f"fewdim._fit.{name}", changes[name]))
         start = time.process_time()
         model = MultiIndexRegressor(random_state=seed).fit(X, y)
         seconds = time.process_time() - start
@@ -105,13 +112,13 @@ def main():
         return np.array(common.side_by_side(measure, [(changes, *c) for c in cases], options.jobs))
 
     def row(name):
-        errors, seconds = (run(ABLATIONS[name]) - whole).T
+        errors, seconds = (run(ABLATIONS[name]) - normal).T
         spread = errors.std(ddof=1) / math.sqrt(len(cases))
         return name, np.exp(errors.mean()), spread, np.exp(errors.max()), np.exp(seconds.mean())
 
     common.print_machine()
     common.side_by_side(measure, [({}, *cases[0])] * options.jobs, options.jobs)  # for the imports
-    whole = run({})
+    normal = run({})
     header = ["Change", "Error", "Standard error", "Worst case", "Time"]
     common.print_table(f"Ablations on {len(cases)} cases", header, map(row, names))
 

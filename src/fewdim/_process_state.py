@@ -1,4 +1,4 @@
-"""Settings of the whole process that a fit changes, and that fits in other threads share."""
+"""Settings of the process that fits in several threads share, and the deaths of its workers."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -46,6 +46,20 @@ def one_thread() -> Iterator[None]:
 def limit_this_thread() -> None:
     """Keep BLAS to one thread for good, in a thread that ends with the `one_thread` around it."""
     _blas().limit(limits=1)
+
+
+@contextmanager
+def explaining_killed_workers(advice: str) -> Iterator[None]:
+    """Within the block, a task that kills its worker for good is a MemoryError with this advice."""
+    try:
+        yield
+    except Exception as error:
+        # Dask is an extra, so its error is known by name.
+        if type(error).__name__ not in ("TerminatedWorkerError", "KilledWorker"):
+            raise
+        raise MemoryError(
+            f"A worker was killed, most likely for lack of memory. {advice}"
+        ) from None
 
 
 @contextmanager

@@ -18,7 +18,8 @@ from fewdim import MultiIndexClassifier, MultiIndexRegressor, _progress, bootstr
 from fewdim._fit import workers
 from fewdim._fit.fit import TrainingSet
 from fewdim._fit.workers import parallel_pool, received, sent_once
-from fewdim._solvers.train import train
+from fewdim._solvers.devices import Device
+from fewdim._solvers.train import train, train_together
 
 X, y = datasets.planted(4, 1, random_state=0).sample(40, noise=0.05, random_state=0)
 
@@ -97,9 +98,9 @@ def test_ctrl_c_ends_the_threads_in_the_middle_of_their_jobs(monkeypatch):
         both_busy.wait(60)
         if first.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        by_adam = replace(job.config, adam_overhead=-1e9, adam_steps=2000)
+        long = replace(job, stage=replace(job.stage, steps=500))
         try:
-            ends.append(train(replace(job, config=by_adam)))
+            ends.append(train_together([long], Device()))
         except CancelledError:
             ends.append("cancelled")
 

@@ -1,7 +1,5 @@
 """Tables with far more inputs than rows, which are fitted in fewer coordinates."""
 
-from dataclasses import replace
-
 import joblib
 import numpy as np
 import pytest
@@ -16,7 +14,6 @@ from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 
 ROWS, INPUTS = 100, 1500  # wide enough to be compressed with five folds
-FEW = replace(SearchConfig(), screened_inputs=4)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -41,7 +38,7 @@ def test_the_new_coordinates_are_a_rotation_of_the_rows(unused):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20 + unused, 70))
     whole, folds = in_two_folds(X, X[:, 3], rng.permutation(len(X))[:20])
-    compression = compress(whole, folds, 0, FEW)
+    compression = compress(whole, folds, 0, SearchConfig(), count=4)
     width = compression.all_rows.dataset.n_inputs
     assert width <= 28
     small = Network(rng.normal(size=(3, width)), np.ones(3), np.ones((3, 1)), [0])
@@ -59,7 +56,7 @@ def test_a_network_without_gates_trains_alike_in_either_coordinates():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 70))
     whole, folds = in_two_folds(X, np.sin(X[:, 3]), np.arange(20))
-    compression = compress(whole, folds, 0, FEW)
+    compression = compress(whole, folds, 0, SearchConfig(), count=4)
     mixes = rng.normal(size=(4, 20)) / 40
 
     def trained(sample):
@@ -77,7 +74,7 @@ def test_a_folds_gates_do_not_depend_on_its_held_out_targets():
     X = wide(rows=40)
 
     def open_inputs(y):
-        compression = compress(*in_two_folds(X, y, np.arange(40)), 0, FEW)
+        compression = compress(*in_two_folds(X, y, np.arange(40)), 0, SearchConfig(), count=4)
         return [set(compression.kept[np.flatnonzero(f.train.gated)]) for f in compression.folds]
 
     before, after = open_inputs(X[:, 5]), open_inputs(np.r_[X[:20, 5], X[20:, 9]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fewdim._fit.outputs.ridge import PENALTIES, Ridge, weighted_sums
+from fewdim._fit.outputs.readout import PENALTIES, Ridge, weighted_sums
 
 
 @pytest.mark.parametrize("n", [8, 40])

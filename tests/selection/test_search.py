@@ -84,6 +84,6 @@ def test_dead_and_duplicate_units_go():
     dataset = Dataset(X, np.zeros(2), np.ones(2), np.zeros((30, 1)), Squared())
     link = SubspaceProjector(
         network, Sample(dataset, np.arange(30), np.ones(30)), SearchConfig()
-    ).prune(1, 1e-9)
+    ).prune(1, 1e-14)
     assert sorted(link.a[:, 0]) == [-1, 3]
     np.testing.assert_allclose(link.predict(X[:, :1]), network.predict(X), atol=1e-12)

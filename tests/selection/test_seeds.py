@@ -14,8 +14,7 @@ from fewdim._fit.search import HyperparameterSearch
 from fewdim._solvers.losses import Squared
 
 X, y = datasets.planted(5, 2, random_state=0).sample(50, noise=0.05, random_state=0)
-# Paths never end for lagging behind the best, so one path cannot cut another short.
-CONFIG = replace(EFFORTS["quick"], clear_ratio=np.inf)
+CONFIG = EFFORTS["quick"]
 
 
 def fit(options):
@@ -66,6 +65,5 @@ def test_no_two_jobs_share_a_seed(rank, monkeypatch):
         return train(job)
 
     monkeypatch.setattr(workers, "train", watched)
-    # With a tie ratio under 1, every round of polishing is run.
-    fit(Options(rank=rank, config=replace(EFFORTS["normal"], steps=2, tie_ratio=0.9)))
+    fit(Options(rank=rank, config=replace(EFFORTS["normal"], steps=2)))
     assert len(set(seeds)) == len(seeds) > 50

@@ -6,7 +6,6 @@ import pytest
 
 from fewdim._solvers import moves
 from fewdim._solvers.backprop import objective_and_gradient
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
 from fewdim._solvers.screening import screening_scores
@@ -54,8 +53,8 @@ def test_a_constrained_rank_keeps_the_largest_singular_values(problem):
 
 def test_adding_units_and_dropping_dead_ones_keep_the_function(problem):
     layers, sample = problem(Hyperparameters(3, 0.3, 0.5, rank=2))
-    grown = moves.with_new_units(layers, sample, 3, np.random.default_rng(0), SolverConfig())
-    pruned = moves.without_dead_units(grown, SolverConfig())
+    grown = moves.with_new_units(layers, sample, 3, np.random.default_rng(0))
+    pruned = moves.without_dead_units(grown)
     assert (len(grown.b), grown.rank, len(pruned.b)) == (8, 2, 5)
     for moved in (grown, pruned):
         np.testing.assert_allclose(
@@ -90,6 +89,6 @@ def test_a_new_direction_is_where_the_residual_bends(problem, gates):
     sample = replace(
         sample, dataset=replace(sample.dataset, Y=before + np.square(sample.X @ hidden)[:, None])
     )
-    grown = moves.with_new_direction(layers, sample, np.random.default_rng(0), SolverConfig())
+    grown = moves.with_new_direction(layers, sample, np.random.default_rng(0))
     assert abs(grown.W[-1] @ hidden) > 0.98 * np.linalg.norm(grown.W[-1])
     np.testing.assert_allclose(grown.network().predict(sample.X), before, atol=1e-9)

@@ -8,7 +8,6 @@ import pytest
 
 from fewdim import MultiIndexRegressor, datasets
 from fewdim._solvers import moves, native
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Deviance, Squared
@@ -81,11 +80,11 @@ def test_the_moves_agree(both_ways, problem, hyper, loss, outputs):
     layers, sample = problem(hyper, 40, outputs=outputs, loss=loss)
 
     def grow():
-        return moves.with_new_units(layers, sample, 3, np.random.default_rng(0), SolverConfig())
+        return moves.with_new_units(layers, sample, 3, np.random.default_rng(0))
 
     assert_same_layers(*both_ways(grow), tolerance=1e-8)
     dying = replace(layers, a=layers.a * np.c_[[1, 1e-5, 1e-5, 1e-5, 1]])
-    compiled, plain = both_ways(moves.without_dead_units, dying, SolverConfig())
+    compiled, plain = both_ways(moves.without_dead_units, dying)
     assert len(compiled.b) == 2
     assert_same_layers(compiled, plain, tolerance=1e-8)
 

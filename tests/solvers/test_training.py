@@ -7,16 +7,16 @@ import torch
 from fewdim import datasets, subspace_distance
 from fewdim._solvers.backprop import flattened, objective_and_gradient
 from fewdim._solvers.config import SolverConfig
-from fewdim._solvers.cost import curvature_rows
 from fewdim._solvers.devices import Device, TorchDevice
+from fewdim._solvers.first_order import lbfgs
 from fewdim._solvers.gauss_newton import gauss_newton
-from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.losses import Deviance, Squared
 from fewdim._solvers.moves import random_layers
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
-from fewdim._solvers.train import Job, Stage, train, train_together
+from fewdim._solvers.train import Job, Stage, curvature_rows, train, train_together
 
 CONFIG = SolverConfig()
+EXACT_ROWS = CONFIG.max_train_rows
 
 
 def planted_sample(n, d=8):
@@ -73,7 +73,7 @@ def test_adam_takes_all_its_steps():
 def test_curvature_from_a_few_rows_leads_to_the_same_minimum(gates):
     (sample, _), hyper, gaps = planted_sample(3000), Hyperparameters(3, 3e-3, 1.0, gates), []
     for seed in range(5):
-        start = random_layers(hyper, sample, 8, np.random.default_rng(seed), CONFIG)
+        start = random_layers(hyper, sample, 8, np.random.default_rng(seed))
         exact, sketched = gauss_newton(start, sample, 60), gauss_newton(start, sample, 60, 800)
         gaps.append(abs(sketched.objective / exact.objective - 1))
     assert np.median(gaps) < 0.02
@@ -104,9 +104,9 @@ def test_adam_nears_the_gauss_newton_minimum():
 def test_the_solver_is_chosen_by_size(problem):
     narrow, _ = problem(Hyperparameters(3, 0.1, 1.0, rank=2), d=50, K=24)
     full, _ = problem(Hyperparameters(2, 0.1, 1.0), d=50, K=64)
-    assert curvature_rows(full, 200, CONFIG) == curvature_rows(narrow, 200, CONFIG) == 200
-    assert 1000 < curvature_rows(narrow, 10**6, CONFIG) < 10**6
-    assert curvature_rows(full, 10**6, CONFIG) == 0
+    assert curvature_rows(full, 200, EXACT_ROWS) == curvature_rows(narrow, 200, EXACT_ROWS) == 200
+    assert 1000 < curvature_rows(narrow, 10**6, EXACT_ROWS) < 10**6
+    assert curvature_rows(full, 10**6, EXACT_ROWS) == 0
 
 
 def mixed_jobs():

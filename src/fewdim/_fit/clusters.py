@@ -41,7 +41,7 @@ FEWEST_LINKS, LEAST_SHARE = 8, 0.05
 # limit. A few broad clusters are populations, and not copies.
 LOOSENESS_EACH, LOOSEST = 0.002, 0.1
 # If the swept input leaves under this share of the variance, the designs can flatter R² by no more.
-# Holding them out then costs accuracy for little: on the yacht table it tripled the error.
+# Holding them out would then only cost accuracy, by tuning the fit to designs that it has not seen.
 HARMLESS = 0.05
 # A grid with a few runs missing has up to this many cells for each row.
 GRID_CELLS = 1.25

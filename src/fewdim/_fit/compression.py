@@ -18,6 +18,9 @@ from fewdim._math.subspace import ROUND_OFF
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.screening import promising_inputs
 
+# Each fold's gates choose among this many inputs.
+SCREENED_INPUTS = 96
+
 
 @dataclass(frozen=True)
 class Compression:
@@ -40,15 +43,21 @@ class Compression:
         return Network(W, network.b, network.a, network.c, softness=network.softness)
 
 
-def compress(all_rows: Sample, folds: list[Fold], rank: int, config: SearchConfig) -> Compression:
+def compress(
+    all_rows: Sample,
+    folds: list[Fold],
+    rank: int,
+    config: SearchConfig,
+    count: int = SCREENED_INPUTS,
+) -> Compression:
     """Compress the table if that at least halves its width, and leaves room for `rank`.
 
-    Each fold screens on its own training rows, and its gates may open only its own picks, so the
-    held-out rows choose nothing. Given gradients and the rest of a streamed table reach outside the
-    rows' span, and prevent this. Without compression, the folds still leave behind the rows that
-    none of them uses.
+    Each fold screens `count` inputs on its own training rows, and its gates may open only those, so
+    the held-out rows choose nothing. Given gradients and the rest of a streamed table reach outside
+    the rows' span, and prevent this. Without compression, the folds still leave behind the rows
+    that none of them uses.
     """
-    dataset, count = all_rows.dataset, config.screened_inputs
+    dataset = all_rows.dataset
     width = len(all_rows) + count * len(folds)
     if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count or all_rows.whole:
         return Compression(all_rows, compact_folds(folds, config))

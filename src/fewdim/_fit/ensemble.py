@@ -12,6 +12,12 @@ from fewdim._math.network import Network
 from fewdim._solvers.constants import TINY
 from fewdim._solvers.layers import Layers
 
+# Forward selection takes this many steps, under each of this many random weightings of the rows.
+FORWARD_STEPS, N_BAGS = 6, 32
+# The shape of the gamma distribution of those weights. Shape 1 is the Bayesian bootstrap. A lower
+# one varies them more, and so spreads the ensemble over more candidates.
+BAG_SHAPE = 0.5
+
 #: Candidates with weights that sum to 1, the best first.
 Ensemble: TypeAlias = dict[Candidate, float]
 
@@ -40,13 +46,13 @@ def select_ensemble(
     rng = np.random.default_rng(0)
     loss, Y = out_of_fold.loss, out_of_fold.Y
     R = np.array([loss.residual(candidate.F, Y).ravel() for candidate in candidates])
-    draws = rng.gamma(config.bag_shape, size=(config.n_bags, len(Y)))
+    draws = rng.gamma(BAG_SHAPE, size=(N_BAGS, len(Y)))
     better = np.argsort([candidate.loss for candidate in candidates])[: config.ensemble_size]
     errors = np.square(R[better]).reshape(len(better), len(Y), -1).mean(axis=(0, 2))
     limit = config.hard_row_ratio * (out_of_fold.normalized_weights @ errors) + TINY
     bags = out_of_fold.normalized_weights * draws / (1 + errors / limit)
     grams = np.array([(R * bag) @ R.T for bag in bags.repeat(Y.shape[1], axis=1)])
-    weights = _forward_selection(grams, config.forward_steps).sum(axis=0)
+    weights = _forward_selection(grams, FORWARD_STEPS).sum(axis=0)
     kept = np.argsort(-weights, kind="stable")[
         : min(config.ensemble_size, np.count_nonzero(weights))
     ]

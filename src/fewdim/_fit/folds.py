@@ -12,6 +12,9 @@ from fewdim._fit.rows import DistinctRows
 from fewdim._math.arrays import Array
 from fewdim._solvers.problem import Dataset, Sample
 
+# The held-out rows are enough only if they lie in effectively this many independent clusters.
+ENOUGH_TEST_CLUSTERS = 100
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -56,7 +59,7 @@ def group_kfold(
     fold_of, weights = turn[cluster] % count, distinct.merged()
     # The effective number of clusters is the square of their total size over their sum of squares.
     rows, squares = (np.bincount(turn % count, sizes**power).cumsum() for power in (1.0, 2.0))
-    enough = (rows >= config.enough_test_rows) & (rows**2 >= config.enough_test_clusters * squares)
+    enough = (rows >= config.enough_test_rows) & (rows**2 >= ENOUGH_TEST_CLUSTERS * squares)
     needed = int(enough.argmax()) + 1 if enough.any() else count
     sides = ((weights * (fold_of != k), weights * (fold_of == k)) for k in range(needed))
     folds = (_fold(dataset, distinct, *pair, cluster, rng, config) for pair in sides)

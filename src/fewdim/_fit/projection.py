@@ -16,6 +16,8 @@ DIRECTIONS = 64
 COLLINEAR = 1e-10
 # Units whose weights agree to this many decimals are merged.
 SAME_UNIT_DIGITS = 7
+# Units are pruned if together they move the prediction by under this fraction of its error.
+PRUNE_TOLERANCE = 0.01
 
 
 class SubspaceProjector:
@@ -75,9 +77,9 @@ class SubspaceProjector:
         W = W + (self._cross[:rank].T - W @ gram) @ np.linalg.inv(gram + ridge)
         return W, self.network.b + self._z_mean - W @ self._mean[:rank]
 
-    def prune(self, rank: int, tolerance: float) -> Network:
-        """`link` without duplicate and dead units. Its RMS change is under `tolerance`."""
-        link = self.link(rank)
+    def prune(self, rank: int, loss: float) -> Network:
+        """`link` without duplicate units, and without those that matter little beside `loss`."""
+        link, tolerance = self.link(rank), PRUNE_TOLERANCE * loss**0.5
         keys = np.c_[link.W, link.b, link.softness].round(SAME_UNIT_DIGITS)
         _, first, kind = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         a = np.zeros((len(first), link.c.size))

@@ -1,4 +1,9 @@
-"""Score each number of directions on the held-out rows, and choose the lowest that is enough."""
+"""Score each number of directions on the held-out rows, and choose the lowest that is enough.
+
+A simpler model is as good as the best if its held-out error exceeds the best's by under a margin.
+There are two bounds on what chance can explain: one standard error of the best's error, and the
+`luck` of choosing the best. A lower rank may lose the smaller, and a constant the larger.
+"""
 
 from dataclasses import dataclass
 
@@ -8,11 +13,19 @@ from fewdim._fit.config import SearchConfig
 from fewdim._fit.ensemble import Ensemble, fold_average, select_ensemble
 from fewdim._fit.options import Options
 from fewdim._fit.projection import SubspaceProjector
-from fewdim._fit.validation import Candidate, OutOfFold
+from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, Candidate, OutOfFold
 from fewdim._math.arrays import Array
 
-# Scores that differ by less than this are equal but for round-off.
-NEGLIGIBLE = 1e-7
+# Ranks are scored up to this one, for as long as the mean squared gradient in the directions that
+# are left is at least this fraction of the held-out loss. Less cannot change the choice.
+MAX_SCORED_RANK, WEAKEST_DIRECTIONS = 48, 0.02
+# Choosing an ensemble fits it to the held-out values as about this many parameters would.
+CHOSEN_PARAMETERS = 12
+# Luck is at most this, so that a good fit to a handful of groups still beats a constant.
+MOST_LUCK = 2 / 3
+# However many the rows, a direction must gain this fraction of the error, or a standard error. An
+# ensemble's members differ a little, which shows as further directions worth a steady few percent.
+LEAST_GAIN = 0.04
 
 
 @dataclass(frozen=True)
@@ -32,14 +45,13 @@ def linear_if_as_good(
     """
     linear = [c for c in candidates if c.stage.kind == "linear"]
     best = min(c.loss for c in candidates)
-    if not linear or linear[0].loss > config.clear_ratio * best + NEGLIGIBLE:
+    if not linear or linear[0].loss > CLEAR_RATIO * best + EXACT_LOSS:
         return candidates
     F = sum(weight * c.F for c, weight in select_ensemble(candidates, out_of_fold, config).items())
     errors, least = (
         out_of_fold.deciding_errors(np.asarray(outputs)) for outputs in (linear[0].F, F)
     )
-    ties = within_noise(errors, least, out_of_fold, config, full_margin=False)
-    return linear if ties else candidates
+    return linear if within_noise(errors, least, out_of_fold) else candidates
 
 
 def rank_path(
@@ -48,8 +60,7 @@ def rank_path(
     """A result for each rank from 0.
 
     Each is the better of two projections: of the ensemble of all candidates, and of the ensemble of
-    those trained at that rank or under. At a rank that the user fixed, the best single candidate
-    competes too. Every fold is projected onto its own directions.
+    those trained at that rank or under. Every fold is projected onto its own directions.
     """
     folds, config = out_of_fold.folds, options.config
 
@@ -65,75 +76,64 @@ def rank_path(
 
     overall = select_ensemble(candidates, out_of_fold, config)
     projectors = projectors_of(overall)
-    constants = [fold.train.best_constant() for fold in folds]
-    path = [RankResult(overall, np.repeat(constants, [len(fold.test) for fold in folds], axis=0))]
+    path = [RankResult(overall, out_of_fold.constants())]
 
     d = folds[0].train.dataset.n_inputs
     trained = {c.hyper.rank for c in candidates if c.hyper.rank <= d}
-    threshold = config.weakest_directions * min(c.loss for c in overall)
+    threshold = WEAKEST_DIRECTIONS * min(c.loss for c in overall)
     tails = (np.square(p.subspace.singular_values)[::-1].cumsum() for p in projectors)
     found = max(int((tail > threshold).sum()) for tail in tails)
-    top = max(min(found, config.max_scored_rank), options.rank or 0, *trained)
+    top = max(min(found, MAX_SCORED_RANK), options.rank or 0, *trained)
     for rank in range(1, min(top + 1, d) + 1):
         choices = [projected(overall, projectors, rank)]
         if rank in trained:
             within = [c for c in candidates if c.hyper.rank <= rank]
             own = select_ensemble(within, out_of_fold, config)
             choices.append(projected(own, projectors_of(own), rank))
-        if rank in trained and rank == options.rank:
-            # A rank that is too low has several good subspaces, and no projection keeps them all.
-            best = min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss)
-            choices.append(projected({best: 1.0}, projectors_of({best: 1.0}), rank))
         path.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
     return path
 
 
-def select_rank(path: list[RankResult], out_of_fold: OutOfFold, config: SearchConfig) -> int:
-    """The lowest rank whose held-out score is within noise of the best.
+def select_rank(path: list[RankResult], out_of_fold: OutOfFold) -> int:
+    """The lowest rank whose held-out score is as good as the best.
 
-    The score may be at most one standard error under the best. Rank 0 may use that whole margin,
-    and more on very few independent rows, because the best of many fits to pure noise beats a
-    constant by chance. Every rank of a classifier may use it too, because accuracy depends on a few
-    rows. The last rank of the path only shows what one more direction would give, so it is not
-    chosen unless it equals d.
+    Accuracy depends on a few rows, so a classifier's may lose a whole standard error. The last rank
+    of the path only shows what one more direction would give, so it is not chosen unless it is d.
     """
     path = path if len(path) > out_of_fold.folds[0].train.dataset.n_inputs else path[:-1]
-    loss = out_of_fold.loss
-    row_errors = [out_of_fold.deciding_errors(result.F) for result in path]
-    rank = _lowest_within_noise(row_errors, out_of_fold, config, full_margin=loss.is_classification)
-    if not loss.is_classification:
-        independent = (out_of_fold.clusters.max() + 1) * out_of_fold.Y.shape[1]
-        luck = min(config.bias_over_constant / independent, config.max_bias_over_constant)
-        constant, *others = (out_of_fold.normalized_weights @ errors for errors in row_errors)
-        return 0 if min(others, default=constant) > (1 - luck) * constant else rank
-    if not rank:
+    errors = [out_of_fold.deciding_errors(result.F) for result in path]
+    if out_of_fold.loss.is_classification:
         # The probability of a rare class can depend on the inputs though it is never the likeliest.
-        row_losses = [out_of_fold.losses(result.F) for result in path]
-        return _lowest_within_noise(row_losses, out_of_fold, config, full_margin=False)
-    return rank
+        losses = [out_of_fold.losses(result.F) for result in path]
+        return _lowest(errors, out_of_fold, full_margin=True) or _lowest(losses, out_of_fold)
+    means = np.array(errors) @ out_of_fold.normalized_weights
+    if means[0] <= (1 + luck(out_of_fold.n_clusters * out_of_fold.Y.shape[1])) * means.min():
+        return 0
+    return _lowest(errors, out_of_fold)
 
 
-def _lowest_within_noise(
-    row_errors: list[Array], out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
-) -> int:
-    best = int(np.argmin([out_of_fold.normalized_weights @ errors for errors in row_errors]))
+def _lowest(errors: list[Array], out_of_fold: OutOfFold, *, full_margin: bool = False) -> int:
+    least = min(errors, key=lambda at_rank: out_of_fold.normalized_weights @ at_rank)
     return next(
         rank
-        for rank, errors in enumerate(row_errors)
-        if within_noise(
-            errors, row_errors[best], out_of_fold, config, full_margin=full_margin or not rank
-        )
+        for rank, at_rank in enumerate(errors)
+        if within_noise(at_rank, least, out_of_fold, full_margin=full_margin or not rank)
     )
 
 
+def luck(n: int) -> float:
+    """The fraction of its error that the best of many fits to n held-out values gains by chance."""
+    return min(CHOSEN_PARAMETERS / n, MOST_LUCK)
+
+
 def within_noise(
-    errors: Array, least: Array, out_of_fold: OutOfFold, config: SearchConfig, *, full_margin: bool
+    errors: Array, least: Array, out_of_fold: OutOfFold, *, full_margin: bool = False
 ) -> bool:
-    """Whether a simpler model, with these errors on each row, is as good as the best."""
+    """Whether a simpler model, with these errors on each row, is as good as the best.
+
+    With `full_margin` it may lose a whole standard error, even if that is more than luck.
+    """
     weights, margin = out_of_fold.normalized_weights, out_of_fold.standard_error(least)
     if not full_margin:
-        bias = min(config.selection_bias / out_of_fold.Y.size, config.max_selection_bias)
-        tolerance = max(bias, config.rank_tolerance) * float(weights @ least)
-        paired = config.paired_standard_errors * out_of_fold.standard_error(errors - least)
-        margin = min(max(paired, tolerance), margin)
-    return bool(weights @ (errors - least) <= margin + NEGLIGIBLE)
+        margin = min(margin, max(luck(out_of_fold.Y.size), LEAST_GAIN) * float(weights @ least))
+    return bool(weights @ (errors - least) <= margin + EXACT_LOSS)

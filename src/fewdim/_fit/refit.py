@@ -6,10 +6,8 @@ from math import ceil, isnan, sqrt
 from fewdim._fit.config import SearchConfig
 from fewdim._fit.ensemble import Ensemble, average
 from fewdim._fit.options import Options
-from fewdim._fit.projection import SubspaceProjector
 from fewdim._fit.validation import Candidate
 from fewdim._fit.workers import Workers
-from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._solvers.backprop import objective_and_gradient
 from fewdim._solvers.full_table import FullTable
@@ -18,6 +16,14 @@ from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.train import Job, Stage
+
+# A ReLU network is regrown for as long as that lowers its objective by this fraction.
+REGROWTH_GAIN = 0.01
+# A refit whose objective is over this multiple of the member's best is in a poor local minimum.
+POOR_MINIMUM_RATIO = 1.25
+# The steps of the refit on over twice `max_train_rows`. From the search's estimate, a few Newton
+# steps gain all that the further rows offer.
+LARGE_REFIT_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -53,20 +59,14 @@ def refit(
 
     parts, weights = [], []
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
-        runs = _without_poor_minima([next(trained) for _ in member_jobs], sample, config)
+        runs = _without_poor_minima([next(trained) for _ in member_jobs], sample)
         if sample.whole:  # passes are too costly for more than the best start
             best = min(runs, key=lambda run: run.objective).layers
             runs = [_in_passes(best, member_jobs[0].stage, sample, sample.whole, options)]
         parts += runs
         weights += [weight / len(runs)] * len(runs)
     network = average([part.layers for part in parts], weights)
-    whole = Refit(network, tuple(part.reason for part in parts))
-    if not options.rank:
-        # A rank that the search chose has already survived projection, on the held-out rows.
-        return whole
-    tolerance = config.projection_tolerance * next(iter(ensemble)).loss
-    singles = [Refit(part.layers.network(), (part.reason,)) for part in parts]
-    return _best_at_rank(whole, singles, options.rank, tolerance, sample, config)
+    return Refit(network, tuple(part.reason for part in parts))
 
 
 def _regrown(
@@ -94,7 +94,7 @@ def _regrown(
         for k, run in zip(active, workers(again), strict=True):
             gains[k] = 1 - run.objective / runs[k].objective
             runs[k] = run if gains[k] > 0 else runs[k]
-        active = [k for k in active if gains[k] > config.regrowth_gain]
+        active = [k for k in active if gains[k] > REGROWTH_GAIN]
     return runs
 
 
@@ -112,45 +112,18 @@ def _in_passes(
 def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Options) -> Stage:
     config, n_rows = options.config, len(sample)
     large = n_rows > 2 * config.max_train_rows and not sample.whole
-    steps = config.large_refit_steps if large else 2 * config.steps_for(member.hyper)
+    steps = LARGE_REFIT_STEPS if large else 2 * config.steps_for(member.hyper)
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)
     hyper, stage = replace(member.hyper, alpha=alpha), member.stage
     return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind)
 
 
-def _without_poor_minima(
-    runs: list[SolverResult], sample: Sample, config: SearchConfig
-) -> list[SolverResult]:
+def _without_poor_minima(runs: list[SolverResult], sample: Sample) -> list[SolverResult]:
     if len(runs) == 1:
         return runs
     values = [run.objective for run in runs]
     if any(map(isnan, values)):
         values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
-    limit = config.poor_minimum_ratio * min(values)
+    limit = POOR_MINIMUM_RATIO * min(values)
     return [run for run, value in zip(runs, values, strict=True) if value <= limit]
-
-
-def _best_at_rank(
-    whole: Refit,
-    parts: list[Refit],
-    rank: int,
-    tolerance: float,
-    sample: Sample,
-    config: SearchConfig,
-) -> Refit:
-    """The average, or one of its parts if projecting it to `rank` costs more than `tolerance`.
-
-    At a rank that is too low the parts may differ in subspace, and no projection keeps them all.
-    """
-    subset = sample.subsample(config.projection_rows)
-
-    def loss(F: Array) -> float:
-        return float(subset.normalized_weights @ subset.dataset.loss.value(F, subset.Y))
-
-    def projected_loss(choice: Refit) -> float:
-        return loss(SubspaceProjector(choice.network, subset, config).predict(rank, subset.X))
-
-    if projected_loss(whole) - loss(whole.network.predict(subset.X)) > tolerance:
-        return min([whole, *parts], key=projected_loss)
-    return whole

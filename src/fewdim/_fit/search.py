@@ -4,22 +4,42 @@
 2. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
 3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
 4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
-5. Widen: try a linear fit and a wide layer of fixed units, for functions that are not of low rank.
+5. Compare: try a linear fit and random features, for functions that are not of low rank.
 
 A trained stage starts from an earlier one's networks, and every stage's result is a candidate.
 Each path has a name, from which its random seeds come.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from fewdim import _progress
 from fewdim._fit.options import Options
-from fewdim._fit.validation import Candidate, CrossValidator, SearchPath
+from fewdim._fit.validation import (
+    CLEAR_RATIO,
+    EXACT_LOSS,
+    TIE_RATIO,
+    Candidate,
+    CrossValidator,
+    SearchPath,
+)
 from fewdim._solvers.problem import ANY_RANK, Hyperparameters
 from fewdim._solvers.train import Stage, alpha_stages
+
+# Given gradients add two paths, which take them as a hint and as the equals of the values.
+GRADIENT_WEIGHTS = 0.03, 0.5
+# With more inputs than this, every network has at most this rank, which keeps its weights few.
+MANY_INPUTS, MANY_INPUTS_RANK = 200, 16
+# Under this alpha, round-off would outweigh the penalty.
+LAST_ALPHA = 1e-10
+# Once the rank is constrained, the least depth that has a linear layer converges best.
+CONSTRAINED_DEPTH = 3
+# Polishing multiplies the softness of smooth kinks by this.
+SOFTNESS_STEP = 4.0
+# Polishing turns sharp kinks into ReLUs, at an alpha of at least this times the held-out loss. That
+# clears out the units that only imitated a kink together.
+RELU_ALPHA_FACTOR = 0.1
 
 
 class HyperparameterSearch:
@@ -42,13 +62,13 @@ class HyperparameterSearch:
             _progress.report(0.6 + 0.1 * done / self.config.polish_rounds)
             before = self.best().loss
             self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
-            if before <= self.config.tie_ratio * self.best().loss:
+            if before <= TIE_RATIO * self.best().loss:
                 break
         _progress.report(0.7)
-        self.widen()
+        self.compare()
         return self.allowed()
 
-    def widen(self) -> None:
+    def compare(self) -> None:
         """Neither of these has a depth, an alpha or a width, so fixing one rules both out."""
         sample, best = self.validator.out_of_fold.folds[0].train, self.best()
         if self.dataset.loss.is_classification or self.options.fixes_networks:
@@ -57,11 +77,11 @@ class HyperparameterSearch:
         self.validator.race("linear", stage, None)
         if not self.dataset.loss.is_least_squares:
             return
-        # On a larger table the last fit sees many more rows than a wide layer could use.
+        # On a larger table the last fit sees many more rows than random features could use.
         small = self.n_rows < self.config.max_train_rows and sample.gated is None
-        exact = self.best().loss < self.config.exact_loss
-        if self.config.wide_layer and small and not exact and self.dataset.varies.any():
-            self.validator.race("wide", replace(stage, kind="wide"), best)
+        exact = self.best().loss < EXACT_LOSS
+        if self.config.random_features and small and not exact and self.dataset.varies.any():
+            self.validator.race("random features", replace(stage, kind="random features"), best)
 
     def allowed(self) -> list[Candidate]:
         return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
@@ -81,10 +101,10 @@ class HyperparameterSearch:
             )
             for L, m, t in config.starts
         }
-        for w in config.gradient_weights if self.dataset.G is not None else ():
+        for w in GRADIENT_WEIGHTS if self.dataset.G is not None else ():
             starts[f"explore gradients {w:g}"] = Hyperparameters(2, alpha, 1.0, gradient_weight=w)
-        if self.d > config.wide_inputs:
-            rank = max(config.wide_rank, (self.options.rank or 0) + 1)
+        if self.d > MANY_INPUTS:
+            rank = max(MANY_INPUTS_RANK, (self.options.rank or 0) + 1)
             starts = {name: self.with_rank(hyper, rank) for name, hyper in starts.items()}
         return {name: self.from_scratch(hyper) for name, hyper in self.distinct(starts).items()}
 
@@ -107,55 +127,42 @@ class HyperparameterSearch:
 
     def narrow(self) -> Candidate:
         """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
-        config, free, known = self.config, self.best(), len(self.validator.candidates)
+        free, known = self.best(), len(self.validator.candidates)
         if self.options.depth == 2:
             return free
         # A deep network is already close to a low rank, so it loses less when it is constrained.
-        deep = min(
-            self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else config.clear_ratio)
-        )
+        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else CLEAR_RATIO))
         if fixed := self.options.rank:
-            # Under the true rank there are many local minima, so every kind of network is tried.
-            ordered = sorted(self.allowed(), key=lambda c: -c.loss)
-            best_of_kind = {(c.hyper.depth, c.hyper.gates): c for c in ordered}
-            down = range(min(fixed + 2, self.d), fixed - 1, -1)
-            paths = {
-                f"narrow to rank {rank}": self.through_ranks(deep, [rank])
-                for rank in config.ranks[:2]
-                if rank < fixed
-            }
-            for (depth, gates), best in best_of_kind.items():
-                paths[f"narrow depth {depth}, gates {gates}"] = self.through_ranks(best, down)
-            self.validator.run(paths)
+            self.validator.run({"narrow": self.down_to_rank(deep, fixed)})
             return self.best()
         self.validator.run({"narrow": self.rising_ranks(deep, free)})
         constrained = self.validator.candidates[known:]
         least = min((c.loss for c in constrained), default=np.inf)
-        parent = next((c for c in constrained if c.loss <= config.tie_ratio * least), free)
-        return parent if parent.loss <= config.tie_ratio * free.loss else free
+        parent = next((c for c in constrained if c.loss <= TIE_RATIO * least), free)
+        return parent if parent.loss <= TIE_RATIO * free.loss else free
 
     def with_rank(self, hyper: Hyperparameters, rank: int) -> Hyperparameters:
         """`hyper` with a limit on the rank, and deep enough to have layers that impose it."""
-        return replace(hyper, depth=max(hyper.depth, self.config.constrained_depth), rank=rank)
+        return replace(hyper, depth=max(hyper.depth, CONSTRAINED_DEPTH), rank=rank)
 
     def rising_ranks(self, parent: Candidate, free: Candidate) -> SearchPath:
         """Try each rank from `parent`, until one more is no help and the loss is near `free`'s."""
         config, least = self.config, np.inf
         for rank in (rank for rank in config.ranks if rank < self.d):
             result = yield self.stage(self.with_rank(parent.hyper, rank)), parent
-            no_help = result.loss * config.tie_ratio**0.5 > least
-            if no_help and least < config.clear_ratio * free.loss:
+            no_help = result.loss * TIE_RATIO**0.5 > least
+            if no_help and least < CLEAR_RATIO * free.loss:
                 return
             least = min(least, result.loss)
 
-    def through_ranks(self, parent: Candidate, ranks: Iterable[int]) -> SearchPath:
-        """Train at each rank in turn, starting from the one before."""
-        for rank in ranks:
+    def down_to_rank(self, parent: Candidate, fixed: int) -> SearchPath:
+        """Train with two directions to spare, and then drop them one at a time."""
+        for rank in range(min(fixed + 2, self.d), fixed - 1, -1):
             parent = yield self.stage(self.with_rank(parent.hyper, rank)), parent
 
     def refine(self, parent: Candidate) -> dict[str, SearchPath]:
         config, hyper, constrained = self.config, parent.hyper, parent.hyper.rank < ANY_RANK
-        hyper = replace(hyper, depth=config.constrained_depth) if constrained else hyper
+        hyper = replace(hyper, depth=CONSTRAINED_DEPTH) if constrained else hyper
         # Smoother units need larger weights for the same function, so they start at a lower alpha.
         alpha = hyper.alpha
         starts = {
@@ -174,19 +181,20 @@ class HyperparameterSearch:
         hyper = best.hyper
         further = replace(hyper, alpha=hyper.alpha / config.alpha_step)
         if hyper.softness > 1:
-            further = replace(further, softness=config.softness_step * hyper.softness)
+            further = replace(further, softness=SOFTNESS_STEP * hyper.softness)
         elif hyper.softness < 1 and hyper.rank < ANY_RANK:
-            alpha = max(hyper.alpha, config.relu_alpha_factor * best.loss)
+            alpha = max(hyper.alpha, RELU_ALPHA_FACTOR * best.loss)
             further = replace(hyper, softness=0.0, alpha=alpha)
         # New kinks are drawn at random, so a stage of ReLUs that gains nothing may just be unlucky.
         patience = 1 if further.softness else config.patience
         paths = {"further": self.alpha_path(best, further, best.stage.perturbation, patience)}
         # ReLU kinks cost several times as much to fit, so other ranks are not tried on them.
-        if hyper.rank < self.d and (hyper.softness or self.options.smoothness == 0):
+        cheap = hyper.softness or self.options.smoothness == 0
+        if config.polishes_rank and hyper.rank < self.d and cheap:
             paths["higher rank"] = self.add_direction(best)
             if hyper.rank > 1 and self.options.rank is None:
                 paths["lower rank"] = self.alpha_path(best, replace(hyper, rank=hyper.rank - 1))
-        return {move: path for move, path in paths.items() if move in config.polish_moves}
+        return paths
 
     def add_direction(self, best: Candidate) -> SearchPath:
         """Add a direction, then drop the weakest again, which can also escape a wrong subspace."""
@@ -225,13 +233,13 @@ class HyperparameterSearch:
                 continue
             failures = 0 if parent.loss < config.improvement_ratio * least else failures + 1
             # A perturbed path may recover from a worse stage, so only an unperturbed one ends here.
-            worse = parent.loss > config.tie_ratio * least and not perturbation
+            worse = parent.loss > TIE_RATIO * least and not perturbation
             least = min(least, parent.loss)
-            if failures >= patience or worse or least < config.exact_loss:
+            if failures >= patience or worse or least < EXACT_LOSS:
                 return
             if not upwards and parent.layers[0].penalty() < config.negligible_penalty * parent.loss:
                 return
-            if not config.last_alpha <= stage.hyper.alpha / step <= 1:
+            if not LAST_ALPHA <= stage.hyper.alpha / step <= 1:
                 return
 
     def stage(self, hyper: Hyperparameters, perturbation: float = 0.0) -> Stage:

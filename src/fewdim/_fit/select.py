@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim import _progress
+from fewdim._fit.checks import gradient_disagreements, linear_predictions
 from fewdim._fit.compression import Compression
 from fewdim._fit.ensemble import fold_average
-from fewdim._fit.gradient_check import gradient_disagreements
-from fewdim._fit.linear import linear_predictions
 from fewdim._fit.options import Options
 from fewdim._fit.projection import DIRECTIONS, SubspaceProjector, on_inputs
 from fewdim._fit.rank import linear_if_as_good, rank_path, select_rank
@@ -25,6 +24,9 @@ from fewdim._math.subspace import ActiveSubspace
 from fewdim._solvers.problem import Sample
 from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Stage
+
+# A sparse model drops the inputs that together are worth under this fraction of its error.
+WEAK_INPUT_TOLERANCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def select(
     folds = out_of_fold.folds
     _progress.report(0.9)
     results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
-    rank = select_rank(results, out_of_fold, config) if options.rank is None else options.rank
+    rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
     rows = compression.all_rows if rank else replace(compression.all_rows, whole=None)
     final = refit(ensemble, rows, len(folds[0].train), options, workers, seed)
@@ -77,22 +79,21 @@ def select(
     linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final.network)
-    if ordered[0].hyper.gates or ordered[0].stage.kind == "wide":
+    if ordered[0].hyper.gates or ordered[0].stage.kind == "random features":
         projector = SubspaceProjector(network, all_rows, config)
-        network = projector.drop_weak_inputs(config.weak_input_tolerance * loss, max(rank, 1))
+        network = projector.drop_weak_inputs(WEAK_INPUT_TOLERANCE * loss, max(rank, 1))
     if all_rows.whole and rank:
         network = with_rare_categories(network, rank, all_rows, config)
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
-    tolerance = config.prune_tolerance * loss**0.5
 
     def fold_network(k: int) -> Network:
         own = SubspaceProjector(fold_average(ensemble, k), folds[k].train, config, max(rank, 1))
-        link = own.prune(rank, tolerance) if rank else constant_link(folds[k].train)
+        link = own.prune(rank, loss) if rank else constant_link(folds[k].train)
         return compression.expanded(on_inputs(link, own.subspace))
 
     return Selection(
         rank,
-        projector.prune(rank, tolerance) if rank else constant_link(all_rows),
+        projector.prune(rank, loss) if rank else constant_link(all_rows),
         projector.subspace,
         stage,
         final.stop_reasons,

@@ -8,14 +8,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewdim._fit.config import SearchConfig
 from fewdim._fit.folds import Fold
 from fewdim._fit.options import Options
-from fewdim._fit.validation import Candidate, CrossValidator, OutOfFold, StageId
+from fewdim._fit.validation import CLEAR_RATIO, Candidate, CrossValidator, OutOfFold, StageId
 from fewdim._math.arrays import Array
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.restarts.hopping import ALPHAS, UNITS
 from fewdim._solvers.train import Job, Stage
+
+# A rank is searched if the rows for each coordinate of its subspace are in this range. With fewer,
+# wrong subspaces fit as well. With more, the paths find the right one.
+ROWS_PER_COORDINATE = 1.4, 3.0
+# The time grows with the cube of the rows, so there may be at most this many.
+MAX_RESTART_ROWS = 130
+# A held-out loss under this shows that the main directions are found already.
+RESTART_LOSS = 0.1
+# The folds are divided into about this many, so that each trains on nearly all the rows.
+RESTART_FOLDS = 15
 
 
 def restarts_if_better(
@@ -27,17 +36,17 @@ def restarts_if_better(
     then stands alone, and its rank is fixed: the few folds that miss the subspace would decide
     between projections of it, and the search on all the rows misses less often than they do.
     """
-    config, given = options.config, validator.out_of_fold
+    given = validator.out_of_fold
     best, chosen = min(candidates, key=lambda c: c.loss), (given, candidates, options)
     if not (ranks := barely_determined_ranks(given.folds[0], options)):
         return chosen
-    folds, places = divided(given.folds, config.restart_folds)
+    folds, places = divided(given.folds, RESTART_FOLDS)
     out_of_fold, rival, least = OutOfFold(folds), given.losses(best.F)[places], best.loss
     for rank in ranks:
-        if least < config.restart_loss:
+        if least < RESTART_LOSS:
             break
-        found = _raced(rank, out_of_fold, rival, validator, config)
-        if found and config.clear_ratio * found.loss < least:
+        found = _raced(rank, out_of_fold, rival, validator)
+        if found and CLEAR_RATIO * found.loss < least:
             chosen = out_of_fold, [found], replace(options, rank=rank)
             rival, least = out_of_fold.losses(found.F), found.loss
     return chosen
@@ -48,9 +57,9 @@ def barely_determined_ranks(fold: Fold, options: Options) -> list[int]:
     config, dataset = options.config, fold.train.dataset
     n, d = len(fold.train) + len(fold.test), int(dataset.varies.sum())
     plain = dataset.loss.is_least_squares and dataset.Y.shape[1] == 1 and dataset.G is None
-    if not plain or options.fixes_networks or n > config.max_restart_rows:
+    if not plain or options.fixes_networks or n > MAX_RESTART_ROWS:
         return []
-    fewest, most = config.rows_per_coordinate
+    fewest, most = ROWS_PER_COORDINATE
     ranks = [r for r in config.restart_ranks if options.rank in (None, r)]
     return [r for r in ranks if fewest * r * (d - r) <= n <= most * r * (d - r)]
 
@@ -78,7 +87,7 @@ def divided(folds: list[Fold], count: int) -> tuple[list[Fold], Array]:
 
 
 def _raced(
-    rank: int, out_of_fold: OutOfFold, rival: Array, validator: CrossValidator, config: SearchConfig
+    rank: int, out_of_fold: OutOfFold, rival: Array, validator: CrossValidator
 ) -> Candidate | None:
     """Search on every fold, but give up if the first third trail the row losses of `rival`.
 
@@ -87,7 +96,7 @@ def _raced(
     stage = Stage(Hyperparameters(3, ALPHAS[-1], 0.0, rank=rank), UNITS, 0, kind="restarts")
     stage_id, folds = StageId(f"restarts at rank {rank}", 0), out_of_fold.folds
     jobs = [
-        Job(stage, None, fold.train, stage_id.seed(validator.seed, k), config)
+        Job(stage, None, fold.train, stage_id.seed(validator.seed, k), validator.config)
         for k, fold in enumerate(folds)
     ]
     first = OutOfFold(folds[: max(len(folds) // 3, 1)])
@@ -96,6 +105,4 @@ def _raced(
     if first.normalized_weights @ gains < 0 and np.median(gains) < 0:
         return None
     runs += validator.workers(jobs[len(runs) :]) if len(jobs) > len(runs) else []
-    layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
-    F = out_of_fold.outputs(layers)
-    return Candidate(stage_id, stage, layers, reasons, F, out_of_fold.mean_loss(F))
+    return out_of_fold.candidate(stage_id, stage, runs)

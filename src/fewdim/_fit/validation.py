@@ -15,8 +15,16 @@ from fewdim._math.arrays import Array
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.losses import labels_of
 from fewdim._solvers.problem import Hyperparameters
-from fewdim._solvers.result import SolverResult, StopReason
+from fewdim._solvers.result import SolverResult
 from fewdim._solvers.train import Job, Stage
+
+# Two held-out losses tie within the first ratio, and clearly differ beyond the second.
+TIE_RATIO, CLEAR_RATIO = 1.1, 1.3
+# A held-out loss under this is an exact fit, and losses that differ by less are equal.
+EXACT_LOSS = 1e-7
+# A racer is given up if the logarithm of its first fold's loss exceeds its rival's by this over the
+# root of the fold's rows. That is about four standard errors for heavy-tailed errors.
+HOPELESS_MARGIN = 8.0
 
 
 class StageId(NamedTuple):
@@ -40,7 +48,6 @@ class Candidate:
     id: StageId
     stage: Stage
     layers: list[Layers]
-    stop_reasons: tuple[StopReason, ...]
     F: Array
     loss: float
 
@@ -65,7 +72,8 @@ class OutOfFold:
         weights = np.concatenate([fold.test.weights for fold in folds])
         self.normalized_weights = weights / weights.sum()
         clusters = np.concatenate([fold.clusters for fold in folds])
-        self.clusters = np.unique(clusters, return_inverse=True)[1]
+        labels, self.clusters = np.unique(clusters, return_inverse=True)
+        self.n_clusters = len(labels)
         self.variance = self.normalized_weights @ np.square(
             self.Y - self.normalized_weights @ self.Y
         )
@@ -75,6 +83,17 @@ class OutOfFold:
         """Each fold's network at that fold's held-out rows."""
         pairs = zip(networks, self.folds, strict=True)
         return np.concatenate([layers.outputs(fold.test.X) for layers, fold in pairs])
+
+    def candidate(self, stage_id: StageId, stage: Stage, runs: list[SolverResult]) -> Candidate:
+        """Score a stage's result on each fold."""
+        layers = [run.layers for run in runs]
+        F = self.outputs(layers)
+        return Candidate(stage_id, stage, layers, F, self.mean_loss(F))
+
+    def constants(self) -> Array:
+        """The held-out outputs at rank 0: each fold's best constant."""
+        sizes = [len(fold.test) for fold in self.folds]
+        return np.repeat([fold.train.best_constant() for fold in self.folds], sizes, axis=0)
 
     def losses(self, F: Array) -> Array:
         return self.loss.value(F, self.Y)
@@ -142,7 +161,7 @@ class CrossValidator:
         jobs = self._jobs(stage_id, stage, None)
         runs = self.workers(jobs[:1])
         loss = first.mean_loss(runs[0].layers.outputs(first.X))
-        ratio = np.exp(self.config.hopeless_margin / len(first) ** 0.5)
+        ratio = np.exp(HOPELESS_MARGIN / len(first) ** 0.5)
         if not rival or loss <= ratio * first.mean_loss(rival.F[: len(first)]):
             self._add(stage_id, stage, runs + self.workers(jobs[1:]) if jobs[1:] else runs)
 
@@ -163,8 +182,5 @@ class CrossValidator:
         ]
 
     def _add(self, stage_id: StageId, stage: Stage, runs: list[SolverResult]) -> Candidate:
-        layers, reasons = [run.layers for run in runs], tuple(run.reason for run in runs)
-        F = self.out_of_fold.outputs(layers)
-        candidate = Candidate(stage_id, stage, layers, reasons, F, self.out_of_fold.mean_loss(F))
-        self.candidates.append(candidate)
-        return candidate
+        self.candidates.append(self.out_of_fold.candidate(stage_id, stage, runs))
+        return self.candidates[-1]

@@ -15,7 +15,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from fewdim._math.arrays import Array
-from fewdim._process_state import limit_this_thread, one_thread
+from fewdim._process_state import explaining_killed_workers, limit_this_thread, one_thread
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
@@ -61,8 +61,8 @@ def _threads(n_workers: int) -> Iterator[Workers]:
         long = len(jobs[0].sample) > jobs[0].config.max_train_rows
         if long:
             return list(map(train, jobs))
-        # A wide layer is the longest job, so it starts first.
-        order = sorted(range(len(jobs)), key=lambda k: jobs[k].stage.kind != "wide")
+        # Random features are the longest job, so they start first.
+        order = sorted(range(len(jobs)), key=lambda k: jobs[k].stage.kind != "random features")
         futures = {k: pool.submit(train, jobs[k]) for k in order}
         return [futures[k].result() for k in range(len(jobs))]
 
@@ -106,20 +106,6 @@ def parallel_pool(n_jobs: int | None) -> Iterator[Callable[[Iterable[Any]], list
         else:
             with Parallel(n_jobs, batch_size=1) as parallel:
                 yield parallel
-
-
-@contextmanager
-def explaining_killed_workers(advice: str) -> Iterator[None]:
-    """Within the block, a task that kills its worker for good is a MemoryError with this advice."""
-    try:
-        yield
-    except Exception as error:
-        # Dask is an extra, so its error is known by name.
-        if type(error).__name__ not in ("TerminatedWorkerError", "KilledWorker"):
-            raise
-        raise MemoryError(
-            f"A worker was killed, most likely for lack of memory. {advice}"
-        ) from None
 
 
 def _on_dask(backend: Any, tasks: Iterable[Any]) -> list[Any]:

@@ -27,6 +27,9 @@ from fewdim._solvers.stopping import check_stop
 # Two steps in a row that each gain under this fraction of the objective end the fit. Past
 # TOLERANCE_ROWS it falls as the statistical error does, with the number of rows.
 TOLERANCE, TOLERANCE_ROWS = 1e-3, 1000
+# J^T J is estimated well enough from the first number of rows for each weight, and more than the
+# second add nothing.
+CURVATURE_ROWS_PER_WEIGHT = 5, 40
 
 #: Gives the layers after one step at some damping, or None if round-off defeats the step.
 Stepper: TypeAlias = Callable[[float], Layers | None]
@@ -56,6 +59,13 @@ def gauss_newton(
         )
 
     return descend(at, layers, steps, tolerance)
+
+
+def gauss_newton_flops(residuals: int, weights: int, factors: int) -> float:
+    """To form and factor the smaller Gram matrix. ``J J^T`` is built from `factors` columns."""
+    if residuals < weights:
+        return residuals**2 * (factors + residuals / 3)
+    return weights**2 * (residuals + weights / 3)
 
 
 def descend(

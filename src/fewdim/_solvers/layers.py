@@ -55,6 +55,12 @@ class Layers:
     def rank(self) -> int:
         return len(self.T) if self.deep else min(self.U.shape)
 
+    @property
+    def n_weights(self) -> int:
+        """Those that a Gauss-Newton step moves, apart from the few of T and c."""
+        gates = len(self.g) * bool(self.hyper.gates)
+        return self.a.size + self.b.size + self.U.size + self.Q.size + gates
+
     def penalty(self) -> float:
         """``alpha C``: the decay times the sum of squared weights over all the literal layers."""
         s = self.hyper

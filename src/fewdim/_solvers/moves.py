@@ -12,13 +12,21 @@ from scipy.linalg import lapack
 
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._solvers import native
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.constants import JITTER, TINY
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers, balanced, units
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.screening import screening_scores
 
+# The standard deviations of a unit's input and of its bias in a random start. They are small, so
+# that every kink starts among the data.
+INITIAL_SCALE, INITIAL_BIAS = 0.5, 0.35
+# A unit smaller than this fraction of the largest is decaying to zero, and is dropped.
+DEAD_UNIT_SIZE = 1e-3
+# New units are the best of this many times as many random ones, judged on this many rows.
+UNIT_POOL_FACTOR, UNIT_POOL_ROWS = 4, 1000
+# Power iterations for a new direction. A rough one is enough, since training corrects it.
+POWER_STEPS = 15
 # The side and the kink of each unit along a new direction: enough for a bend of either kind.
 NEW_DIRECTION_UNITS = ((1, 0), (-1, 0), (1, 1), (-1, -1))
 
@@ -28,33 +36,31 @@ def random_layers(
     sample: Sample,
     width: int,
     rng: np.random.Generator,
-    config: SolverConfig,
+    screening: bool = True,
 ) -> Layers:
     """Small random weights.
 
-    With two or more gates a small input weight cannot grow, so the gates start in proportion to
-    their inputs' screening scores.
+    With two or more gates a small input weight cannot grow, so with `screening` the gates start in
+    proportion to their inputs' scores.
     """
     scales, outputs = sample.weight_scales(hyper), sample.dataset.Y.shape[1]
-    V = rng.normal(size=(width, len(scales))) * (config.initial_scale * scales)
-    b = rng.normal(size=width) * config.initial_bias
-    a = rng.normal(size=(width, outputs)) * config.initial_scale / np.sqrt(width)
+    V = rng.normal(size=(width, len(scales))) * (INITIAL_SCALE * scales)
+    b = rng.normal(size=width) * INITIAL_BIAS
+    a = rng.normal(size=(width, outputs)) * INITIAL_SCALE / np.sqrt(width)
     g = 1.0 * (scales > 0)
-    if hyper.gates > 1 and config.screening:
+    if hyper.gates > 1 and screening:
         scores = screening_scores(sample) * g
         g = (scores * np.sqrt(g.sum() / (scores @ scores + TINY))) ** (1 / hyper.gates)
     return balanced(hyper, V, g, b, a, np.zeros(outputs))
 
 
-def without_dead_units(
-    layers: Layers, config: SolverConfig, max_units: int | None = None
-) -> Layers:
+def without_dead_units(layers: Layers, max_units: int | None = None) -> Layers:
     """Drop dead units, and the smallest beyond `max_units`. The bias takes their values at 0."""
     if native.solver and not max_units:
-        weights = native.solver.without_dead_units(layers, config.dead_unit_size)
+        weights = native.solver.without_dead_units(layers, DEAD_UNIT_SIZE)
         return Layers(layers.hyper, *weights) if weights else layers
     squares = np.square(layers.a).sum(axis=1) * np.square(layers.U).sum(axis=1)
-    alive = squares >= config.dead_unit_size**2 * squares.max()
+    alive = squares >= DEAD_UNIT_SIZE**2 * squares.max()
     if max_units:
         alive[np.argsort(-squares)[max_units:]] = False
     if alive.all():
@@ -74,9 +80,7 @@ def perturb(layers: Layers, sample: Sample, size: float, rng: np.random.Generato
     return balanced(layers.hyper, V, g, layers.b, layers.a, layers.c)
 
 
-def with_new_direction(
-    layers: Layers, sample: Sample, rng: np.random.Generator, config: SolverConfig
-) -> Layers:
+def with_new_direction(layers: Layers, sample: Sample, rng: np.random.Generator) -> Layers:
     """Add units along the direction in which the residual r bends most.
 
     That is the leading eigenvector of ``sum_i w_i r_i x_i x_i^T`` outside the present subspace,
@@ -96,7 +100,7 @@ def with_new_direction(
     known = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.rank]
     usable = sample.weight_scales(layers.hyper) > 0
     v = rng.normal(size=len(usable)) * usable
-    for _ in range(config.power_steps):
+    for _ in range(POWER_STEPS):
         single = device.put(v)
         v = np.sum([(r[b] * (X @ single)) @ X for b, X in zip(blocks, inputs(), strict=True)], 0)
         v = v - (known @ v) @ known
@@ -110,9 +114,7 @@ def with_new_direction(
     return balanced(ungated, W, np.ones_like(v), b, a, layers.c).reparametrized(layers.hyper)
 
 
-def with_new_units(
-    layers: Layers, sample: Sample, count: int, rng: np.random.Generator, config: SolverConfig
-) -> Layers:
+def with_new_units(layers: Layers, sample: Sample, count: int, rng: np.random.Generator) -> Layers:
     """Add the `count` random units of the present subspace that best explain the residual.
 
     Each has its kink at a training row, and no output weight yet, so f does not change. With the
@@ -124,8 +126,8 @@ def with_new_units(
     """
     if count <= 0:
         return layers
-    sample = sample.subsample(config.unit_pool_rows)
-    (K, outputs), hyper, pool = layers.a.shape, layers.hyper, config.unit_pool_factor * count
+    sample = sample.subsample(UNIT_POOL_ROWS)
+    (K, outputs), hyper, pool = layers.a.shape, layers.hyper, UNIT_POOL_FACTOR * count
     mix, kinks = rng.normal(scale=K**-0.5, size=(pool, K)), rng.random(pool)
     # The compiled version forms the outputs' Gram matrix too, which is cheap only if they are few.
     if native.solver and outputs <= K + pool:

@@ -24,10 +24,16 @@ from fewdim._solvers.backprop import (
 )
 from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.full_table import Block, FullTable, Term
-from fewdim._solvers.gauss_newton import Sketched, descend
+from fewdim._solvers.gauss_newton import CURVATURE_ROWS_PER_WEIGHT, Sketched, descend
 from fewdim._solvers.layers import Layers, linear_layers
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
+
+# The steps of Gauss-Newton. Each value of the objective costs a pass.
+STEPS = 3
+# L-BFGS takes at most this many passes. It ends once one gains under this fraction of what the
+# sample is expected to have left.
+LBFGS_PASSES, LBFGS_TOLERANCE = 16, 1e-3
 
 
 def train_on_whole(
@@ -44,7 +50,7 @@ def train_on_whole(
         def at_flat(flat: Array) -> tuple[float, Array]:
             return evaluate(_with_weights(layers, shaped(flat, like)))
 
-        flat, objective = _lbfgs(at_flat, flattened(like, np), len(sample), config)
+        flat, objective = _lbfgs(at_flat, flattened(like, np), len(sample))
         return SolverResult(unpacked(shaped(flat, like), [layers])[0], "out of steps", objective)
 
     def at(layers: Layers) -> Sketched:
@@ -54,7 +60,7 @@ def train_on_whole(
         )
 
     # Chance alone lowers the objective by a part in n for each weight that is fitted.
-    return descend(at, layers, config.whole_steps, tolerance=1 / whole.n_rows)
+    return descend(at, layers, STEPS, tolerance=1 / whole.n_rows)
 
 
 def fit_line_on_whole(
@@ -67,7 +73,7 @@ def fit_line_on_whole(
     def evaluate(flat: Array) -> tuple[float, Array]:
         return _mean(whole, partial(_line_sums, flat.reshape(start.shape), no_rows))
 
-    flat, objective = _lbfgs(evaluate, start.ravel(), len(sample), config)
+    flat, objective = _lbfgs(evaluate, start.ravel(), len(sample))
     line = flat.reshape(start.shape)
     return SolverResult(linear_layers(line[:-1], line[-1]), "converged", objective)
 
@@ -103,7 +109,7 @@ def _with_weights(layers: Layers, w: Weights) -> Layers:
 
 
 def _lbfgs(
-    evaluate: Callable[[Array], tuple[float, Array]], start: Array, n: int, config: SolverConfig
+    evaluate: Callable[[Array], tuple[float, Array]], start: Array, n: int
 ) -> tuple[Array, float]:
     """The best weights that a few passes find from `start`, which was fitted on n rows."""
     first, slope = evaluate(start)
@@ -118,14 +124,14 @@ def _lbfgs(
     def scaled(u: Array) -> tuple[float, Array]:
         if not u.any():
             return 0.0, 2 * slope * unit / gain
-        if len(best) == config.whole_passes:  # scipy would first finish its line search
+        if len(best) == LBFGS_PASSES:  # scipy would first finish its line search
             raise StopIteration
         value, gradient = evaluate(flat := start + unit * u)
         best.append((value if np.isfinite(value) else np.inf, flat))
         return (value - first) / gain, 2 * gradient * unit / gain
 
     with suppress(StopIteration):
-        options = {"ftol": config.whole_tolerance, "gtol": 0}
+        options = {"ftol": LBFGS_TOLERANCE, "gtol": 0}
         minimize(scaled, np.zeros_like(start), jac=True, method="L-BFGS-B", options=options)
     value, flat = min(best, key=lambda pair: pair[0])
     return flat, value
@@ -137,9 +143,8 @@ def _curvature_subset(layers: Layers, sample: Sample, config: SolverConfig) -> S
     The few rows of a rare category are far out once it is standardised. Without them the curvature
     along it would be 0, and the step far too long.
     """
-    (K, outputs), d = layers.a.shape, len(layers.g)
-    n_weights = layers.a.size + K + layers.U.size + layers.Q.size + d * bool(layers.hyper.gates)
-    fewest, most = (per_weight * n_weights for per_weight in config.curvature_rows_per_weight)
+    n_weights, outputs, d = layers.n_weights, layers.c.size, len(layers.g)
+    fewest, most = (per_weight * n_weights for per_weight in CURVATURE_ROWS_PER_WEIGHT)
     residuals = min(most, config.whole_curvature_entries // max(n_weights, 1))
     if residuals < fewest:
         return None

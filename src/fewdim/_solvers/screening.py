@@ -13,7 +13,7 @@ from fewdim._solvers.problem import Sample
 DEGREE = 3
 # Pairs are tested among this many inputs at most, so that nothing grows with d squared.
 PAIRED_INPUTS = 128
-# A term strong enough to matter here shows in this many rows; fewer do for a very wide table.
+# A term strong enough to matter here shows in this many rows; fewer do where inputs are many.
 MIN_ROWS, MAX_ROWS, ENTRIES = 500, 2000, 10**6
 # Forward selection can find about this many inputs from a few hundred rows.
 FORWARD_STEPS = 16

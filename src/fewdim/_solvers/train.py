@@ -1,26 +1,32 @@
 """One stage of training: a start or a move, then the solver that suits the size."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from math import ceil
+from typing import Literal
 
 import numpy as np
 
-from fewdim._math.arrays import Array
 from fewdim._solvers import moves
-from fewdim._solvers.adam import BATCH, adam
 from fewdim._solvers.config import SolverConfig
-from fewdim._solvers.cost import adam_steps, curvature_rows
 from fewdim._solvers.devices import Device
-from fewdim._solvers.gauss_newton import gauss_newton
+from fewdim._solvers.first_order import BATCH, adam, lbfgs
+from fewdim._solvers.gauss_newton import CURVATURE_ROWS_PER_WEIGHT, gauss_newton, gauss_newton_flops
 from fewdim._solvers.layers import Layers
-from fewdim._solvers.lbfgs import lbfgs
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.random_features.fit import fit_wide_layer
 from fewdim._solvers.restarts.fit import fit_by_restarts
 from fewdim._solvers.result import SolverResult
 from fewdim._solvers.ridge import fit_ridge
+
+# The first-order steps that take the place of one Gauss-Newton step.
+ADAM_STEPS, LBFGS_STEPS = 50, 10
+# Besides its arithmetic, a step of Adam spends as long in Python as this many operations take.
+ADAM_OVERHEAD = 1e7
+# J has at most this many entries, which take about 100 MB, unless the curvature needs more.
+MAX_CURVATURE_ENTRIES = 3 * 10**6
+# The most steps at each softness on the way to ReLUs.
+SHARPENING_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Stage:
     add_units: bool = True
     add_direction: bool = False
     #: The other kinds choose their own hyperparameters. Of the fields above, restarts use the rank.
-    kind: Literal["trained", "wide", "linear", "restarts"] = "trained"
+    kind: Literal["trained", "random features", "linear", "restarts"] = "trained"
 
 
 @dataclass(frozen=True)
@@ -49,19 +55,6 @@ class Job:
     sample: Sample
     seed: tuple[int, ...]
     config: SolverConfig
-
-    def generator(self) -> np.random.Generator:
-        return np.random.Generator(np.random.PCG64(_HashedSeed(self.seed)))  # type: ignore[arg-type]
-
-
-class _HashedSeed(np.random.bit_generator.ISeedSequence):
-    """Seeds a generator several times as fast as numpy's own `SeedSequence`."""
-
-    def __init__(self, seed: tuple[int, ...]) -> None:
-        self._hash = hashlib.shake_128(" ".join(map(str, seed)).encode())
-
-    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
-        return np.frombuffer(self._hash.digest(n_words * np.dtype(dtype).itemsize), dtype)
 
 
 def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stage]:
@@ -76,25 +69,25 @@ def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stag
 
 def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
-    rng, stage, sample = job.generator(), job.stage, job.sample
+    rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
     if stage.kind == "linear":
         return SolverResult(fit_ridge(sample), "converged")
-    if stage.kind == "wide":
+    if stage.kind == "random features":
         return SolverResult(fit_wide_layer(sample, job.start, rng, job.config.wide), "converged")
     if stage.kind == "restarts":
         found = fit_by_restarts(sample, stage.hyper.rank, rng, job.config, refit=bool(job.start))
         return SolverResult(found, "converged")
     layers, config = _prepared(job, rng), job.config
-    rows = curvature_rows(layers, len(sample), config)
+    rows = curvature_rows(layers, len(sample), config.max_train_rows)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
-        return lbfgs(layers, sample, stage.steps * config.lbfgs_steps)
+        return lbfgs(layers, sample, stage.steps * LBFGS_STEPS)
     if not rows:
-        return adam([layers], [sample], [rng], _adam_steps(job), Device())[0]
+        return adam([layers], [sample], [rng], _adam_steps(stage.steps, len(sample)), Device())[0]
     # Over so many rows that they are sampled, the mean loss has no kinks to stall at.
     stalls = not stage.hyper.softness and rows == len(sample)
     for softness in config.sharpening if stalls else ():
         rounded = layers.reparametrized(replace(stage.hyper, softness=softness))
-        result = gauss_newton(rounded, sample, min(stage.steps, config.sharpening_steps), rows)
+        result = gauss_newton(rounded, sample, min(stage.steps, SHARPENING_STEPS), rows)
         layers = result.layers.reparametrized(stage.hyper)
     return gauss_newton(layers, sample, stage.steps, rows)
 
@@ -102,11 +95,13 @@ def train(job: Job) -> SolverResult:
 def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     """Train jobs on one dataset by Adam, in as few batched computations as their shapes allow."""
     results = {k: train(job) for k, job in enumerate(jobs) if job.stage.kind != "trained"}
-    rngs = {k: job.generator() for k, job in enumerate(jobs) if k not in results}
+    rngs = {k: np.random.default_rng(job.seed) for k, job in enumerate(jobs) if k not in results}
     layers = {k: _prepared(jobs[k], rng) for k, rng in rngs.items()}
     batches: dict[tuple[bool, int], list[int]] = {}
     for k, start in layers.items():
-        batches.setdefault((start.deep, _adam_steps(jobs[k])), []).append(k)
+        batches.setdefault(
+            (start.deep, _adam_steps(jobs[k].stage.steps, len(jobs[k].sample))), []
+        ).append(k)
     for (_, steps), ks in batches.items():
         starts, samples = [layers[k] for k in ks], [jobs[k].sample for k in ks]
         trained = adam(starts, samples, [rngs[k] for k in ks], steps, device)
@@ -114,20 +109,36 @@ def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
     return [results[k] for k in range(len(jobs))]
 
 
-def _adam_steps(job: Job) -> int:
-    return job.stage.steps * adam_steps(len(job.sample), job.config)
+def curvature_rows(layers: Layers, n: int, max_exact_rows: int) -> int:
+    """How many of n rows a Gauss-Newton step takes its curvature from; 0 if Adam is cheaper."""
+    if layers.hyper.gradient_weight:  # each row would bring d more residuals
+        return 0
+    weights, outputs = layers.n_weights, layers.c.size
+    budget = _adam_steps(1, n) * (ADAM_OVERHEAD + 4 * min(n, BATCH) * weights)
+    factors = weights - layers.U.size - layers.Q.size + len(layers.g) + 2 * len(layers.T)
+    if n <= max_exact_rows and gauss_newton_flops(n * outputs, weights, factors) <= budget:
+        return n
+    fewest, most = (per_weight * weights for per_weight in CURVATURE_ROWS_PER_WEIGHT)
+    most = max(min(most, MAX_CURVATURE_ENTRIES // weights), fewest)
+    affordable = min(int(budget / weights**2 - weights / 3), most)
+    return min(max(affordable // outputs, 1), n) if affordable >= fewest else 0
+
+
+def _adam_steps(steps: int, n: int) -> int:
+    """What takes the place of `steps` of Gauss-Newton on n rows, each half an epoch or more."""
+    return steps * ADAM_STEPS * ceil(n / (2 * BATCH * ADAM_STEPS))
 
 
 def _prepared(job: Job, rng: np.random.Generator) -> Layers:
     """The layers that training starts from: random ones, or `job.start` after the moves."""
     stage, sample, config = job.stage, job.sample, job.config
     if job.start is None:
-        return moves.random_layers(stage.hyper, sample, stage.width, rng, config)
-    layers = moves.without_dead_units(job.start.reparametrized(stage.hyper), config)
+        return moves.random_layers(stage.hyper, sample, stage.width, rng, config.screening)
+    layers = moves.without_dead_units(job.start.reparametrized(stage.hyper))
     if stage.add_direction and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
-        layers = moves.without_dead_units(layers, config, room)
-        layers = moves.with_new_direction(layers, sample, rng, config)
+        layers = moves.without_dead_units(layers, room)
+        layers = moves.with_new_direction(layers, sample, rng)
     if stage.add_units:
         count = min(config.new_units, stage.width - len(layers.b))
-        layers = moves.with_new_units(layers, sample, count, rng, config)
+        layers = moves.with_new_units(layers, sample, count, rng)
     return moves.perturb(layers, sample, stage.perturbation, rng) if stage.perturbation else layers

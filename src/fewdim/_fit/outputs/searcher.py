@@ -1,5 +1,6 @@
-"""Searches on one table's rows and folds, each for targets of its own."""
+"""Several searches on one table's folds, the sum of their networks, and the rank that it needs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -10,12 +11,21 @@ from fewdim._fit.compression import compress
 from fewdim._fit.config import SearchConfig
 from fewdim._fit.folds import Fold
 from fewdim._fit.options import Options
+from fewdim._fit.projection import DIRECTIONS, SubspaceProjector
+from fewdim._fit.rank import MAX_SCORED_RANK, within_noise
 from fewdim._fit.select import Selection, select
+from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, OutOfFold
 from fewdim._fit.workers import worker_pool
 from fewdim._math.arrays import Array
+from fewdim._math.network import Network
 from fewdim._solvers.full_table import Block, FullTable
 from fewdim._solvers.losses import Poisson
 from fewdim._solvers.problem import Dataset, Sample
+
+# A projection holds a few arrays of a value for each row and unit. Each has at most this many.
+UNIT_VALUES = 10**7
+# A lower rank may leave no more than the rest of this share of the outputs clearly worse.
+GUARDED_OUTPUTS = 0.98
 
 
 @dataclass(frozen=True)
@@ -71,3 +81,61 @@ def _mixed(whole: FullTable | None, mixes: Array) -> FullTable | None:
 def _mixed_block(mixes: Array, block: Block) -> Block:
     X, Y, weights = block
     return X, Y @ mixes, weights
+
+
+def summed(networks: Sequence[Network], mixes: Sequence[Array]) -> Network:
+    """``sum_k networks[k](x) @ mixes[k]``, as one network. A mix may be a sparse array."""
+    pairs = list(zip(networks, mixes, strict=True))
+    return Network(
+        np.concatenate([network.W for network in networks]),
+        np.concatenate([network.b for network in networks]),
+        np.concatenate([network.a @ mix for network, mix in pairs]),
+        sum(network.c @ mix for network, mix in pairs),
+        softness=np.concatenate([network.softness for network in networks]),
+    )
+
+
+def projector_of(
+    network: Network, sample: Sample, options: Options, mixes: Array | None = None
+) -> SubspaceProjector:
+    rows = sample.subsample(UNIT_VALUES // max(len(network.b), 1))
+    directions = max(DIRECTIONS, options.rank or 0)
+    return SubspaceProjector(network, rows, options.config, directions, mixes)
+
+
+def shared_rank(
+    at_rank: Callable[[int], Array],
+    unprojected: Array,
+    out_of_fold: OutOfFold,
+    rank: int | None,
+    allows: Callable[[int, Array], bool] = lambda *_: True,
+) -> tuple[int, list[Array]]:
+    """The lowest allowed rank that ties with no projection, and held-out outputs to one more.
+
+    `unprojected` holds those outputs as they are. Each output's errors count relative to its own
+    there, so a direction is kept even if only an output that is nearly exact needs it. `allows` is
+    given a rank and its held-out outputs. A `rank` that the user fixed is kept.
+    """
+    d = out_of_fold.folds[0].train.dataset.n_inputs
+    path = [out_of_fold.constants()]
+    while len(path) <= min(d, MAX_SCORED_RANK + 1 if rank is None else rank + 1):
+        path.append(F := at_rank(len(path)))
+        if rank is None and _ties(F, unprojected, out_of_fold) and allows(len(path) - 1, F):
+            rank = len(path) - 1
+    return len(path) - 1 if rank is None else rank, path
+
+
+def squared_errors(F: Array, out_of_fold: OutOfFold) -> Array:
+    """(rows, m) those of the predictions that the held-out outputs F stand for."""
+    return np.asarray(np.square(out_of_fold.loss.predict(F) - out_of_fold.Y))
+
+
+def _ties(F: Array, unprojected: Array, out_of_fold: OutOfFold) -> bool:
+    weights = out_of_fold.normalized_weights
+    errors, least = (squared_errors(each, out_of_fold) + EXACT_LOSS for each in (F, unprojected))
+    own = weights @ least
+    # Among thousands of outputs some would lose this much by chance, so a few may.
+    if np.quantile(weights @ errors / own, GUARDED_OUTPUTS) > CLEAR_RATIO:
+        return False
+    errors, least = errors @ (1 / own) / len(own), least @ (1 / own) / len(own)
+    return within_noise(errors, least, out_of_fold)

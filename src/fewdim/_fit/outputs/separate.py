@@ -13,16 +13,21 @@ from scipy.sparse import diags_array
 from fewdim import _progress
 from fewdim._fit.config import SearchConfig
 from fewdim._fit.ensemble import select_ensemble
-from fewdim._fit.outputs.basis import centred_rows
 from fewdim._fit.outputs.components import SLOPE_COMPONENTS
-from fewdim._fit.outputs.searcher import Searcher
-from fewdim._fit.outputs.union import projector_of, shared_rank, squared_errors, summed
+from fewdim._fit.outputs.readout import centred_rows
+from fewdim._fit.outputs.searcher import Searcher, projector_of, shared_rank, squared_errors, summed
 from fewdim._fit.projection import SubspaceProjector
 from fewdim._fit.rank import within_noise
 from fewdim._fit.select import Selection
+from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import principal_axes
 from fewdim._solvers.problem import Sample
+
+# Past this many outputs, no fit has random features, since each would need a weight for them all.
+RANDOM_FEATURE_OUTPUTS = 500
+# The final projection may cost an output this fraction of its error more than the folds' ones did.
+PROJECTION_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +44,8 @@ def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) ->
     config, m = options.config, joint.F.shape[1]
     parts, mixes, out_of_fold, left = [], [], joint.out_of_fold, np.ones(m)
     own = [j for j in own if out_of_fold.varies[j]]
-    if m > config.wide_layer_outputs:
-        narrow = replace(options, config=replace(config, wide_layer=False))
+    if m > RANDOM_FEATURE_OUTPUTS:
+        narrow = replace(options, config=replace(config, random_features=False))
         searcher = replace(searcher, options=narrow)
     for number, j in enumerate(own):
         with _progress.part(number, len(own)):
@@ -58,27 +63,27 @@ def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) ->
     networks = [summed(each, mixes) for each in by_fold]
     project = partial(projector_of, options=options, mixes=_leading(searcher.all_rows, own))
     pairs = [(project(net, fold.train), fold) for net, fold in zip(networks, folds, strict=True)]
-    whole = np.sum([part.F @ mix for part, mix in zip(parts, mixes, strict=True)], axis=0)
+    unprojected = np.sum([part.F @ mix for part, mix in zip(parts, mixes, strict=True)], axis=0)
 
     def at_rank(rank: int) -> Array:
         return np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
 
     final = project(summed([p.network for p in parts], mixes), searcher.all_rows)
-    errors = out_of_fold.normalized_weights @ squared_errors(whole, out_of_fold)
+    errors = out_of_fold.normalized_weights @ squared_errors(unprojected, out_of_fold)
 
     def spares_own(rank: int, F: Array) -> bool:
         """The held-out rows vouch only for a projection that costs what the folds' ones did."""
         held_out = out_of_fold.normalized_weights @ squared_errors(F, out_of_fold)
         usual = np.mean([_cost(p, rank, fold.train, config) for p, fold in pairs], axis=0)
         excess = _cost(final, rank, searcher.all_rows, config) - usual.clip(0)
-        over = held_out - config.clear_ratio * errors, excess - config.projection_tolerance * errors
-        return bool(np.maximum(*over)[own].max() <= config.exact_loss)
+        over = held_out - CLEAR_RATIO * errors, excess - PROJECTION_TOLERANCE * errors
+        return bool(np.maximum(*over)[own].max() <= EXACT_LOSS)
 
-    rank, path = shared_rank(at_rank, whole, out_of_fold, options, spares_own)
+    rank, path = shared_rank(at_rank, unprojected, out_of_fold, None, spares_own)
     return replace(
         joint,
         rank=rank,
-        link=final.prune(rank, config.prune_tolerance * errors.min() ** 0.5),
+        link=final.prune(rank, errors.min()),
         subspace=final.subspace,
         stop_reasons=tuple(reason for part in parts for reason in part.stop_reasons),
         rank_outputs=path,
@@ -114,11 +119,7 @@ def _own_share(alone: Selection, joint: Array, config: SearchConfig) -> float:
     own, other = (_Rival(F, out_of_fold.mean_loss(F)) for F in (alone.F, joint))
     share = select_ensemble([own, other], out_of_fold, replace(config, ensemble_size=2)).get(own, 0)
     least = out_of_fold.losses(joint + share * (own.F - joint))
-
-    def ties(F: Array, *, full_margin: bool) -> bool:
-        errors = out_of_fold.losses(F)
-        return within_noise(errors, least, out_of_fold, config, full_margin=full_margin)
-
-    if ties(joint, full_margin=False):
+    if within_noise(out_of_fold.losses(joint), least, out_of_fold):
         return 0
-    return 1 if own.loss < other.loss and ties(own.F, full_margin=True) else share
+    suffices = within_noise(out_of_fold.losses(own.F), least, out_of_fold, full_margin=True)
+    return 1 if own.loss < other.loss and suffices else share

@@ -27,7 +27,7 @@ def fit_by_restarts(
 ) -> Layers:
     """A network for one output, which averages a few links of `rank` directions each."""
     effort = min(FULL_EFFORT_ROWS / len(sample), 1) ** 2 * (REFIT_EFFORT if refit else 1)
-    bases = BasinHopping(sample, rank, rng, config).subspaces(effort)
+    bases = BasinHopping(sample, rank, rng).subspaces(effort)
     modes = sorted((most_probable(B, sample) for B in bases), key=lambda mode: mode.value)[:MODES]
     weights = np.exp([(modes[0].value - mode.value) / TEMPERATURE for mode in modes])
     weights = weights[weights >= LEAST_WEIGHT]

@@ -7,7 +7,6 @@ import numpy as np
 
 from fewdim._math.arrays import Array
 from fewdim._solvers import moves
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import Layers, balanced
 from fewdim._solvers.problem import Hyperparameters, Sample
@@ -36,10 +35,8 @@ LEFT_OUT = 0.2
 
 
 class BasinHopping:
-    def __init__(
-        self, sample: Sample, rank: int, rng: np.random.Generator, config: SolverConfig
-    ) -> None:
-        self.sample, self.rank, self.rng, self.config = sample, rank, rng, config
+    def __init__(self, sample: Sample, rank: int, rng: np.random.Generator) -> None:
+        self.sample, self.rank, self.rng = sample, rank, rng
         self.hyper = Hyperparameters(3, ALPHAS[0], SOFTNESS, rank=rank)
 
     def subspaces(self, effort: float) -> list[Array]:
@@ -82,16 +79,16 @@ class BasinHopping:
 
     def on(self, directions: Array) -> Layers:
         """A random network on the span of `directions` (d, rank)."""
-        config, normal = self.config, self.rng.normal
+        normal = self.rng.normal
         V = normal(size=(UNITS, self.rank)) @ np.linalg.qr(directions)[0].T / self.rank**0.5
-        b, a = config.initial_bias * normal(size=UNITS), normal(size=(UNITS, 1)) / UNITS
+        b, a = moves.INITIAL_BIAS * normal(size=UNITS), normal(size=(UNITS, 1)) / UNITS
         return balanced(self.hyper, START_SCALE * V, np.ones(len(directions)), b, a, np.zeros(1))
 
     def grown(self, layers: Layers) -> Layers:
         """`layers` at the present alpha, with new units in the place of dead ones."""
-        layers = moves.without_dead_units(layers.reparametrized(self.hyper), self.config)
+        layers = moves.without_dead_units(layers.reparametrized(self.hyper))
         count = min(MOST_UNITS - len(layers.b), NEW_UNITS)
-        return moves.with_new_units(layers, self.sample, count, self.rng, self.config)
+        return moves.with_new_units(layers, self.sample, count, self.rng)
 
     def shaken(self, layers: Layers) -> Layers:
         sizes = self.rng.uniform(*SHAKE) * np.linalg.norm(layers.Q, axis=1)

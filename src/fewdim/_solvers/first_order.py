@@ -1,17 +1,23 @@
-"""Mini-batch Adam on the narrow literal layers, for large tables.
+"""Adam and L-BFGS on the literal layers, for problems that are too large for Gauss-Newton.
 
-One step costs the same for any number of rows. A batch of networks, each with its own sample and
-hyperparameters, takes its steps together, in numpy or on a PyTorch device.
+A step of mini-batch Adam costs the same for any number of rows. A batch of networks, each with its
+own sample and hyperparameters, takes its steps together, in numpy or on a PyTorch device.
+
+L-BFGS is for small tables with gradients. There each row brings d more residuals, while the whole
+sample is still one cheap batch.
 """
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.optimize import minimize
 
+from fewdim._math.arrays import Array
 from fewdim._solvers.backprop import (
     Batch,
     Weights,
+    as_batch,
     flattened,
     loss_gradient,
     packed,
@@ -22,7 +28,7 @@ from fewdim._solvers.backprop import (
 from fewdim._solvers.devices import Device
 from fewdim._solvers.layers import Layers
 from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import SolverResult
+from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.stopping import check_stop
 
 BATCH = 256
@@ -35,6 +41,11 @@ WARM_UP = 0.05
 MOMENTUM, SQUARE_MOMENTUM, EPSILON = 0.9, 0.99, 1e-8
 # Decay drives dead weights to denormal numbers, which are slow. They are zeroed at this size.
 FLUSH, FLUSH_EVERY = 1e-12, 16
+
+# L-BFGS ends once a step gains under this fraction of the objective at the start.
+TOLERANCE = 1e-6
+# By scipy's status code. Any other code means that the line search failed.
+REASONS: dict[int, StopReason] = {0: "converged", 1: "out of steps"}
 
 
 def adam(
@@ -102,3 +113,29 @@ def _batches(
     for drawn, weights in zip(device.put_rows(rows), device.put(normalized_weights), strict=True):
         batch = Batch(*device.draw(dataset, drawn), weights, *(part[drawn] for part in slopes))
         yield batch._replace(outlier=dataset.gradient_outlier_scale) if slopes else batch
+
+
+def lbfgs(layers: Layers, sample: Sample, steps: int) -> SolverResult:
+    """Lower the objective, with its term for the gradients, in at most `steps` steps."""
+    dataset, (like, constants) = sample.dataset, packed([layers], np.asarray)
+    rows = as_batch(sample, slice(None), with_gradients=True)
+    decays = flattened(penalty_gradient(Weights(*map(np.ones_like, like)), constants), np)
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        check_stop()
+        F, gradient_loss, parts = loss_gradient(
+            shaped(flat, like), constants, rows, dataset.loss, np
+        )
+        pull = decays * flat
+        value = (
+            sample.normalized_weights @ dataset.loss.value(F[0], sample.Y)
+            + gradient_loss
+            + pull @ flat
+        )
+        return float(value), 2 * (flattened(parts, np) + pull)
+
+    start = flattened(like, np)
+    options = {"maxiter": steps, "ftol": TOLERANCE * min(objective(start)[0], 1), "gtol": 0}
+    end = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    trained = unpacked(shaped(end.x, like), [layers])[0]
+    return SolverResult(trained, REASONS.get(end.status, "stalled"), float(end.fun))
