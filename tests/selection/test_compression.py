@@ -29,21 +29,21 @@ def quick(kind=MultiIndexRegressor, **arguments):
 def in_two_folds(X, y, rows):
     """The sample of `rows`, and folds that hold out each half of it."""
     dataset = Dataset(X, np.zeros(X.shape[1]), 1.0 * X.any(axis=0), y[:, None], Squared())
-    whole, *halves = (Sample(dataset, r, np.ones(len(r))) for r in (rows, *np.split(rows, 2)))
-    return whole, [Fold(a, b, b.rows) for a, b in (halves, halves[::-1])]
+    all_rows, *halves = (Sample(dataset, r, np.ones(len(r))) for r in (rows, *np.split(rows, 2)))
+    return all_rows, [Fold(a, b, b.rows) for a, b in (halves, halves[::-1])]
 
 
 @pytest.mark.parametrize("unused", [0, 30_000])  # as rows of weight 0 are
 def test_the_new_coordinates_are_a_rotation_of_the_rows(unused):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20 + unused, 70))
-    whole, folds = in_two_folds(X, X[:, 3], rng.permutation(len(X))[:20])
-    compression = compress(whole, folds, 0, SearchConfig(), count=4)
+    all_rows, folds = in_two_folds(X, X[:, 3], rng.permutation(len(X))[:20])
+    compression = compress(all_rows, folds, 0, SearchConfig(), count=4)
     width = compression.all_rows.dataset.n_inputs
     assert width <= 28
     small = Network(rng.normal(size=(3, width)), np.ones(3), np.ones((3, 1)), [0])
     large = compression.expanded(small)
-    pairs = [(whole, compression.all_rows)]
+    pairs = [(all_rows, compression.all_rows)]
     for old, new in zip(folds, compression.folds, strict=True):
         pairs += [(old.train, new.train), (old.test, new.test)]
     for old, new in pairs:
@@ -55,8 +55,8 @@ def test_the_new_coordinates_are_a_rotation_of_the_rows(unused):
 def test_a_network_without_gates_trains_alike_in_either_coordinates():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 70))
-    whole, folds = in_two_folds(X, np.sin(X[:, 3]), np.arange(20))
-    compression = compress(whole, folds, 0, SearchConfig(), count=4)
+    all_rows, folds = in_two_folds(X, np.sin(X[:, 3]), np.arange(20))
+    compression = compress(all_rows, folds, 0, SearchConfig(), count=4)
     mixes = rng.normal(size=(4, 20)) / 40
 
     def trained(sample):
@@ -64,7 +64,7 @@ def test_a_network_without_gates_trains_alike_in_either_coordinates():
         start = balanced(Hyperparameters(3, 1e-2, 1.0), mixes @ sample.X, *rest)
         return gauss_newton(start, sample, 3).layers
 
-    small, large = trained(compression.all_rows), trained(whole)
+    small, large = trained(compression.all_rows), trained(all_rows)
     assert np.abs(large.W - mixes @ X).max() > 0.05
     np.testing.assert_allclose(compression.expanded(small.network()).W, large.W, atol=1e-3)
     assert small.penalty() == pytest.approx(large.penalty(), rel=1e-3)

@@ -68,11 +68,11 @@ def test_given_splits_are_kept_even_if_they_part_equal_rows():
 
 def test_a_large_table_is_searched_on_a_copy_of_one_split():
     X = np.random.default_rng(0).normal(size=(100_000, 2))
-    (whole,) = folds_of(X, X[:, 0])
-    (part,) = compact_folds([whole], SearchConfig())
-    assert len(part.train.dataset.X) == len(whole.train) + len(whole.test) < len(X) / 2
-    np.testing.assert_array_equal(part.train.X, whole.train.X)
-    np.testing.assert_array_equal(part.test.Y, whole.test.Y)
+    (fold,) = folds_of(X, X[:, 0])
+    (part,) = compact_folds([fold], SearchConfig())
+    assert len(part.train.dataset.X) == len(fold.train) + len(fold.test) < len(X) / 2
+    np.testing.assert_array_equal(part.train.X, fold.train.X)
+    np.testing.assert_array_equal(part.test.Y, fold.test.Y)
 
 
 def test_spread_is_right_for_offset_huge_and_constant_columns():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import RidgeCV
 
-from fewdim import MultiIndexRegressor, Network, datasets
+from fewdim import MultiIndexRegressor, Network, datasets, subspace_distance
 from fewdim._fit import workers
 from fewdim._fit.config import SearchConfig
 from fewdim._fit.ensemble import average
@@ -38,6 +38,13 @@ def test_no_fold_starts_from_a_fit_that_saw_its_held_out_rows(monkeypatch):
     assert all(rows == inherited for rows, inherited in lineages)
     assert {len(rows) for rows, _ in lineages} == {32, 40}
     assert len(lineages[-1][0]) == 40  # every row trains the final model
+
+
+def test_a_fixed_rank_that_is_too_low_keeps_the_strongest_direction():
+    X = np.random.default_rng(0).normal(size=(80, 5))
+    y = 2 * np.abs(X[:, 0] + X[:, 1]) + 0.5 * X[:, 2]
+    model = MultiIndexRegressor(rank=1, random_state=0).fit(X, y)
+    assert subspace_distance(model.components_.T, np.array([[1.0, 1, 0, 0, 0]]).T) < 0.2
 
 
 def test_an_average_of_networks_is_one_network():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class WideConfig:
-    """The sizes of a wide layer. Its time grows with the square of the rows, times the features."""
+    """The sizes of a layer of random features. Its time grows with them, times the rows squared."""
 
     #: The most inputs that it sees. Screening chooses among more.
     inputs: int = 32

@@ -151,8 +151,8 @@ class Sketched:
         descent = -jacobian.flat_gradient(self.gradient)
 
         def step(damping: float) -> Layers | None:
-            whole = solve(descent, decay + damping)
-            return None if whole is None else jacobian.moved(whole)
+            change = solve(descent, decay + damping)
+            return None if change is None else jacobian.moved(change)
 
         return step
 
