@@ -15,7 +15,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from fewdim._math.arrays import Array
-from fewdim._process_state import explaining_killed_workers, limit_this_thread, one_thread
+from fewdim._process_state import explaining_killed_workers as explaining_killed_workers
+from fewdim._process_state import limit_this_thread, one_thread
 from fewdim._solvers.devices import TorchDevice
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.result import SolverResult
