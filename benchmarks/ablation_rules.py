@@ -7,6 +7,7 @@ rule pays if its ratio is over 1 by more than the standard error.
 
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest.mock import patch
 
 import common
@@ -28,8 +29,8 @@ UNCERTAINTY = {
     "no allowance for optimism": {"variance.OPTIMISM": 0},
     "no varying spread": {"spread.PRIOR_ROWS": 1e9},
     "no direction of the spread": {"spread.EVIDENCE": math.inf},
-    "no metric": {"ignorance.METRIC_POWER": 0},
-    "no floor on the metric": {"ignorance.METRIC_FLOOR": 0},
+    "no metric": {"epistemic.METRIC_POWER": 0},
+    "no floor on the metric": {"epistemic.METRIC_FLOOR": 0},
     "the whole error as nugget": {"variance.NUGGET_SHARE": 1},
 }
 
@@ -71,12 +72,15 @@ def interval_scores(names, data, seed):
     X, y, X_test, y_test = data
     with patch.object(Uncertainty, "learn", wraps=Uncertainty.learn) as learn:
         model = MultiIndexRegressor(random_state=seed).fit(X, y)
-    errors, numeric = abs(y_test - model.predict(X_test)), fitted_model(model).numeric
     scores = []
     for changes in [{}, *map(UNCERTAINTY.get, names)]:
         with patched("_model.uncertainty", changes):
-            half = Uncertainty.learn(*learn.call_args.args).half_width(numeric, X_test, 0.9)[:, 0]
-        scores.append(np.mean(2 * half + 20 * np.maximum(errors - half, 0)))
+            uncertainty = Uncertainty.learn(*learn.call_args.args)
+            lower, upper = replace(fitted_model(model), uncertainty=uncertainty).interval(
+                X_test, 0.9
+            )
+        misses = np.maximum(lower - y_test, 0) + np.maximum(y_test - upper, 0)
+        scores.append(np.mean(upper - lower + 20 * misses))
     return scores
 
 

@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
-    from fewdim._math.angles import principal_angles, subspace_distance
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
-    from fewdim._math.subspace import ActiveSubspace
+    from fewdim._math.subspace import ActiveSubspace, principal_angles, subspace_distance
     from fewdim._model.finding import DataWarning
     from fewdim._questions.bootstrap import bootstrap
     from fewdim._questions.calibration.calibrate import calibrate
@@ -53,12 +52,12 @@ _HOMES = {
     "bootstrap": "_questions.bootstrap",
     "calibrate": "_questions.calibration.calibrate",
     "load": "_estimators.load",
-    "principal_angles": "_math.angles",
+    "principal_angles": "_math.subspace",
     "propagate": "_questions.propagation",
     "report": "_report.report",
     "representation_cost": "_math.cost",
     "sensitivity": "_questions.sensitivity",
-    "subspace_distance": "_math.angles",
+    "subspace_distance": "_math.subspace",
     "suggest": "_design.suggestions.suggest",
 }
 _MODULES = ("datasets", "optuna", "plot", "theory", "torch")

@@ -15,8 +15,7 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._math.arrays import Array, finite_array
-from fewdim._math.factors import checked_integer
+from fewdim._math.arrays import Array, checked_integer, finite_array
 from fewdim._math.network import Network
 
 __all__ = ["Problem", "borehole", "piston", "planted", "wing_weight"]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from fewdim._design.campaign import Campaign, History
+from fewdim._design.campaign import Campaign
 from fewdim._design.goal import Goal, Objective, Sense
+from fewdim._design.policy import History
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 from fewdim._space.inputs import Input, input_from

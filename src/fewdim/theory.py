@@ -10,9 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewdim._math.arrays import Array
-from fewdim._math.cost import canonical_form, form_cost, representation_cost
-from fewdim._math.factors import balanced_factors, checked_depth, checked_integer, layer_cost
+from fewdim._math.arrays import Array, checked_integer
+from fewdim._math.cost import (
+    balanced_factors,
+    canonical_form,
+    checked_depth,
+    form_cost,
+    layer_cost,
+    representation_cost,
+)
 from fewdim._math.network import Network
 from fewdim._math.subspace import ROUND_OFF, ActiveSubspace
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewdim._math.arrays import Array
-from fewdim._math.factors import balanced_factors, checked_depth, checked_integer
+from fewdim._math.arrays import Array, checked_integer
+from fewdim._math.cost import balanced_factors, checked_depth
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 

@@ -70,9 +70,8 @@ def test_an_input_or_a_file_of_another_kind_is_kept(refused, command, message):
         b"\n\n",
         b"a,b\n0.30000000000000004,2.0\n",
         b"sag\n12\n3.50\n",
-        b"sag\n1.5\n0.30000000000000004\n",
         b"sag,operator\n1.5,Ana\n",
-        b"cost\n1.5\n2.25\n",
+        b"cost\n1.5\n0.30000000000000004\n",
         "Tr\xe4ger\n".encode("latin-1"),
     ],
 )
@@ -82,14 +81,11 @@ def test_predictions_do_not_replace_other_text(refused, text):
     assert Path("mine").read_bytes() == text
 
 
-def test_predictions_replace_earlier_ones_until_the_user_edits_them(run, refused):
-    command = ["predict", "beams.fewdim", "beams.csv", "-o", "out"]
+def test_predictions_replace_those_with_other_flags(run):
+    Path("out").write_text("sag,sag_lower,sag_upper\n0.30000000000000004,0.1,0.5\n")
     for flags in "--interval 0.5 --std --flag-extrapolation --indices", "", "--std":
-        assert run(*command, *flags.split()).status == 0
+        assert run("predict", "beams.fewdim", "beams.csv", "-o", "out", *flags.split()).status == 0
     assert Path("out").read_text().startswith("sag,sag_std\n")
-    Path("out").write_text(edited := Path("out").read_text() + "1.5,0.1\n")
-    assert "so it is kept" in refused(*command, "--std")
-    assert Path("out").read_text() == edited
 
 
 def test_the_posters_table_does_not_replace_another(refused):

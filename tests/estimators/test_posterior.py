@@ -51,7 +51,7 @@ def test_the_deviation_is_the_noise_among_the_rows_and_the_draws_leave_it_out(no
 
 
 @pytest.mark.parametrize("column", [0, 4])  # the fit uses the first, and drops the last
-def test_ignorance_grows_away_from_the_rows_in_any_direction(noisy, column):
+def test_the_deviation_grows_away_from_the_rows_in_any_direction(noisy, column):
     X = np.outer([0, 3, 10, 1e200], np.eye(5)[column])
     std = noisy.predict(X, return_std=True)[1]
     assert np.isfinite(std).all()
@@ -111,7 +111,7 @@ def test_several_outputs_with_a_logarithm_and_a_constant():
     assert not std[:, 2].any()
     draws = model.sample_y(X[:7], 4)
     assert draws.shape == (7, 3, 4)
-    assert (draws[:, 1] > 0).all()
+    np.testing.assert_allclose(np.median(draws[:, 1], axis=1), model.predict(X[:7])[:, 1], rtol=0.2)
     assert model.cv_predictions_.shape == (150, 3)
     np.testing.assert_allclose(model.cv_predictions_[:, 1], Y[:150, 1], rtol=0.6)
 

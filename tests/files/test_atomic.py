@@ -7,7 +7,8 @@ import stat
 import pandas as pd
 import pytest
 
-from fewdim._data.writing import replacing, write_csv
+from fewdim._data.results import write_csv
+from fewdim._data.writing import replacing
 from fewdim._text.cells import unguarded
 
 

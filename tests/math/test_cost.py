@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog, minimize
 
 from fewdim import Network, representation_cost
-from fewdim._math import rescaling
 from fewdim.theory import balanced_factors, function_rank, layer_cost
 
 DEPTHS = [2, 3, 4, 7, 50]
@@ -133,7 +132,7 @@ def test_cost_is_the_least_over_rescalings_of_the_literal_layers(depth):
 def test_bounds_hold_before_they_meet(steps, monkeypatch):
     network = from_rows(np.random.default_rng(0).normal(size=(6, 3)) * [1, 0.1, 0.01])
     value = representation_cost(network, 6).upper
-    monkeypatch.setattr(rescaling, "MAX_STEPS", steps)
+    monkeypatch.setattr("fewdim._math.cost.MAX_STEPS", steps)
     lower, upper = representation_cost(network, 6)
     assert lower < value < upper
 

@@ -8,7 +8,7 @@ import pytest
 from fewdim import MultiIndexRegressor
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
-from fewdim._diagnostics.evidence import Evidence, few_rows
+from fewdim._diagnostics.score import HeldOutScore, few_rows
 from fewdim._estimators.base import with_fitted
 from fewdim._model.fitted import FittedModel
 from fewdim._report.verdict import Verdict
@@ -29,7 +29,7 @@ def verdict(scores, linear, *, n=200, d=10, error=0.001, rank=None, classes_=Non
         loss_gain_se=0.1,
     )
     encoder = Encoder(tuple(Column(f"x{j}") for j in range(d)), (Column("y"),))
-    findings = tuple(few_rows(Evidence(numeric, classes_ is not None), d))
+    findings = tuple(few_rows(HeldOutScore(numeric, classes_ is not None), d))
     fitted = FittedModel(encoder, numeric, classes_, np.empty(0), findings)
     model = with_fitted(MultiIndexRegressor(), fitted)
     verdict = Verdict(model)

@@ -10,7 +10,7 @@ import pytest
 import fewdim
 from fewdim._cli.main import main
 from fewdim._data.columns.large import Resources, prepare_any
-from fewdim._data.columns.roles import Request
+from fewdim._data.columns.roles import ColumnRequest
 from fewdim._data.columns.training import prepare
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
@@ -55,7 +55,7 @@ def test_the_passes_see_the_rows_that_a_fit_in_memory_would(frame, tmp_path, for
     frame["w"], frame["site"] = np.arange(N) % 5, np.arange(N) // 400
     frame.loc[[5, 3333], "b"], frame.loc[[77, 2222], "y"] = np.nan, np.nan
     path = written(frame, tmp_path, form)
-    request = Request(["y"], weights="w", groups="site", impute=True, drop_missing=True)
+    request = ColumnRequest(["y"], weights="w", groups="site", impute=True, drop_missing=True)
     with open_table(path, TableOptions()) as small, open_table(path, TableOptions()) as large:
         expected, found = prepare(small, request), prepare_any(large, request, Resources(0, 2))
     assert found.description == expected.description and found.arguments == expected.arguments
@@ -93,7 +93,7 @@ def test_a_rare_class_and_a_total_on_the_last_lines(frame, tmp_path):
     frame["y"] = np.where(frame.run >= N - 3, "odd", np.where(frame.y > 0.5, "high", "low"))
     frame.loc[N] = [frame.run.sum(), *frame[list("abc")].sum(), "Total", None]
     with open_table(written(frame, tmp_path, "csv"), TableOptions()) as table:
-        training = prepare_any(table, Request(["y"]), Resources(0, 1))
+        training = prepare_any(table, ColumnRequest(["y"]), Resources(0, 1))
     assert training.n_rows == N and (training.y == "odd").sum() == 3
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fewdim._data.columns.roles import Request
+from fewdim._data.columns.roles import ColumnRequest
 from fewdim._data.columns.training import prepare
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
@@ -40,6 +40,6 @@ def train(saved):
 
     def prepare_table(content, targets=("y",), **request):
         with open_table(saved(content), TableOptions()) as table:
-            return prepare(table, Request(targets, **request)), " ".join(table.notes)
+            return prepare(table, ColumnRequest(targets, **request)), " ".join(table.notes)
 
     return prepare_table

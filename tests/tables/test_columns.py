@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewdim._data.columns.gradients import read_gradients
 from fewdim._data.columns.roles import choose
+from fewdim._data.columns.training import read_gradients
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.fingerprint import SAMPLE_SIZE, fingerprint, row_hashes, share_seen

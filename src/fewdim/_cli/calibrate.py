@@ -57,8 +57,8 @@ def calibrate(
     if output is not None:
         outputs.check_output(output, outputs.SAMPLES, [model, measurements, space])
 
+    from fewdim._data.results import write_csv
     from fewdim._data.tables.opening import open_table
-    from fewdim._data.writing import write_csv
     from fewdim._estimators.load import load
     from fewdim._questions.calibration.calibrate import calibrate as find
     from fewdim._report.estimates import Estimates, amount, share

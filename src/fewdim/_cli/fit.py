@@ -16,7 +16,7 @@ from fewdim._data.tables.options import TableOptions
 
 if TYPE_CHECKING:
     from fewdim._data.columns.large import Resources
-    from fewdim._data.columns.roles import Request
+    from fewdim._data.columns.roles import ColumnRequest
     from fewdim._data.columns.training import Training
     from fewdim._math.arrays import Array
 
@@ -133,9 +133,9 @@ def fit(
         if path is not None:
             outputs.check_output(path, kind, [table, gradients])
 
-    from fewdim._data.columns.roles import Request
+    from fewdim._data.columns.roles import ColumnRequest
 
-    request = Request(
+    request = ColumnRequest(
         targets=target,
         inputs=inputs or (),
         drop=drop or (),
@@ -205,15 +205,14 @@ def fit(
 
 def _read(
     path: Path,
-    request: "Request",
+    request: "ColumnRequest",
     gradients: Path | None,
     reading: TableOptions,
     resources: "Resources",
 ) -> tuple["Training", "Array | None", list[str]]:
     """The rows to fit, their gradients if there are any, and the notes on reading both."""
-    from fewdim._data.columns.gradients import read_gradients
     from fewdim._data.columns.large import prepare_any
-    from fewdim._data.columns.training import prepare
+    from fewdim._data.columns.training import prepare, read_gradients
     from fewdim._data.tables.opening import open_table
     from fewdim._progress import reporting
 

@@ -8,24 +8,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fewdim._data.writing import check_writable, is_as_written, is_stream
+from fewdim._data.writing import check_writable, is_stream
 
 HEAD_BYTES = 4096
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
 
 
 class FileKind(NamedTuple):
-    """What a command writes, and how such a file starts. A CSV file's start tells nothing."""
+    """What a command writes, and a pattern that the start of such a file matches."""
 
     name: str
-    start: bytes | None = None
+    start: bytes
 
 
 MODEL = FileKind("a fewdim model", rb'.{8}\{"__metadata__":\{"fewdim"')
 REPORT = FileKind("a fewdim report", rb"\s*<!DOCTYPE html>.*fewdim report")
 ANALYSIS = FileKind("a fewdim analysis", rb'\s*<!DOCTYPE html>.*content="fewdim analyze"')
-CSV = FileKind("a file of predictions as fewdim wrote it")
-SAMPLES = FileKind("a sample from fewdim calibrate as it was written")
+CSV = FileKind("a file of predictions", rb"(?!\s*<[!?])[^\x00-\x08]*\Z")
+SAMPLES = FileKind("a sample from fewdim calibrate", CSV.start)
 POSTER_TABLE = FileKind("the poster's table", rb"r,n,model,")
 
 
@@ -34,15 +34,10 @@ def check_output(path: Path, kind: FileKind, inputs: Iterable[Path | None] = ())
     if _is_among(path, inputs):
         raise ValueError(f"{path} is also an input, and would be lost. Choose another output.")
     check_writable(path)
-    if holds_data(path) and not _is_of_kind(path, kind):
-        raise kept(path, kind.name)
-
-
-def _is_of_kind(path: Path, kind: FileKind) -> bool:
-    if kind.start is None:
-        return is_as_written(path)
-    with path.open("rb") as file:
-        return bool(re.match(kind.start, file.read(HEAD_BYTES), re.DOTALL))
+    if holds_data(path):
+        with path.open("rb") as file:
+            if not re.match(kind.start, file.read(HEAD_BYTES), re.DOTALL):
+                raise kept(path, kind.name)
 
 
 def kept(path: Path, kind: str) -> ValueError:

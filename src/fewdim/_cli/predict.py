@@ -51,10 +51,9 @@ def predict(
     else:
         outputs.check_output(output, outputs.CSV, [model, table])
 
-    from fewdim._cli.earlier_predictions import holds_predictions
-    from fewdim._cli.predictions import Extras, Predictions
+    from fewdim._cli.predictions import Extras, Predictions, holds_predictions
+    from fewdim._data.results import write_csv
     from fewdim._data.tables.opening import open_table
-    from fewdim._data.writing import write_csv
     from fewdim._estimators.load import load
 
     predictions = Predictions(

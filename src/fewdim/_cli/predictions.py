@@ -1,13 +1,16 @@
 """A table's predictions, a block of rows at a time."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fewdim._data.columns.missing import Gaps
+from fewdim._data.columns.choice import IncompleteRows
+from fewdim._data.results import as_text
 from fewdim._data.tables.table import Table
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
@@ -20,6 +23,9 @@ RANGE_SLACK = 1e-6
 
 # Last digits by which a constant input may move on its way through a logarithm and back.
 LOG_ROUNDING = 4
+
+# The rows of an existing output that are looked at before it is replaced.
+JUDGED_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Predictions:
         """One row of results for each row of `table`. Notes are added to the table's."""
         positions, note = self.encoder.locate(Names(table.names, table.source, table.has_header))
         table.notes += filter(None, [note])
-        gaps, outside, total = Gaps(table), Tally(), 0
+        gaps, outside, total = IncompleteRows(table), Tally(), 0
         for cells in table.blocks:
             cells = cells if self.skip else table.without_empty(cells)
             values = self.encoder.values(cells[positions].rename_axis(table.unit))
@@ -146,3 +152,18 @@ def outside_range(values: Array, ends: Array) -> Array:
     low, high = ends
     slack = RANGE_SLACK * (high - low) + LOG_ROUNDING * np.spacing(np.abs(ends).max(axis=0) + 1)
     return np.asarray(np.clip(values, low - slack, high + slack) != values)
+
+
+def holds_predictions(path: Path, targets: Sequence[str], classes: bool) -> bool:
+    """Whether a file starts as these targets' predictions do, with any of the flags' columns."""
+    try:
+        start = pd.read_csv(path, nrows=JUDGED_ROWS, dtype=str)
+        cells = [] if classes else start.iloc[:, 0].dropna()
+        is_written = all(repr(float(cell)) == cell for cell in cells)
+    except ValueError:
+        return False
+    names = [as_text(name) for name in targets]
+    spreads = {f"{name}_{end}" for name in names for end in ("lower", "upper", "std")}
+    rest = set(start.columns[len(names) :]) - spreads
+    are_extras = all(re.fullmatch(r"extrapolates|index_\d+", name) for name in rest)
+    return is_written and are_extras and list(start.columns[: len(names)]) == names

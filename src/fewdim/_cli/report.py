@@ -10,7 +10,7 @@ from fewdim._cli import options, outputs, terminal
 from fewdim._data.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from fewdim._questions.replicates import Bootstrap
+    from fewdim._questions.bootstrap import Bootstrap
     from fewdim._report.rows import ReportRows
 
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from fewdim._data.columns.choice import IncompleteRows
 from fewdim._data.columns.large import all_or_sample
-from fewdim._data.columns.missing import Gaps
 from fewdim._data.columns.training import Training
 from fewdim._data.encoding.column import Column, numbers
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.tables.table import Table
 from fewdim._estimators.base import fitted_model, of_table
-from fewdim._estimators.memory import require_memory
 from fewdim._estimators.outputs import class_names
 from fewdim._math.arrays import Array
+from fewdim._memory import require_memory
 from fewdim._report.rows import ReportRows
 from fewdim._text.names import Names
 from fewdim._text.wording import named
@@ -54,7 +54,7 @@ def read_rows(table: Table, model: Any) -> ReportRows:
         Y = np.column_stack([numbers(cells[at], name) for name, at in targets.items()])
         y, lacking = Y.reshape(len(Y), *fitted.numeric.link.c.shape), np.isnan(Y)
     absent = encoder.unfilled(encoder.values(X)) | dict(zip(targets, lacking.T, strict=True))
-    gaps = Gaps(table)
+    gaps = IncompleteRows(table)
     complete = gaps.add(cells.index, absent)
     if not complete.any():
         raise ValueError(f"No row of {table.source} is complete: it has {gaps}.")
@@ -74,7 +74,7 @@ def _locate_targets(
     if len(positions) == len(wanted):
         return positions
     # A fit in Python never learns what its targets are called.
-    nameless = not encoder.from_table or encoder.numbered or not names.has_header
+    nameless = not encoder.names_targets or encoder.numbered or not names.has_header
     others = {name: at for at, name in enumerate(names.names) if at not in inputs}
     if not nameless or len(names.names) - len(inputs) != len(wanted) or len(others) != len(wanted):
         lacking = [name for name in wanted if name not in positions]

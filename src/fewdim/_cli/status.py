@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fewdim._cli import terminal
-from fewdim._data.writing import as_text
+from fewdim._data.results import as_text
 from fewdim._design.table.rows import Outcome
 from fewdim._design.table.run_file import RunFile
 from fewdim._text.wording import counted

@@ -69,7 +69,7 @@ def plan(
             "runs to it with fewdim next."
         )
 
-    from fewdim._data.writing import write_csv
+    from fewdim._data.results import write_csv
     from fewdim._design.table.run_file import write_plan
 
     runs = read_space(space, require).sample(n, seed)
@@ -101,7 +101,7 @@ def next_runs(
     outputs.check_standard_output([runs, space])
 
     from fewdim._cli.status import status_lines
-    from fewdim._data.writing import write_csv
+    from fewdim._data.results import write_csv
     from fewdim._design.table.run_file import RunFile
 
     table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it

@@ -53,8 +53,8 @@ def suggest(
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
     from fewdim._cli.suggestions import as_frame, cautions, is_space, read_bounds
+    from fewdim._data.results import write_csv
     from fewdim._data.tables.opening import open_table
-    from fewdim._data.writing import write_csv
     from fewdim._design.suggestions.suggest import suggest as find
     from fewdim._estimators.load import load
 

@@ -10,7 +10,7 @@ from fewdim._cli.predictions import is_outside, outside_range
 from fewdim._data.tables.table import Table
 from fewdim._design.suggestions.response import steered
 from fewdim._design.suggestions.suggest import Suggestions
-from fewdim._diagnostics.evidence import WEAK
+from fewdim._diagnostics.score import WEAK
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.words import score_text, too_few

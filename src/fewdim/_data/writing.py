@@ -1,19 +1,13 @@
-"""Writing files: whole or not at all, and results as CSV in which a user's text stays text."""
+"""Writing a file whole or not at all."""
 
 import errno
-import hashlib
 import os
 import secrets
 import shutil
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
-
-import pandas as pd
-
-from fewdim._text.cells import guarded, is_number, parse_cell, tidy
 
 # Linux follows no more than this many links in a path.
 MAX_LINKS = 40
@@ -87,50 +81,3 @@ def _draft(path: Path) -> Iterator[tuple[IO[bytes], Path, Path]]:
     finally:
         with suppress(OSError):  # it is gone if it took the file's place, or was never made
             draft.unlink()
-
-
-# Controls that survive tidying, and how they are written so that no terminal obeys them.
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
-
-
-def write_csv(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
-    """Write blocks of rows as UTF-8 to `path`, whole or not at all, or to standard output.
-
-    A table of results can look just like one of data, so a file gets a digest beside it.
-    """
-    if path is None and sys.__stdout__ is None:
-        raise ValueError("Standard output is closed, so the results have nowhere to go.")
-    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
-        for number, block in enumerate(blocks):
-            safe = pd.concat([_as_texts(column) for _, column in block.items()], axis=1)
-            header = [as_text(name) for name in block.columns] if number == 0 else False
-            text = safe.to_csv(header=header, index=False, lineterminator="\n")
-            file.write(text.encode(errors="backslashreplace"))
-        file.flush()
-    if path is not None and not is_stream(path):
-        with suppress(OSError), replacing(beside(path, "fewdim")) as file:  # the results are safe
-            file.write(_digest(path))
-
-
-def is_as_written(path: Path) -> bool:
-    """Whether the file is, byte for byte, what `write_csv` last wrote there."""
-    with suppress(OSError):
-        return beside(path, "fewdim").read_bytes() == _digest(path)
-    return False
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
-
-
-def _as_texts(column: pd.Series) -> pd.Series:
-    if column.dtype.kind in "fiub":
-        return column
-    texts = {value: as_text(value) for value in column.unique() if isinstance(value, str)}
-    return column.map(texts) if texts else column
-
-
-def as_text(value: str) -> str:
-    text = tidy(value).translate(_CONTROLS)
-    return text if is_number(parse_cell(text, None)) else guarded(text)

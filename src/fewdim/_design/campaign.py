@@ -13,8 +13,7 @@ from scipy.spatial.distance import cdist
 from fewdim._design.goal import Goal
 from fewdim._design.learning.selection import informative_runs
 from fewdim._design.optimiser.search import improving_runs
-from fewdim._design.policy import History as History
-from fewdim._design.policy import Policy, Request
+from fewdim._design.policy import History, Policy, Request
 from fewdim._math.arrays import Array
 from fewdim._process_state import one_thread
 from fewdim._space.domain import Domain

@@ -1,12 +1,12 @@
 """Every check of a fit and its rows. This is the entry point of the layer."""
 
 from fewdim._diagnostics.design import DesignMatrix, dependences, poor_design
-from fewdim._diagnostics.evidence import Evidence, few_rows
 from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import gross_errors, outliers, rejected_values
 from fewdim._diagnostics.related_rows import clustered_rows, repeated_designs, serial_rows
 from fewdim._diagnostics.scales import helpful_logarithms
+from fewdim._diagnostics.score import HeldOutScore, few_rows
 from fewdim._fit.fit import FitResult
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
@@ -28,7 +28,7 @@ def diagnose(
     relations, dependent = dependences(design)
     apart += gross_errors(observed, result.row_predictions, known)
     n_designs = repeated_designs(observed, clusters, result.n_designs)
-    evidence = Evidence(numeric, observed.is_classification)
+    held_out = HeldOutScore(numeric, observed.is_classification)
     findings = (
         *rejected_values(observed),
         *apart,
@@ -37,7 +37,7 @@ def diagnose(
         *(serial_rows(observed) if chose_folds and not clusters else ()),
         *dependent,
         *poor_design(design, importances),
-        *few_rows(evidence, len(encoder.inputs), bool(apart), n_designs),
+        *few_rows(held_out, len(encoder.inputs), bool(apart), n_designs),
         *(() if observed.chose_logarithms else helpful_logarithms(observed, numeric)),
     )
     return findings, relations

@@ -10,17 +10,8 @@ import pandas as pd
 
 from fewdim._data.encoding.column import Column, numbers
 from fewdim._data.encoding.encoder import Encoder
+from fewdim._fit.logarithms.search import judged_rows
 from fewdim._math.arrays import Array
-
-# The rows that a check of the whole table's shape rests on.
-JUDGED_ROWS = 2000
-
-
-def judged_rows(weights: Array) -> Array:
-    """Some of the rows that have weight, in their order. Even steps could alias with a grid."""
-    used = np.flatnonzero(weights > 0)
-    size = min(len(used), JUDGED_ROWS)
-    return np.sort(np.random.default_rng(0).choice(used, size, replace=False, shuffle=False))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import pandas as pd
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.frames import rows_text
 from fewdim._diagnostics.observed import Observed
-from fewdim._fit.huber.judge import REJECTION, robust_scale
+from fewdim._fit.huber import REJECTION, robust_scale
 from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from fewdim._diagnostics.observed import JUDGED_ROWS, Observed
+from fewdim._diagnostics.observed import Observed
 from fewdim._fit.clusters import (
     GRID_CELLS,
     SEARCHED_COLUMNS,
@@ -15,6 +15,7 @@ from fewdim._fit.clusters import (
     n_levels,
     standardized,
 )
+from fewdim._fit.logarithms.search import JUDGED_ROWS
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
 from fewdim._text.wording import counted, named

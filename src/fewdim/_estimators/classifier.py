@@ -10,11 +10,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
-from fewdim._estimators.dask_input import sampled_if_dask
 from fewdim._estimators.inputs import learned_encoder
 from fewdim._estimators.learning import learn
 from fewdim._estimators.memory import check_memory
 from fewdim._estimators.parameters import Parameters
+from fewdim._estimators.streamed import sampled_if_dask
 from fewdim._fit.checked_rows import CheckedRows, EncodedRows
 from fewdim._math.arrays import Array
 

@@ -11,9 +11,9 @@ from fewdim import _progress
 from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
 from fewdim._diagnostics.diagnose import diagnose
 from fewdim._diagnostics.observed import Observed
-from fewdim._estimators.arguments import checked_splits, seed_from
-from fewdim._estimators.options import checked_options
-from fewdim._estimators.parameters import Parameters
+from fewdim._estimators.inputs import checked_splits, seed_from
+from fewdim._estimators.parameters import Parameters, checked_options
+from fewdim._estimators.streamed import described
 from fewdim._fit.checked_rows import EncodedRows
 from fewdim._fit.fit import FitResult, fit_arrays
 from fewdim._fit.losses import Outcome, fit_by
@@ -46,7 +46,7 @@ def learn(
         outcome = fit_by(loss, given, fit)
         fitted = _assembled(outcome, classes, isinstance(cv, Integral))
         if given.rows.streamed:
-            fitted = given.rows.streamed.described(fitted)
+            fitted = described(fitted, given.rows.streamed)
         _progress.report(1.0)
     for finding in fitted.diagnostics:
         warnings.warn(finding.message, DataWarning, stacklevel=3)
@@ -87,7 +87,7 @@ def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> Fi
         findings,
         dependences=dependences if len(dependences) else None,
         support=result.support,
-        posterior=result.posterior,
+        uncertainty=result.uncertainty,
         row_predictions=result.row_predictions,
         row_hashes=hashes,
         slopes=slopes,

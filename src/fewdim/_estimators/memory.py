@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from fewdim._fit.config import EFFORTS
-from fewdim._memory import require_memory as require_memory
+from fewdim._memory import require_memory
 
 # Counts of float64 arrays alive at once, rounded up from measured fits.
 ARRAYS_PER_ROW, COPIES_OF_Y, COPIES_OF_ROWS_IN_USE = 16, 4, 2

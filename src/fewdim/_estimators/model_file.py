@@ -20,7 +20,7 @@ from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._data.writing import replacing
-from fewdim._diagnostics.evidence import Evidence, few_rows
+from fewdim._diagnostics.score import HeldOutScore, few_rows
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
@@ -148,7 +148,7 @@ IMPUTER = {
 }
 ENCODER = {"numbered": "numbered", "missing_indicators": "flagged"}
 SUPPORT = {f"support.{field}": field for field in ("anchors", "whitener", "reach", "overshoot")}
-POSTERIOR = {
+UNCERTAINTY = {
     "posterior.metric": "metric",
     "posterior.nugget": "nugget",
     "posterior.typical_variance": "typical_variance",
@@ -198,8 +198,8 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
     }
     if fitted.support is not None:
         arrays |= _keys(fitted.support, SUPPORT)
-    if fitted.posterior is not None:
-        arrays |= _keys(fitted.posterior, POSTERIOR) | _keys(fitted.posterior.spread, SPREAD)
+    if fitted.uncertainty is not None:
+        arrays |= _keys(fitted.uncertainty, UNCERTAINTY) | _keys(fitted.uncertainty.spread, SPREAD)
     if fitted.dispersion is not None:
         arrays[DISPERSION] = fitted.dispersion
     if fitted.slopes is not None:
@@ -229,7 +229,7 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     labels = content["classes"]
     classes = None if labels is None else np.array(labels["labels"], dtype=labels["dtype"])
     if content["diagnostics"] is None:  # format 1 kept none, but this one needs no rows
-        findings = tuple(few_rows(Evidence(numeric, classes is not None), len(encoder.inputs)))
+        findings = tuple(few_rows(HeldOutScore(numeric, classes is not None), len(encoder.inputs)))
     else:
         findings = tuple(Finding(**_fields(found, FINDING)) for found in content["diagnostics"])
     notes = tuple(content["notes"])
@@ -239,10 +239,10 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     )
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
-    if POSTERIOR.keys() & arrays and fitted.support:
+    if UNCERTAINTY.keys() & arrays and fitted.support:
         spread = Spread(**_fields(arrays, SPREAD))
-        posterior = Uncertainty(fitted.support, spread=spread, **_fields(arrays, POSTERIOR))
-        fitted = replace(fitted, posterior=posterior)
+        uncertainty = Uncertainty(fitted.support, spread=spread, **_fields(arrays, UNCERTAINTY))
+        fitted = replace(fitted, uncertainty=uncertainty)
     if SLOPES.keys() & arrays:
         fitted = replace(fitted, slopes=Slopes(**_fields(arrays, SLOPES)))
     return fitted, content["arguments"]

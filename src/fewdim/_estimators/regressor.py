@@ -7,16 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
-from fewdim._estimators.dask_input import sampled_if_dask
-from fewdim._estimators.inputs import learned_encoder
+from fewdim._estimators.inputs import learned_encoder, seed_from
 from fewdim._estimators.learning import learn
 from fewdim._estimators.memory import check_memory
 from fewdim._estimators.parameters import Auto, Columns, LossName, Parameters
+from fewdim._estimators.streamed import sampled_if_dask
 from fewdim._fit.losses import regression_rows
-from fewdim._math.arrays import Array, finite_array
-from fewdim._math.factors import checked_integer
+from fewdim._math.arrays import Array, checked_integer, finite_array
 from fewdim._memory import require_memory
 
 # A drawn function has at most this many random weights, and its values exist in this many copies.
@@ -131,7 +129,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         """The predictions, of shape (n,) or (n, outputs) as y was.
 
         With `return_std`, also the standard deviation of a new observation at each row. That holds
-        both the noise and the model's ignorance, which grows away from the training rows.
+        both the noise and the model's own error, which grows away from the training rows.
         """
         fitted = fitted_model(self)
         if not return_std:

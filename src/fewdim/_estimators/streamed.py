@@ -1,129 +1,142 @@
-"""A table that is not in memory: its sample, and passes over its encoded rows."""
+"""Fitting a table that is not in memory: a Dask table's sample, and what the model says of it."""
 
-from collections.abc import Callable, Iterator
+import warnings
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeAlias
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
-from fewdim import _progress
-from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
-from fewdim._data.streaming.parts import Blocks, Parts
-from fewdim._math.arrays import Array
+from fewdim._data.encoding.frames import column_names
+from fewdim._data.encoding.learning import positions
+from fewdim._data.streaming.partitions import gathered, is_dask, joined
+from fewdim._data.streaming.sample import RowSampler, Usable
+from fewdim._data.streaming.sizes import sample_size
+from fewdim._data.streaming.streamed import Rows, Streamed
+from fewdim._estimators.inputs import checked_weights, seed_from
+from fewdim._estimators.parameters import Parameters, checked_options
 from fewdim._model.finding import Finding
 from fewdim._model.fitted import FittedModel
-from fewdim._solvers.full_table import Block, FullTable
 
-# The most numbers in an encoded block (32 MB). A category can make a block a thousand times wider.
-ENCODED_ENTRIES = 2**22
 
-#: The rows of a block that are to be fitted: X, y and their weights.
-Rows: TypeAlias = tuple[pd.DataFrame, Any, Array]
-Encode: TypeAlias = Callable[[Blocks], Iterator[Block]]
+def described(fitted: FittedModel, table: Streamed) -> FittedModel:
+    """`fitted`, with what it says of its rows made true of the table. That takes a pass."""
+
+    def placed(finding: Finding) -> Finding:
+        among = f" This was judged on {len(table.sample):,} of the {table.n_rows:,} rows."
+        rows = tuple(table.places[list(finding.rows)].tolist())
+        return replace(finding, message=finding.message + among, rows=rows)
+
+    numeric = fitted.numeric
+    ends, hashes = table.extent(fitted.encoder, fitted.classes, numeric.mean, numeric.components)
+    given = ["weights"] * table.is_weighted + [name for name in numeric.given if name != "weights"]
+    trained = f", and trained it on all {table.n_rows:,}" * bool(len(numeric.loadings))
+    note = (
+        f"Chose the model on a sample of {len(table.sample):,} rows{trained}. Held-out scores, "
+        "intervals and standard errors come from the sample."
+    )
+    return replace(
+        fitted,
+        numeric=replace(numeric, index_range=ends, given=tuple(given)),
+        fingerprint=hashes,
+        diagnostics=tuple(map(placed, fitted.diagnostics)),
+        notes=(*fitted.notes, note),
+        sampled=(table.places, table.length),
+    )
+
+
+def sampled_if_dask(
+    model: Parameters, X: Any, y: Any, weights: Any, groups: Any, gradients: Any
+) -> tuple[Any, ...]:
+    """X, y, the weights and the groups. For a large Dask table they are those of its sample.
+
+    Gradients and lists of splits speak of every row, so with them the table is gathered.
+    """
+    if not is_dask(X):
+        return X, y, weights, groups
+    checked_options(model.get_params(), np.iinfo(int).max)  # before the long read
+    if X.ndim != 2 or np.isnan(X.shape[1]):
+        raise ValueError("A Dask X must be a frame, or a 2-D array whose columns are known.")
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    makes_splits = hasattr(model.cv, "split") and not hasattr(model.cv, "test_fold")
+    if gradients is not None or not (isinstance(model.cv, Integral) or makes_splits):
+        cause = "splits of its rows in cv" if gradients is None else "gradients"
+        warnings.warn(f"With {cause}, a Dask table is gathered into memory.", stacklevel=3)
+        return gathered(X, y, weights, groups)
+    given = {
+        "y": y,
+        "sample_weight": None if isinstance(weights, Real) else weights,
+        "groups": groups,
+    }
+    others = {name: _with_shape(value, name) for name, value in given.items() if value is not None}
+    d, has_classes = X.shape[1], is_classifier(model)
+    outputs = others["y"].shape[1] if others["y"].ndim > 1 else 1
+    layout = _Layout(d, d + outputs, "sample_weight" in others)
+    targets, parts = frozenset(range(d, layout.end)), joined(X, others)
+    categories = _categories(model.categorical_features, X) | (targets if has_classes else set())
+    size, seed = sample_size(layout.end), seed_from(model.random_state)
+    drawn = RowSampler(layout.usable, frozenset(range(d)), targets, categories, size, seed).draw(
+        parts
+    )
+    if drawn.length <= size or not drawn.n_rows:
+        return gathered(X, y, weights, groups)
+
+    rows = drawn.rows
+    if not isinstance(rows.index.name, str):
+        rows = rows.set_axis(pd.Index(drawn.places, name="row"))
+    sample, y = _like(X, rows.iloc[:, :d]), _like(others["y"], rows.iloc[:, d : layout.end])
+    about = drawn.places, drawn.length, drawn.n_rows, layout.is_weighted, has_classes
+    whole = Streamed(sample, *about, parts, layout.rows)
+    return whole, y, drawn.weights, None if groups is None else rows.iloc[:, -1]
+
+
+def _with_shape(given: Any, name: str) -> Any:
+    given = given if is_dask(given) or hasattr(given, "iloc") else np.asarray(given)
+    if not 1 <= given.ndim <= 1 + (name == "y"):
+        raise ValueError(f"{name} has {given.ndim} dimensions, but needs an entry for each row.")
+    return given
+
+
+def _categories(chosen: Any, X: Any) -> frozenset[int]:
+    if isinstance(chosen, str):
+        return frozenset(
+            at for at, dtype in enumerate(getattr(X, "dtypes", ())) if dtype.kind == "O"
+        )
+    return frozenset(positions(chosen, "categorical_features", "X", column_names(X), X.shape[1]))
+
+
+def _like(given: Any, columns: pd.DataFrame) -> pd.DataFrame | pd.Series:
+    """The sample's columns, under the names that they were given with."""
+    if given.ndim == 1:
+        return columns.iloc[:, 0].rename(
+            None if hasattr(given, "chunks") else getattr(given, "name", None)
+        )
+    return columns.set_axis(getattr(given, "columns", range(columns.shape[1])), axis=1)
 
 
 @dataclass(frozen=True)
-class Streamed:
-    """`fit` takes this for X, beside the other arguments of its sample."""
+class _Layout:
+    """A block holds the inputs, the targets up to the column `end`, then any weights and groups."""
 
-    sample: pd.DataFrame
-    #: The place of each of the sample's rows in a table of `length` rows, `n_rows` of them usable.
-    places: Array
-    length: int
-    n_rows: int
+    n_inputs: int
+    end: int
     is_weighted: bool
-    has_classes: bool
-    parts: Parts
-    rows_of: Callable[[pd.DataFrame], Rows]
 
-    def whole(self, encoder: Encoder, y: Array) -> FullTable:
-        """All the rows, encoded as the sample is, whose targets are y."""
-        encode = self._encode(encoder, np.unique(y) if self.has_classes else None)
-        return FullTable(self.n_rows, lambda term: self._pass(partial(_sum, encode, term), sum))
+    def usable(self, block: pd.DataFrame) -> Usable:
+        weights = np.ones(len(block))
+        if self.is_weighted:
+            weights = block[self.end].to_numpy(dtype=np.float64, na_value=np.nan)
+            checked_weights(np.append(weights, 1), len(block) + 1)  # a block may be all zeros
+        return weights > 0, weights, 0
 
-    def described(self, fitted: FittedModel) -> FittedModel:
-        """`fitted`, with what it says of its rows made true of the table. That takes a pass."""
-
-        def placed(finding: Finding) -> Finding:
-            among = f" This was judged on {len(self.sample):,} of the {self.n_rows:,} rows."
-            rows = tuple(self.places[list(finding.rows)].tolist())
-            return replace(finding, message=finding.message + among, rows=rows)
-
-        numeric, encode = fitted.numeric, self._encode(fitted.encoder, fitted.classes)
-        on_part = partial(_part_extent, encode, numeric.mean, numeric.components)
-        index_range, hashes = self._pass(on_part, _joined_extent)
-        given = ["weights"] * self.is_weighted + [
-            name for name in numeric.given if name != "weights"
-        ]
-        trained = f", and trained it on all {self.n_rows:,}" * bool(len(numeric.loadings))
-        note = (
-            f"Chose the model on a sample of {len(self.sample):,} rows{trained}. Held-out scores, "
-            "intervals and standard errors come from the sample."
+    def rows(self, block: pd.DataFrame) -> Rows:
+        used, weights, _ = self.usable(block)
+        block = block if used.all() else block[used]
+        return (
+            block.iloc[:, : self.n_inputs],
+            block.iloc[:, self.n_inputs : self.end],
+            weights[used],
         )
-        return replace(
-            fitted,
-            numeric=replace(numeric, index_range=index_range, given=tuple(given)),
-            fingerprint=hashes,
-            diagnostics=tuple(map(placed, fitted.diagnostics)),
-            notes=(*fitted.notes, note),
-            sampled=(self.places, self.length),
-        )
-
-    def _pass(self, function: Callable[[int, Blocks], Any], merge: Callable[..., Any]) -> Any:
-        with _progress.reporting(None):  # the fit's own progress must not start again
-            return self.parts.map_reduce(function, merge)
-
-    def _encode(self, encoder: Encoder, classes: Array | None) -> Encode:
-        return partial(_encoded, self.rows_of, encoder, classes)
-
-
-def _encoded(
-    rows_of: Callable[[pd.DataFrame], Rows], encoder: Encoder, classes: Array | None, blocks: Blocks
-) -> Iterator[Block]:
-    width = len(encoder.encoded_names) + len(encoder.targets if classes is None else classes)
-    size = max(ENCODED_ENTRIES // width, 1)
-    for X, y, weights in map(rows_of, blocks):
-        y = np.asarray(y, dtype=np.float64 if classes is None else None)
-        for rows in (slice(start, start + size) for start in range(0, len(X), size)):
-            inputs = X.iloc[rows]
-            if encoder.is_identity and all(dtype.kind in "fiub" for dtype in set(inputs.dtypes)):
-                values = inputs.to_numpy(dtype=np.float64, na_value=np.nan)
-            else:
-                values = encoder.values(inputs)
-            if classes is None:
-                Y = encoder.encode_targets(y[rows].reshape(len(values), -1), inputs.index)
-            else:
-                Y = _indicators(y[rows].ravel(), classes)
-            yield encoder.completed(values, inputs.index), Y, weights[rows]
-
-
-def _indicators(labels: Array, classes: Array) -> Array:
-    codes = pd.Index(classes).get_indexer(labels)
-    if (codes < 0).any():
-        raise ValueError(f"y has too many classes: a sample already shows {len(classes):,}.")
-    return np.asarray(codes[:, None] == np.arange(len(classes) == 2, len(classes)), np.float64)
-
-
-def _sum(encode: Encode, function: Callable[[Block], Array], _: int, blocks: Blocks) -> Any:
-    return sum(map(function, encode(blocks)))
-
-
-#: The least and greatest indices (2, rank), and a fingerprint.
-_Extent: TypeAlias = tuple[Array, Array]
-
-
-def _part_extent(encode: Encode, mean: Array, components: Array, _: int, blocks: Blocks) -> _Extent:
-    extent = np.outer([np.inf, -np.inf], np.ones(len(components))), np.empty(0, dtype=np.uint64)
-    for X, *_others in encode(blocks):
-        Z = (X - mean) @ components.T
-        extent = _joined_extent([extent, (np.array([Z.min(axis=0), Z.max(axis=0)]), row_hashes(X))])
-    return extent
-
-
-def _joined_extent(extents: list[_Extent]) -> _Extent:
-    ends, hashes = zip(*extents, strict=True)
-    lows, highs = np.swapaxes(ends, 0, 1)
-    return np.array([lows.min(axis=0), highs.max(axis=0)]), fingerprint(np.concatenate(hashes))

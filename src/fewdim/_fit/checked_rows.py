@@ -1,7 +1,7 @@
 """The rows that a fit is given, and their arrays under any one encoder."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,9 @@ from numpy.typing import ArrayLike
 
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.frames import as_frame
+from fewdim._data.streaming.streamed import Streamed
 from fewdim._fit.fit import TrainingSet
 from fewdim._math.arrays import Array
-from fewdim._model.fitted import FittedModel
-from fewdim._solvers.full_table import FullTable
-
-
-class Stream(Protocol):
-    """A table that is not in memory."""
-
-    def whole(self, encoder: Encoder, y: Array) -> FullTable:
-        """All its rows, encoded as its sample is, whose targets are y."""
-
-    def described(self, fitted: FittedModel) -> FittedModel:
-        """`fitted`, with what it says of its rows made true of the table."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +30,7 @@ class CheckedRows:
     auto_inputs: bool = False
     auto_targets: bool = False
     #: The table that these rows are a sample of, if it is not in memory.
-    streamed: Stream | None = None
+    streamed: Streamed | None = None
 
     @property
     def chooses_logarithms(self) -> bool:

@@ -70,7 +70,7 @@ class FitResult:
     held_out: HeldOut
     support: Support
     #: None for a classifier.
-    posterior: Uncertainty | None
+    uncertainty: Uncertainty | None
     #: (n, outputs): each row's mean held-out prediction, or NaN if it was never held out.
     row_predictions: Array
     #: The rows that the folds kept together unasked.
@@ -128,10 +128,10 @@ def fit_arrays(
         model = summarize(selection, all_rows, scale, y_mean, y_scale, data.extras)
         model = model if columns is None else in_given_order(model, columns)
         support, splits = Support.learn(model, data.X, folds)
-        posterior = None
+        uncertainty = None
         if not loss.is_classification:
             F = selection.F * y_scale + y_mean
-            posterior = Uncertainty.learn(model, support, splits, folds, Y, F, y_scale)
+            uncertainty = Uncertainty.learn(model, support, splits, folds, Y, F, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
     predictions = loss.predict(selection.F) * y_scale + y_mean
     out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
@@ -139,7 +139,7 @@ def fit_arrays(
     by_row = distinct.row_means(tested, predictions)
     ratios, reasons = selection.gradient_ratios, selection.stop_reasons
     return FitResult(
-        model, ratios, n_designs, reasons, held_out, support, posterior, by_row, clusters
+        model, ratios, n_designs, reasons, held_out, support, uncertainty, by_row, clusters
     )
 
 

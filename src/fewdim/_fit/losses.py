@@ -11,7 +11,7 @@ from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._fit.checked_rows import CheckedRows, EncodedRows
 from fewdim._fit.fit import FitResult, TrainingSet
-from fewdim._fit.huber.judge import RobustFit, fit_huber
+from fewdim._fit.huber import RobustFit, fit_huber
 from fewdim._fit.logarithms.search import best_fit
 from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
@@ -65,16 +65,16 @@ def _fit_likelihood(likelihood: Likelihood, search: Search, data: TrainingSet) -
     Y, used = data.Y.reshape(len(data.X), -1), np.flatnonzero(data.weights)
     mean, spread = mean_and_spread(Y, used, data.weights[used])
     result = search(data, likelihood.loss(mean, spread))
-    assert result.posterior is not None
+    assert result.uncertainty is not None
     held_out = replace(
         result.held_out, predictions=likelihood.link(result.held_out.predictions, mean)
     )
-    plain = Calibrated(result.model, result.posterior)
-    model, posterior, dispersion = likelihood.calibrated(plain, mean, data.X, Y, held_out)
+    plain = Calibrated(result.model, result.uncertainty)
+    model, uncertainty, dispersion = likelihood.calibrated(plain, mean, data.X, Y, held_out)
     return replace(
         result,
         model=model,
-        posterior=posterior,
+        uncertainty=uncertainty,
         dispersion=dispersion,
         held_out=held_out,
         row_predictions=likelihood.link(result.row_predictions, mean),

@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fewdim._math.arrays import Array
+from fewdim._math.arrays import Array, squared_distances
 
 Points: TypeAlias = dict[str, Array]
 #: From G (..., n, m) to the gradient of ``sum(G * k(P, Q))`` in each part of P.
@@ -175,20 +175,6 @@ class ArcCosine(Kernel):
 
     def diagonal(self, P: Points) -> Array:
         return np.asarray(np.pi * np.vecdot(P[self.part], P[self.part]))
-
-
-def squared_distances(first: Array, second: Array) -> Array:
-    """(..., n, m) between the rows of `first` (..., n, k) and `second` (..., m, k)."""
-    if first.shape[-2] == 1:
-        steps = second - first
-        return np.asarray(np.vecdot(steps, steps)[..., None, :])
-    # Measuring from the middle keeps the cancellation small.
-    centre = second.sum(axis=-2, keepdims=True) / second.shape[-2]
-    first, second = first - centre, second - centre
-    squares = first @ (-2 * second.mT)
-    squares += np.vecdot(first, first)[..., None]
-    squares += np.vecdot(second, second)[..., None, :]
-    return np.asarray(np.maximum(squares, 0, out=squares))
 
 
 def _added(first: Points, second: Points) -> Points:

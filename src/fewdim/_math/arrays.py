@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,13 @@ def finite_array(values: ArrayLike, name: str, *ndims: int) -> Array:
     return array
 
 
+def checked_integer(value: object, name: str, least: int) -> int:
+    """`value` as an int, refused unless it is an integer from `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer from {least}, but is {value!r}.")
+    return int(value)
+
+
 def split(flat: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
     """Views of one stretch of a vector after another, in these shapes."""
     parts, start = [], 0
@@ -41,10 +49,14 @@ def row_blocks(n_rows: int, row_size: int) -> Iterator[slice]:
 
 
 def squared_distances(first: Array, second: Array) -> Array:
-    """(n, m) between the rows of `first` (n, k) and `second` (m, k)."""
-    centre = second.mean(axis=0)  # measuring from here keeps the cancellation small
+    """(..., n, m) between the rows of `first` (..., n, k) and `second` (..., m, k)."""
+    if first.shape[-2] == 1:
+        steps = second - first
+        return np.asarray(np.vecdot(steps, steps)[..., None, :])
+    # Measuring from the middle keeps the cancellation small.
+    centre = second.sum(axis=-2, keepdims=True) / second.shape[-2]
     first, second = first - centre, second - centre
-    squares = first @ (-2 * second.T)
-    squares += np.square(first).sum(axis=1)[:, None]
-    squares += np.square(second).sum(axis=1)
+    squares = first @ (-2 * second.mT)
+    squares += np.vecdot(first, first)[..., None]
+    squares += np.vecdot(second, second)[..., None, :]
     return np.asarray(np.maximum(squares, 0, out=squares))

@@ -1,13 +1,25 @@
-"""The representation cost of a network's function, from a form that depends on it alone."""
+"""What weight decay charges: for given layers, for a set of units, and for a function."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fewdim._math.arrays import Array, row_blocks
-from fewdim._math.factors import checked_depth, truncated_svd
+from fewdim._math.arrays import Array, checked_integer, finite_array, row_blocks
 from fewdim._math.network import Network
-from fewdim._math.rescaling import Bounds, least_cost
+
+# The usual rank cut allows one rounding per row, too few for a tiny matrix that is itself computed.
+LEAST_ROUNDINGS = 16
+
+# Stop once the two bounds agree to this, in the logarithm: a few thousand roundings.
+GAP = 1e-12
+# About 20 steps reach that gap. The bounds hold at every step, so stopping early only widens them.
+MAX_STEPS = 200
+# A row under this share of the longest changes no digit, and its share could underflow.
+NEGLIGIBLE_ROW = 1e-30
 
 # Kinks that agree to this are one kink, and sums that cancel to this are zero. The cost jumps when
 # two opposed kinks meet, so the value matters: it is kept just above accumulated rounding.
@@ -15,6 +27,117 @@ TOLERANCE = 1e-12
 
 # Where a soft kink's slope is sampled, in widths from its centre: it rises about evenly between.
 SOFT_KNOTS = np.array([-4.0, -1.5, -0.5, 0.0, 0.5, 1.5, 4.0])
+
+
+def layer_cost(layers: Sequence[ArrayLike], a: ArrayLike) -> float:
+    """``C_L = (|a|^2 + |W_1|_F^2 + ... + |W_{L-1}|_F^2) / L``, the poster's equation (3).
+
+    Parameters
+    ----------
+    layers : sequence of L - 1 matrices
+        ``W_1, ..., W_{L-1}``, the one nearest the input first.
+    a : array of shape (K,) or (K, outputs)
+        The output weights. Biases cost nothing.
+    """
+    matrices = [finite_array(W, f"layers[{i}]", 2) for i, W in enumerate(layers)]
+    if not matrices:
+        raise ValueError("layers must hold at least one matrix.")
+    weights = [*matrices, np.atleast_2d(finite_array(a, "a", 1, 2).T)]
+    if any(len(first) != second.shape[1] for first, second in pairwise(weights)):
+        raise ValueError(
+            f"Layers of shapes {[W.shape for W in matrices]} and a of shape {np.shape(a)} do not "
+            "chain. Give the layer nearest the input first, each of shape (outputs, inputs)."
+        )
+    return float(sum((W**2).sum() for W in weights) / len(weights))
+
+
+def balanced_factors(W: ArrayLike, depth: int) -> list[Array]:
+    """The L - 1 linear layers with product W that have the least sum of squares.
+
+    With the thin SVD ``W = U S V^T`` and ``T = S^(1/(L-1))`` they are ``T V^T, T, ..., T, U T``,
+    and their squares sum to ``(L - 1) sum_j s_j^(2/(L-1))``.
+
+    Parameters
+    ----------
+    W : array of shape (K, d)
+    depth : int
+        The poster's L, from 2.
+
+    Returns
+    -------
+    list of L - 1 matrices
+        The one nearest the input first. Their inner width is the rank of W.
+    """
+    W, L = finite_array(W, "W", 2), checked_depth(depth)
+    if L == 2:
+        return [W.copy()]
+    U, s, Vt = truncated_svd(W)
+    t = s ** (1 / (L - 1))
+    return [t[:, None] * Vt, *(np.diag(t) for _ in range(L - 3)), U * t]
+
+
+def truncated_svd(A: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD without the singular values that are round-off.
+
+    Depth takes high roots of singular values, which would turn 1e-16 into a number near 1.
+    """
+    U, s, Vt = np.linalg.svd(A, full_matrices=False)
+    real = s > max(*A.shape, LEAST_ROUNDINGS) * np.finfo(np.float64).eps * s.max(initial=0)
+    return U[:, real], s[real], Vt[real]
+
+
+def checked_depth(depth: int) -> int:
+    """The poster's L, refused unless it is an integer from 2."""
+    return checked_integer(depth, "depth", 2)
+
+
+class Bounds(NamedTuple):
+    """An interval that holds a number: ``lower <= value <= upper``."""
+
+    lower: float
+    upper: float
+
+
+def least_cost(M: Array, depth: int) -> Bounds:
+    """Bounds on ``Phi_L(M)``, the least ``C_L`` of the units whose ``a_k w_k`` are the rows of M.
+
+    ``Phi_L = min_p S(p)^((L-1)/L)`` over shares p > 0 that sum to 1, where ``S = sum_j s_j^q``,
+    ``q = 2/(L-1)``, and ``U diag(s) V^T`` is the SVD of ``diag(p)^(-1/2) M``.
+
+    Each step sets ``p_k ~ sqrt(p_k pi_k)``, with ``pi_k = sum_j U_kj^2 s_j^q / S``. That minimises
+    a tangent that lies above S, so S never rises. And ``log S`` is convex in ``log p``, so its
+    tangent gives the lower bound ``S^((L-1)/L) exp(-KL(pi, p) / L)``.
+
+    Parameters
+    ----------
+    M : array of shape (K, d)
+        Directions in which it is round-off are left out.
+    depth : int
+    """
+    L, q = depth, 2 / (depth - 1)
+    scale = float(np.abs(M).max(initial=0))
+    if scale == 0:
+        return Bounds(0.0, 0.0)
+    M = M / scale
+    M = M @ truncated_svd(M)[2].T
+    lengths = np.linalg.norm(M, axis=1)
+    kept = lengths > NEGLIGIBLE_ROW * lengths.max()
+    M, p = M[kept], lengths[kept] / lengths[kept].sum()
+
+    for _ in range(MAX_STEPS):
+        B = M / np.sqrt(p)[:, None]
+        _, s, Vt = np.linalg.svd(B, full_matrices=False)
+        U = B @ Vt.T / s  # unlike the SVD's own U, this keeps tiny rows accurate
+        S = (s**q).sum()
+        pi = U**2 @ s**q
+        pi /= pi.sum()
+        gap = max(0.0, pi @ np.log(pi / p)) / L
+        if gap < GAP:
+            break
+        p = np.sqrt(p * pi)
+        p /= p.sum()
+    upper = S ** ((L - 1) / L) * scale ** (2 / L)
+    return Bounds(float(upper * np.exp(-gap)), float(upper))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr, owens_t
 
 from fewdim._math.arrays import Array, finite_array
-from fewdim._math.cost import length
-from fewdim._math.factors import LEAST_ROUNDINGS, truncated_svd
+from fewdim._math.cost import LEAST_ROUNDINGS, length, truncated_svd
 from fewdim._math.network import Network
 
 EPS = np.finfo(np.float64).eps

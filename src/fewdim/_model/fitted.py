@@ -38,9 +38,9 @@ class FittedModel:
     notes: tuple[str, ...] = ()
     #: A, of shape (k, d + 1), if ``A @ [x, 1]`` stays within about 1 of 0 on the training rows.
     dependences: Array | None = None
-    #: A model from a file of format 1 has neither of these, and a classifier has no posterior.
+    #: A model from a file of format 1 has neither of these, and a classifier has no uncertainty.
     support: Support | None = None
-    posterior: Uncertainty | None = None
+    uncertainty: Uncertainty | None = None
     #: Each training row's held-out prediction, as `FitResult` has it. A model file leaves it out.
     row_predictions: Array | None = None
     #: The hash of each of those rows, by which a report finds them in any order.
@@ -77,26 +77,26 @@ class FittedModel:
         self, X: Array, coverage: float, simultaneous: bool = False
     ) -> tuple[Array, Array]:
         """A regressor's lower and upper ends at encoded rows, each shaped like the predictions."""
-        if self.posterior is None and not simultaneous:
+        if self.uncertainty is None and not simultaneous:
             F, inverse_link = self._middle(X), self.likelihood.inverse_link
             half = self.numeric.error_bound(coverage).reshape(F.shape[1:])
             return inverse_link(F - half), inverse_link(F + half)
-        posterior = _required(self.posterior, "simultaneous bands")
-        scores = posterior.worst_scores[:, None] if simultaneous else posterior.scores
+        uncertainty = _required(self.uncertainty, "simultaneous bands")
+        scores = uncertainty.worst_scores[:, None] if simultaneous else uncertainty.scores
         n_rows = self.numeric.n_distinct_rows
-        quantile = conformal_quantile(scores, posterior.score_weights, n_rows, coverage)
-        lower, upper = self.likelihood.interval(self._latent(posterior, X), quantile)
+        quantile = conformal_quantile(scores, uncertainty.score_weights, n_rows, coverage)
+        lower, upper = self.likelihood.interval(self._latent(uncertainty, X), quantile)
         return self._like_y(lower), self._like_y(upper)
 
     def deviation(self, X: Array) -> Array:
         """The standard deviation of a new observation."""
-        latent = self._latent(_required(self.posterior, "standard deviations"), X)
+        latent = self._latent(_required(self.uncertainty, "standard deviations"), X)
         return self._like_y(self.likelihood.deviation(latent))
 
     def draws(self, X: Array, count: int, seed: int) -> Array:
         """Noise-free functions at encoded rows: the predictions' shape, and then `count`."""
-        posterior, middle = _required(self.posterior, "random functions"), self._middle(X)
-        offsets = np.moveaxis(posterior.draws(self.numeric, X, count, seed), 2, 0)
+        uncertainty, middle = _required(self.uncertainty, "random functions"), self._middle(X)
+        offsets = np.moveaxis(uncertainty.draws(self.numeric, X, count, seed), 2, 0)
         values = self.likelihood.inverse_link(middle + offsets.reshape(count, *middle.shape))
         return np.moveaxis(values, 0, -1)
 
@@ -111,10 +111,10 @@ class FittedModel:
     def _middle(self, X: Array) -> Array:
         return self.numeric.link.predict(self.numeric.indices(X))
 
-    def _latent(self, posterior: Uncertainty, X: Array) -> Latent:
-        near, far, noise = posterior.deviations(self.numeric, X)
+    def _latent(self, uncertainty: Uncertainty, X: Array) -> Latent:
+        epistemic, noise = uncertainty.deviations(self.numeric, X)
         F = self._middle(X).reshape(noise.shape)
-        return Latent(F, np.hypot(near, far), noise, posterior.noise_share)
+        return Latent(F, epistemic, noise, uncertainty.noise_share)
 
     def _like_y(self, values: Array) -> Array:
         """Values (n, outputs), in the shape that y had."""

@@ -143,10 +143,10 @@ class FittedPosterior:
     @cached_property
     def _deviations(self) -> tuple[Array, Array]:
         fitted, outputs = self._surrogate.fitted, self._surrogate.outputs
-        if fitted.posterior is None:
+        if fitted.uncertainty is None:
             raise ValueError("This model kept nothing to give standard deviations from.")
-        near, far, noise = fitted.posterior.deviations(fitted.numeric, self._X)
-        return np.hypot(near, far)[:, outputs], noise[:, outputs]
+        epistemic, noise = fitted.uncertainty.deviations(fitted.numeric, self._X)
+        return epistemic[:, outputs], noise[:, outputs]
 
 
 def _columns(fitted: FittedModel, domain: Domain) -> list[str]:

@@ -44,7 +44,7 @@ class Calibrated(NamedTuple):
     """A model on the scale of F, its uncertainty, and the likelihood's own parameters if any."""
 
     model: NumericModel
-    posterior: Uncertainty
+    uncertainty: Uncertainty
     dispersion: Array | None = None
 
 
@@ -208,16 +208,16 @@ class Counts:
         share = np.sqrt(training_error / (held_out_error + TINY))
         y_scale = np.sqrt(np.log1p(weights @ np.square(Y / level - 1))) + TINY
         relative = np.sqrt(counts.variance(level)) / level
-        posterior = replace(
-            plain.posterior,
+        uncertainty = replace(
+            plain.uncertainty,
             noise_share=np.minimum(share, 1 - 1 / (1 + len(Y))),
-            spread=Spread.of_counts(plain.posterior.spread, np.log(level), relative, y_scale),
+            spread=Spread.of_counts(plain.uncertainty.spread, np.log(level), relative, y_scale),
             y_scale=y_scale,
             scores=scores,
             score_weights=weights,
             worst_scores=largest_scores(scores, weights),
         )
-        return Calibrated(model, posterior, counts.dispersion)
+        return Calibrated(model, uncertainty, counts.dispersion)
 
     def inverse_link(self, F: Array) -> Array:
         with np.errstate(over="ignore"):

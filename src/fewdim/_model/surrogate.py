@@ -3,7 +3,7 @@
 Studies, suggestions and questions ask a `Surrogate`, and read nothing else of the model behind it.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import ndtr
@@ -25,6 +25,14 @@ class Posterior(Protocol):
     @property
     def noise(self) -> Array:
         """The standard deviation of a run about that function. It broadcasts to (n, m)."""
+
+
+class Marginals(NamedTuple):
+    """A `Posterior` that is worked out already."""
+
+    mean: Array
+    deviation: Array
+    noise: Array
 
 
 class Surrogate(Protocol):

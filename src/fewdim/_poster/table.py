@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fewdim._math.angles import subspace_distance
 from fewdim._math.network import Network
-from fewdim._math.subspace import ROUND_OFF, ActiveSubspace
+from fewdim._math.subspace import ROUND_OFF, ActiveSubspace, subspace_distance
 from fewdim._poster.samples import TeacherSample
 
 

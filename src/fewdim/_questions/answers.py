@@ -35,7 +35,7 @@ def regressor_of(model: Any) -> FittedModel:
             "This needs a model of a numeric output, but the model is a classifier. Fit a "
             "regressor to the quantity that decides the class."
         )
-    if fitted.posterior is None:
+    if fitted.uncertainty is None:
         raise ValueError(
             "This model was fitted by the first release, which kept nothing to give the ranges "
             "of these answers from. Refit it on its table."
@@ -67,10 +67,12 @@ def _with_inflated_variance(fitted: FittedModel) -> FittedModel:
     either one over the root of the rows. A drawn function is only as rough as its anchors are many,
     so in a larger table it carries that share of the noise.
     """
-    if (posterior := fitted.posterior) is None:
+    if (uncertainty := fitted.uncertainty) is None:
         return fitted
-    left = max(1 - len(posterior.support.anchors) / fitted.numeric.n_distinct_rows, 0)
-    return replace(fitted, posterior=replace(posterior, noise_share=left * posterior.noise_share))
+    left = max(1 - len(uncertainty.support.anchors) / fitted.numeric.n_distinct_rows, 0)
+    return replace(
+        fitted, uncertainty=replace(uncertainty, noise_share=left * uncertainty.noise_share)
+    )
 
 
 def standard_error(replicates: Array) -> Array:

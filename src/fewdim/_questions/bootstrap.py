@@ -17,19 +17,18 @@ from sklearn.base import clone, is_classifier
 
 from fewdim import _progress
 from fewdim._data.encoding.frames import row_index
-from fewdim._estimators.arguments import checked_weights, seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model
-from fewdim._estimators.inputs import CheckedRows, input_values
-from fewdim._estimators.memory import require_memory
+from fewdim._estimators.inputs import checked_weights, input_values, seed_from
 from fewdim._estimators.outputs import checked_targets, class_numbers
+from fewdim._fit.checked_rows import CheckedRows
 from fewdim._fit.clusters import find_clusters
 from fewdim._fit.columns import canonical_order
 from fewdim._fit.fit import TrainingSet
 from fewdim._fit.rows import distinct_rows
 from fewdim._fit.workers import parallel_pool, received, sent_once
-from fewdim._math.angles import principal_angles
 from fewdim._math.arrays import Array
-from fewdim._math.subspace import ActiveSubspace
+from fewdim._math.subspace import ActiveSubspace, principal_angles
+from fewdim._memory import require_memory
 from fewdim._model.fitted import FittedModel
 from fewdim._model.numeric import NumericModel
 from fewdim._process_state import SharedContext, one_thread, restored_filters

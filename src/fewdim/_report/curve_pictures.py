@@ -96,7 +96,7 @@ def error_band(curve: Curve, errors: RowErrors, k: int) -> Array | None:
         ratios = np.abs(errors.errors) / np.where(size > 0, size, np.inf)
         half = size * np.quantile(ratios[:, curve.outputs].max(axis=1), COVERAGE)
         return np.array([-half, half])
-    if fitted.posterior is None:
+    if fitted.uncertainty is None:
         return None
     ends = fitted.interval(rows.encoded[errors.at[[k]]], COVERAGE, simultaneous=True)
     band = np.concatenate(ends)

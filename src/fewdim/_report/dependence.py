@@ -56,7 +56,7 @@ class SharedErrors:
 
 
 def has_bands(fitted: FittedModel) -> bool:
-    return fitted.posterior is not None and len(fitted.encoder.targets) <= BANDED_OUTPUTS
+    return fitted.uncertainty is not None and len(fitted.encoder.targets) <= BANDED_OUTPUTS
 
 
 @dataclass(frozen=True, eq=False)

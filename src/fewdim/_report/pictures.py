@@ -13,8 +13,8 @@ from fewdim._data.encoding.column import level_label
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import class_names
 from fewdim._math.arrays import Array
+from fewdim._questions.bootstrap import Bootstrap
 from fewdim._questions.partial_dependence import grid_of
-from fewdim._questions.replicates import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.dependence import Dependence, has_bands
 from fewdim._report.drawing import Picture, picture

@@ -12,7 +12,7 @@ from fewdim._data.encoding.frames import column_names
 from fewdim._estimators.base import MultiIndexModel, fitted_model, of_table
 from fewdim._estimators.inputs import input_values
 from fewdim._estimators.outputs import checked_targets, class_numbers
-from fewdim._questions.replicates import Bootstrap
+from fewdim._questions.bootstrap import Bootstrap
 from fewdim._report import tables
 from fewdim._report.page import filled, load_matplotlib, write_page
 from fewdim._report.products import is_power_law, products
@@ -54,7 +54,7 @@ def report(
         values = fitted.classes[class_numbers(model, values, len(values))]
     names = [column.name for column in encoder.targets]
     given = column_names(y) or [getattr(y, "name", "")] * len(names)
-    if not encoder.from_table:
+    if not encoder.names_targets:
         names = [
             new if new and isinstance(new, str) else old
             for new, old in zip(given, names, strict=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fewdim._data.encoding.fingerprint import row_hashes, share_seen
-from fewdim._estimators.arguments import numbered_groups
 from fewdim._estimators.base import fitted_model
+from fewdim._fit.checked_rows import numbered_groups
 from fewdim._fit.fit import TrainingSet
 from fewdim._math.arrays import Array
 from fewdim._model.fitted import FittedModel

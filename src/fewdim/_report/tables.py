@@ -7,7 +7,7 @@ import numpy as np
 
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
-from fewdim._questions.replicates import Bootstrap
+from fewdim._questions.bootstrap import Bootstrap
 from fewdim._report.curves import separate_outputs
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import IDLE, LISTED_OUTPUTS

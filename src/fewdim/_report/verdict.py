@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
-from fewdim._diagnostics.evidence import FEWEST_ROWS, WEAK, Evidence
+from fewdim._diagnostics.score import FEWEST_ROWS, WEAK, HeldOutScore
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
-from fewdim._questions.replicates import Bootstrap
+from fewdim._questions.bootstrap import Bootstrap
 from fewdim._report.curves import Curve, outputs_title, separate_outputs
 from fewdim._report.rows import COVERAGE, ReportRows
 from fewdim._report.words import (
@@ -45,7 +45,7 @@ ENOUGH_RESAMPLES = 30
 TOO_OFTEN, SIGNIFICANCE, NOTABLE_FALL = 2, 0.01, 0.01
 
 
-class Verdict(Evidence):
+class Verdict(HeldOutScore):
     """The verdict on a fitted model. All its scores are held out."""
 
     def __init__(self, model: Any, curves: Sequence[Curve] = ()) -> None:

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import checked_targets, output_position
-from fewdim._math.arrays import Array
-from fewdim._math.factors import checked_integer
+from fewdim._math.arrays import Array, checked_integer
 
 # Blue and vermilion differ under every common kind of colour blindness, and in grey.
 MAIN = "#1f6fb2"

@@ -12,15 +12,14 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.outputs import output_position
-from fewdim._math.arrays import Array
-from fewdim._math.factors import checked_integer
+from fewdim._math.arrays import Array, checked_integer
 from fewdim._questions.sensitivity import sensitivity
 from fewdim._space.space import Space
 from fewdim._text.wording import counted
 from fewdim.plot._drawing import ACCENT, AS_TYPED, MAIN, MUTED, Display, label_axes, legend, short
 
 if TYPE_CHECKING:
-    from fewdim._questions.replicates import Bootstrap
+    from fewdim._questions.bootstrap import Bootstrap
 
 # Bars whose names can still be read on a small figure.
 MAX_INPUTS = 12

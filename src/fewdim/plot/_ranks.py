@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array
 from fewdim.plot._drawing import ACCENT, MAIN, MUTED, Display, label_axes, legend
 
 if TYPE_CHECKING:
-    from fewdim._questions.replicates import Bootstrap
+    from fewdim._questions.bootstrap import Bootstrap
 
 # Directions shown beyond those kept: enough to see a gap, however many inputs there are.
 LEFT_OUT_SHOWN = 12

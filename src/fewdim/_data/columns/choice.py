@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field, fields
 
+import numpy as np
 import pandas as pd
 
 from fewdim._data.columns import kinds
-from fewdim._data.columns.missing import Gaps, count_gaps
-from fewdim._data.columns.roles import Request, Roles
+from fewdim._data.columns.roles import ColumnRequest, Roles
 from fewdim._data.encoding.column import holds_durations, numbers
 from fewdim._data.tables.table import Table
 from fewdim._math.arrays import Array
@@ -16,12 +16,47 @@ from fewdim._text.names import UNNAMED
 from fewdim._text.wording import Tally, counted, named, quoted
 
 
+@dataclass
+class IncompleteRows:
+    """The incomplete rows of a table so far, and the columns in which their gaps are."""
+
+    table: Table
+    rows: Tally = field(default_factory=Tally)
+    columns: Counter[str] = field(default_factory=Counter)
+
+    def add(self, lines: pd.Index, absent: dict[str, Array]) -> Array:
+        """Count rows by each column's mask of missing cells. Returns the mask of complete rows."""
+        return count_gaps(self.rows, self.columns, lines, absent)
+
+    def __str__(self) -> str:
+        columns = named(name for name, _ in self.columns.most_common())
+        unit, short = self.table.unit, self.table.short
+        cause = f"; too few cells on {short.where(unit)}" if short.count else ""
+        return (
+            f"{counted(self.rows.count, 'row')} with a missing or infinite value in {columns} "
+            f"({self.rows.where(unit)}{cause})"
+        )
+
+
+def count_gaps(
+    rows: Tally, columns: Counter[str], lines: pd.Index, absent: dict[str, Array]
+) -> Array:
+    """Add the incomplete `lines` to the two counts, and return the mask of the others."""
+    incomplete = np.zeros(len(lines), dtype=bool)
+    for name, mask in absent.items():
+        if mask.any():
+            columns[name] += int(mask.sum())
+            incomplete |= mask
+    rows.add(lines[incomplete])
+    return ~incomplete
+
+
 @dataclass(frozen=True)
 class ColumnChoice:
     """The positions of the inputs, and of those among them that are categories for being text."""
 
     roles: Roles
-    request: Request
+    request: ColumnRequest
     inputs: list[int]
     text: set[int]
     classify: bool
@@ -80,7 +115,7 @@ class Census:
 
     def report(self, table: Table, choice: ColumnChoice) -> None:
         """Note the missing values, or refuse them if the user has not said what to do."""
-        gaps = Gaps(table, self.lacking, self.lacking_in)
+        gaps = IncompleteRows(table, self.lacking, self.lacking_in)
         if not self.n_usable:
             raise ValueError(f"No row of {table.source} is complete: it has {gaps}.")
         if self.lacking.count and not choice.request.drop_missing:
@@ -92,7 +127,7 @@ class Census:
         if self.lacking.count:
             table.notes.append(f"Dropped {gaps}.")
         if self.imputed.count:
-            imputed = Gaps(table, self.imputed, self.imputed_in)
+            imputed = IncompleteRows(table, self.imputed, self.imputed_in)
             table.notes.append(f"Imputed the inputs of {imputed}.")
 
     def report_weights(self, table: Table, name: str) -> None:
@@ -111,7 +146,7 @@ def choose_columns(
     cells: pd.DataFrame,
     roles: Roles,
     table: Table,
-    request: Request,
+    request: ColumnRequest,
     in_order: pd.DataFrame | None = None,
 ) -> ColumnChoice:
     """Tell what each column is from `cells`, and note what was assumed.

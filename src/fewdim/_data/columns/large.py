@@ -13,15 +13,15 @@ import pandas as pd
 from joblib import cpu_count
 
 from fewdim._data.columns.choice import Census, ColumnChoice, choose_columns
-from fewdim._data.columns.roles import Request, Roles
+from fewdim._data.columns.roles import ColumnRequest, Roles
 from fewdim._data.columns.training import Training, assembled, from_cells, roles_in
 from fewdim._data.encoding.column import MORE_LIKE_IT, Column
 from fewdim._data.streaming.parts import Parts
 from fewdim._data.streaming.sample import RowSampler, Usable, uniform_sample
 from fewdim._data.streaming.sizes import most_in_memory, part_size, sample_size
+from fewdim._data.streaming.streamed import Rows, Streamed
 from fewdim._data.tables.spool import Spool
 from fewdim._data.tables.table import Piece, Table
-from fewdim._estimators.streamed import Rows, Streamed
 from fewdim._memory import free_memory
 
 # The memory that a thread may need for its blocks and its share of the sample.
@@ -38,7 +38,7 @@ class Resources:
     workers_can_read: Callable[[], bool] | None = None
 
 
-def prepare_any(table: Table, request: Request, resources: Resources) -> Training:
+def prepare_any(table: Table, request: ColumnRequest, resources: Resources) -> Training:
     """Like `prepare`. For a large table the rows are a sample, and `streamed` is set."""
     roles, width = roles_in(table, request), len(table.names)
     most, pieces = most_in_memory(width), table.pieces() or []
@@ -78,7 +78,11 @@ def all_or_sample(table: Table) -> tuple[pd.DataFrame, int]:
 
 
 def _sampled(
-    parts: Callable[[Iterable[int]], Parts], roles: Roles, table: Table, request: Request, seed: int
+    parts: Callable[[Iterable[int]], Parts],
+    roles: Roles,
+    table: Table,
+    request: ColumnRequest,
+    seed: int,
 ) -> Training:
     inputs, targets = frozenset(roles.inputs or roles.free), frozenset(roles.targets)
     categories = frozenset([*roles.categorical, *roles.targets * request.classify])

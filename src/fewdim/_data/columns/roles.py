@@ -104,7 +104,7 @@ def _stem(name: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """The columns that the user named, as typed. Each text in a sequence is a list."""
 
     targets: Sequence[str]
@@ -122,7 +122,7 @@ class Request:
 class Roles:
     """The positions of the columns that the user named, and of those that are still `free`."""
 
-    def __init__(self, names: Names, request: Request) -> None:
+    def __init__(self, names: Names, request: ColumnRequest) -> None:
         self.names = names.names
         self.weights = [] if request.weights is None else [names.find(request.weights)]
         self.groups = [] if request.groups is None else [names.find(request.groups)]

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from fewdim._data.columns.choice import Census, ColumnChoice, choose_columns
-from fewdim._data.columns.roles import Request, Roles
+from fewdim._data.columns.roles import ColumnRequest, Roles
 from fewdim._data.encoding.column import Column, categorical_column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.learning import AUTO, FROM_DTYPE
+from fewdim._data.streaming.streamed import Streamed
 from fewdim._data.tables.table import Table
-from fewdim._estimators.streamed import Streamed
 from fewdim._math.arrays import Array
 from fewdim._text.names import Names
-from fewdim._text.wording import counted, named, quoted
+from fewdim._text.wording import counted, named, quoted, where
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Training:
         return pd.DataFrame(self.y, columns=self.targets)
 
 
-def prepare(table: Table, request: Request) -> Training:
+def prepare(table: Table, request: ColumnRequest) -> Training:
     """Read the table and choose its columns. Notes on what was assumed are added to the table's."""
     roles = roles_in(table, request)  # first, so that a wrong name does not wait for a long read
     return from_cells(table.read_observations(), roles, table, request)
 
 
-def roles_in(table: Table, request: Request) -> Roles:
+def roles_in(table: Table, request: ColumnRequest) -> Roles:
     """The roles of the table's columns. It tells the table which of them are identifiers."""
     roles = Roles(Names(table.names, table.source, table.has_header), request)
     table.notes += roles.notes
@@ -67,7 +67,7 @@ def roles_in(table: Table, request: Request) -> Roles:
     return roles
 
 
-def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: Request) -> Training:
+def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: ColumnRequest) -> Training:
     """`prepare`, for a table whose observations have all been read."""
     choice = choose_columns(cells, roles, table, request)
     kept, census = choice.screen(cells)
@@ -141,3 +141,39 @@ def _classes(cells: pd.Series, name: str) -> Array:
     if all(re.fullmatch(r"-?\d{1,15}", text, re.ASCII) for text in column.labels):
         return np.asarray(cells, dtype=np.int64)
     return np.asarray(np.array(column.labels)[column.codes(cells)])
+
+
+def read_gradients(table: Table, training: Training) -> Array:
+    """The slopes in the table's own units: shape (n, inputs).
+
+    A category has NaN, and so has the whole of a row with a gap.
+    """
+    if training.classify or len(training.targets) > 1:
+        raise ValueError("--gradients needs a single numeric target.")
+    numeric = ~training.X.columns.isin(training.categories)
+    slopes = Encoder(tuple(map(Column, training.X.columns[numeric])), numbered=training.numbered)
+    positions, note = slopes.locate(Names(table.names, table.source, table.has_header))
+    table.notes += filter(None, [note])
+
+    cells = table.read()
+    if len(cells) != len(training.kept):  # else its empty rows are runs without a gradient
+        cells = table.without_empty(cells)
+    if len(cells) != len(training.kept):
+        raise ValueError(
+            f"{table.source} has {counted(len(cells), 'row')} of gradients, but the table has "
+            f"{len(training.kept):,}. For a run without a gradient, write a row of NaN."
+        )
+    cells = cells[training.kept]
+    G = slopes.values(cells[positions])
+    missing = np.isnan(G).any(axis=1)
+    if missing.all():
+        raise ValueError(f"No row of {table.source} holds a complete gradient.")
+    if missing.any():
+        G[missing] = np.nan
+        table.notes.append(
+            f"No complete gradient on {where(cells.index[missing], table.unit)}; the values of "
+            "those rows are still used."
+        )
+    whole = np.full(training.X.shape, np.nan)
+    whole[:, numeric] = G
+    return whole

@@ -47,10 +47,6 @@ class Encoder:
         """Whether any column came with a name. If none did, inputs are known by position alone."""
         return self.names_targets or not self.numbered
 
-    @property
-    def from_table(self) -> bool:
-        return self.names_targets
-
     @cached_property
     def input_names(self) -> list[str]:
         return [column.name for column in self.inputs]

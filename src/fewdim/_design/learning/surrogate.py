@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fewdim._design.learning.model import CubeModel
-from fewdim._design.optimiser.processes import Marginals
 from fewdim._gp.evidence import Evidence, quasi_newton
 from fewdim._gp.kernels import Linear, Matern, Points
 from fewdim._gp.process import Prediction, Process
 from fewdim._math.arrays import Array
+from fewdim._model.surrogate import Marginals
 
 KERNEL = (
     Linear("link") * Matern("indices")

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-from fewdim._design.optimiser.processes import Marginals, Processes
+from fewdim._design.optimiser.processes import Processes
 from fewdim._math.arrays import Array
+from fewdim._model.surrogate import Marginals
 
 # Below minus this, 1 + z Phi(z) / phi(z) has lost half its digits, and 1 / z^2 is as good.
 FAR = 1e4
@@ -55,6 +56,3 @@ class ExpectedImprovement:
         by_z = np.where(f.is_goal, 1 / gain, f.power * hazard)
         by_total = (f.is_goal - by_z * z) / total
         return values, -f.sign * by_z / total, by_total * f.inflation * own / total
-
-
-Acquisition = ExpectedImprovement

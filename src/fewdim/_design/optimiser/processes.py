@@ -18,6 +18,7 @@ from numpy.polynomial import chebyshev
 from fewdim._gp.kernels import Cauchy, Linear, Points
 from fewdim._gp.process import Process
 from fewdim._math.arrays import Array
+from fewdim._model.surrogate import Marginals
 from fewdim._space.domain import Domain
 
 RADIAL = Cauchy("projected")
@@ -113,14 +114,6 @@ class OutputProcess(NamedTuple):
         more = np.ones(n - len(self.values))
         noise = np.r_[self.noise, self.nugget * more]
         return self._replace(values=np.r_[self.values, np.nan * more], noise=noise)
-
-
-class Marginals(NamedTuple):
-    """A `Posterior`."""
-
-    mean: Array
-    deviation: Array
-    noise: Array
 
 
 class Processes:

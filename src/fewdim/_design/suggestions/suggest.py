@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 from fewdim._design.suggestions.bounds import bounded_domain, keeps_dependences, with_dependences
 from fewdim._design.suggestions.response import LogOdds, response_of
 from fewdim._design.suggestions.search import Search
-from fewdim._estimators.arguments import seed_from
 from fewdim._estimators.base import MultiIndexModel, fitted_model
-from fewdim._math.arrays import Array
-from fewdim._math.factors import checked_integer
+from fewdim._estimators.inputs import seed_from
+from fewdim._math.arrays import Array, checked_integer
 from fewdim._model.fitted_surrogate import FittedSurrogate
 from fewdim._space.space import Space
 from fewdim._text.wording import counted

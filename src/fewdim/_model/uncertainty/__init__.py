@@ -1,1 +1,1 @@
-"""What a fitted model does not know: where its rows are, how ignorant it is, and how noisy."""
+"""What a fitted model does not know: where its rows are, its own errors, and the noise."""

@@ -13,8 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewdim._fit.folds import Fold
-from fewdim._gp.kernels import squared_distances
-from fewdim._math.arrays import Array, row_blocks
+from fewdim._math.arrays import Array, row_blocks, squared_distances
 from fewdim._model.numeric import NumericModel
 
 # The most anchors. A standard deviation costs their number squared, for each row.

@@ -3,7 +3,7 @@
 With the process's variance v, the spread h and the novelty rho, both parts are
 
     noise(x)     = h(x)^2 q
-    ignorance(x) = h(x)^2 (1 - q) (v(x) / typical v)^p + var(y) far(rho(x))^2.
+    epistemic(x) = h(x)^2 (1 - q) (v(x) / typical v)^p + var(y) far(rho(x))^2.
 
 The noise's share q is ``sqrt(training error / held-out error)``, which is exact for a linear
 smoother by the formula of generalised cross-validation. The held-out rows cannot show how wrong the
@@ -18,8 +18,8 @@ import numpy as np
 
 from fewdim._fit.folds import Fold
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._model.numeric import NumericModel, conformal_quantile
-from fewdim._model.uncertainty.ignorance import (
+from fewdim._model.numeric import NumericModel
+from fewdim._model.uncertainty.epistemic import (
     LEAST_NUGGET,
     NUGGET_SHARE,
     AnchoredProcess,
@@ -105,39 +105,23 @@ class Uncertainty:
     def _process(self) -> AnchoredProcess:
         return AnchoredProcess(self.support.anchors * self.metric, self.nugget)
 
-    def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array, Array]:
-        """The standard deviations (n, m) of the ignorance near the rows, far off, and the noise."""
+    def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array]:
+        """The epistemic standard deviations (n, m), and those of the noise."""
         C, unit = coordinates(numeric, X), np.where(self.y_scale > 0, self.y_scale, 1)
         h = self.y_scale * self.spread(*_level_and_slope(numeric, X, unit), C)
         relative = self._process.variance(C * self.metric)[:, None] / self.typical_variance
         beyond = np.log(np.maximum(self.support.novelty(numeric, X, C), 1))[:, None]
         near = h * np.sqrt((1 - self.noise_share) * relative**POWER)
-        return near, self.y_scale * beyond**2 / (1 + beyond), h * np.sqrt(self.noise_share)
-
-    def deviation(self, numeric: NumericModel, X: Array) -> Array:
-        """(n, m) the standard deviation of a new observation."""
-        near, far, noise = self.deviations(numeric, X)
-        return np.asarray(np.hypot(np.hypot(near, noise), far))
-
-    def half_width(
-        self, numeric: NumericModel, X: Array, coverage: float, simultaneous: bool = False
-    ) -> Array:
-        """(n, m) that of the cross-conformal interval, on errors over their standard deviations."""
-        factor = self._quantile(numeric, coverage, simultaneous)
-        with np.errstate(invalid="ignore"):
-            return np.where(np.isinf(factor), np.inf, factor * self.deviation(numeric, X))
-
-    def _quantile(self, numeric: NumericModel, coverage: float, simultaneous: bool) -> Array:
-        scores = self.worst_scores[:, None] if simultaneous else self.scores
-        return conformal_quantile(scores, self.score_weights, numeric.n_distinct_rows, coverage)
+        far = self.y_scale * beyond**2 / (1 + beyond)
+        return np.hypot(near, far), h * np.sqrt(self.noise_share)
 
     def draws(self, numeric: NumericModel, X: Array, count: int, seed: int) -> Array:
         """(n, m, count) draws of the noise-free function, less the prediction."""
-        near, far, _ = self.deviations(numeric, X)
+        epistemic = self.deviations(numeric, X)[0]
         points, rng = coordinates(numeric, X) * self.metric, np.random.default_rng(seed)
         functions = self._process.draws(points, count * len(self.mixing), rng)
         unit = functions.reshape(len(X), count, len(self.mixing)) @ self.mixing
-        return np.asarray(np.hypot(near, far)[:, :, None] * unit.mT)
+        return np.asarray(epistemic[:, :, None] * unit.mT)
 
 
 def largest_scores(scores: Array, weights: Array, pulls: Array | float = 1) -> Array:

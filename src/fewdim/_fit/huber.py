@@ -88,8 +88,8 @@ def off_floor_error(errors: Array, Y: Array) -> Array:
 
 def output_units(result: FitResult) -> Array:
     """(m,) each output's standard deviation, or 1. In this unit, squared errors stay in range."""
-    assert result.posterior is not None
-    return np.where(result.posterior.y_scale > 0, result.posterior.y_scale, 1.0)
+    assert result.uncertainty is not None
+    return np.where(result.uncertainty.y_scale > 0, result.uncertainty.y_scale, 1.0)
 
 
 @dataclass(frozen=True)
@@ -142,13 +142,13 @@ class Gaps:
 class Judge:
     """The residuals of any rows from a fit, and their scales.
 
-    The scale follows the posterior's standard deviation, so neither a noisy region nor a row at the
+    The scale follows the uncertainty's standard deviation, so neither a noisy region nor a row at the
     edge of the data is taken for an outlier. Its size comes from held-out errors, since a flexible
     fit leaves small residuals on its own rows.
     """
 
     model: NumericModel
-    posterior: Uncertainty
+    uncertainty: Uncertainty
     gaps: Gaps
     #: Each (m,): the median residual, a scale over a deviation, and the least deviation and scale.
     median: Array
@@ -158,18 +158,18 @@ class Judge:
 
     @classmethod
     def of(cls, result: FitResult, X: Array, Y: Array, least: Array) -> Self:
-        model, posterior = result.model, result.posterior
-        assert posterior is not None
+        model, uncertainty = result.model, result.uncertainty
+        assert uncertainty is not None
         rows, held_out = (
             a[:CALIBRATION_ROWS] for a in (result.held_out.rows, result.held_out.predictions)
         )
         F, errors = model.link.predict(model.indices(X[rows])), Y[rows] - held_out
         gaps = Gaps.of(result, X)
-        deviations = posterior.deviation(model, X[rows]) + TINY * gaps.unit
+        deviations = uncertainty.deviation(model, X[rows]) + TINY * gaps.unit
         ratios = (errors - np.median(errors, axis=0)) / deviations
         factor = np.maximum(robust_scale(ratios), off_floor_error(ratios, Y[rows]) / NORMAL_MEDIAN)
         median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
-        return cls(model, posterior, gaps, median, factor, deviations.min(axis=0), least)
+        return cls(model, uncertainty, gaps, median, factor, deviations.min(axis=0), least)
 
     def __call__(self, X: Array, Y: Array, kink: float = KINK) -> tuple[Array, Array, Array]:
         """The predictions, the residuals from their median, and the scale of each: all (n, m)."""
@@ -178,7 +178,7 @@ class Judge:
         # A deviation is costly, and a residual that is small on any row's scale needs none.
         scale = np.tile(self.factor * self.least_deviation, (len(Y), 1))
         if (large := (np.abs(residuals) > kink * scale).any(axis=1)).any():
-            limit = REJECTION * self.factor * self.posterior.deviation(self.model, X[large])
+            limit = REJECTION * self.factor * self.uncertainty.deviation(self.model, X[large])
             scale[large] = self.gaps.widened(X[large], limit) / REJECTION
         return F, residuals, np.maximum(scale, self.least)
 
@@ -335,8 +335,8 @@ def _working(data: TrainingSet, values: Array, rejected: Array) -> TrainingSet:
 
 def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
     """The result, judged by the values Y as they were before any was pulled in."""
-    model, posterior, held_out = result.model, result.posterior, result.held_out
-    assert posterior is not None
+    model, uncertainty, held_out = result.model, result.uncertainty, result.held_out
+    assert uncertainty is not None
     weights, actual = held_out.weights, Y[held_out.rows]
     errors, unit = np.abs(actual - held_out.predictions), output_units(result)
     pulled = model.errors / unit
@@ -355,5 +355,5 @@ def rescored(result: FitResult, data: TrainingSet, Y: Array) -> FitResult:
         given=data.extras,
     )
     growth = np.sqrt((squares + TINY) / (weights @ pulled**2 + TINY))
-    posterior = replace(posterior, spread=posterior.spread.times(growth))
-    return replace(result, model=model, posterior=posterior)
+    uncertainty = replace(uncertainty, spread=uncertainty.spread.times(growth))
+    return replace(result, model=model, uncertainty=uncertainty)

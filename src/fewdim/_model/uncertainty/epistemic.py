@@ -1,4 +1,4 @@
-"""The shape of a model's ignorance: a Gaussian process on the anchors, in the model's own metric.
+"""The epistemic variance's shape: a Gaussian process on the anchors, in the model's own metric.
 
 With the Matérn 5/2 kernel k, the anchors A and the nugget s, the variance at x is
 
@@ -42,7 +42,7 @@ def metric_of(singular_values: Array, anchors: Array) -> Array:
 
 
 def mixing_of(changes: Array) -> Array:
-    """M (functions, m), where ``M^T M`` is the correlation of the outputs' ignorance.
+    """M (functions, m), where ``M^T M`` is the correlation of the outputs' epistemic errors.
 
     `changes` (n, m) is how the predictions at some rows change when those rows are held out. Unlike
     the residuals, it has only shapes that the model can take, and so no rough noise.

@@ -22,7 +22,7 @@ ROWS_PER_INPUT = 5
 WEAK, STRONG = 0.5, 0.9
 
 
-class Evidence:
+class HeldOutScore:
     """A model's held-out score, weighed against a constant's."""
 
     def __init__(self, numeric: NumericModel, is_classification: bool) -> None:
@@ -43,22 +43,22 @@ class Evidence:
 
 
 def few_rows(
-    evidence: Evidence, n_inputs: int, has_outliers: bool = False, n_designs: int | None = None
+    held_out: HeldOutScore, n_inputs: int, has_outliers: bool = False, n_designs: int | None = None
 ) -> Iterator[Finding]:
     """A finding if the rows are too few to trust what was found, or to trust that nothing was.
 
     Where the rows repeat `n_designs` designs, those count: a replicate shows no new direction.
     """
-    n, some = n_designs or evidence.n, evidence.found or evidence.odds_only
-    thin = n < ROWS_PER_INPUT * n_inputs and evidence.skill < STRONG
+    n, some = n_designs or held_out.n, held_out.found or held_out.odds_only
+    thin = n < ROWS_PER_INPUT * n_inputs and held_out.skill < STRONG
     # The score may be so uncertain that it could hide a fit that is more than weak. An outlier
     # blurs it too, and more rows are no cure for that.
-    blurred = STANDARD_ERRORS * evidence.error > WEAK * (1 - evidence.constant)
+    blurred = STANDARD_ERRORS * held_out.error > WEAK * (1 - held_out.constant)
     if n < FEWEST_ROWS or thin or (blurred and not some and not has_outliers):
         doubt = "be sure of the directions" if some else "tell whether there is structure"
         luck = " Even a good held-out score can be luck." * (n < FEWEST_ROWS and some)
-        size, unit = counted(evidence.n, "distinct row"), "rows"
-        if n < evidence.n:
+        size, unit = counted(held_out.n, "distinct row"), "rows"
+        if n < held_out.n:
             size, unit = f"{counted(n, 'design')} in {size}", "designs"
         yield Finding(
             "few_rows",

@@ -1,1 +1,0 @@
-"""The robust fit: Huber's loss, with a point past which a value is left out."""
