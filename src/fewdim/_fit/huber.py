@@ -142,7 +142,7 @@ class Gaps:
 class Judge:
     """The residuals of any rows from a fit, and their scales.
 
-    The scale follows the uncertainty's standard deviation, so neither a noisy region nor a row at the
+    The scale follows the model's standard deviation, so neither a noisy region nor a row at the
     edge of the data is taken for an outlier. Its size comes from held-out errors, since a flexible
     fit leaves small residuals on its own rows.
     """
@@ -165,7 +165,7 @@ class Judge:
         )
         F, errors = model.link.predict(model.indices(X[rows])), Y[rows] - held_out
         gaps = Gaps.of(result, X)
-        deviations = uncertainty.deviation(model, X[rows]) + TINY * gaps.unit
+        deviations = np.hypot(*uncertainty.deviations(model, X[rows])) + TINY * gaps.unit
         ratios = (errors - np.median(errors, axis=0)) / deviations
         factor = np.maximum(robust_scale(ratios), off_floor_error(ratios, Y[rows]) / NORMAL_MEDIAN)
         median = np.median(Y[rows] - F.reshape(errors.shape), axis=0)
@@ -178,7 +178,8 @@ class Judge:
         # A deviation is costly, and a residual that is small on any row's scale needs none.
         scale = np.tile(self.factor * self.least_deviation, (len(Y), 1))
         if (large := (np.abs(residuals) > kink * scale).any(axis=1)).any():
-            limit = REJECTION * self.factor * self.uncertainty.deviation(self.model, X[large])
+            deviations = np.hypot(*self.uncertainty.deviations(self.model, X[large]))
+            limit = REJECTION * self.factor * deviations
             scale[large] = self.gaps.widened(X[large], limit) / REJECTION
         return F, residuals, np.maximum(scale, self.least)
 

@@ -8,8 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from fewdim import _progress
-from fewdim._fit.workers import explaining_killed_workers
-from fewdim._process_state import one_thread
+from fewdim._process_state import explaining_killed_workers, one_thread
 
 Result = TypeVar("Result")
 #: A part's rows, a block of bounded size at a time. There is at least one, perhaps empty.
