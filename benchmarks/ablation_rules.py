@@ -53,7 +53,6 @@ STUDY = {
     "no shrunken plan": {"optimiser.search.FULL_SIZE_INPUTS": math.inf},
     "no inflation": {"optimiser.search.STEPS": [step._replace(inflation=1) for step in STEPS]},
     "no negligible gain": {"optimiser.beliefs.NEGLIGIBLE": 0},
-    "no least radius": {"optimiser.beliefs.Beliefs.resolution": 0},
     "no fallback from failure": {"optimiser.search.SAFE": -math.inf},
     "no extra weight on success": {"optimiser.beliefs.FAILURE_POWER": 1},
     "no prior on what fails": {"failures.SPANS": (1, 1)},

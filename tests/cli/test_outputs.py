@@ -49,7 +49,7 @@ def redirected(descriptor, name, mode):
         (f"{FIT} -o other.csv", "is not a fewdim model"),
         (f"{FIT} --report other.fewdim", "is not a fewdim report"),
         ("report beams.fewdim beams.csv -o index.html", "is not a fewdim report"),
-        ("export beams.fewdim -o other.fewdim", "is not a graph"),
+        ("export beams.fewdim -o other.fewdim", "is not a file from fewdim export"),
         ("predict beams.fewdim beams.csv -o other.fewdim", "is not a file of predictions"),
         ("predict beams.fewdim beams.csv -o index.html", "is not a file of predictions"),
         ("predict beams.fewdim beams.csv -o other.csv", "is not a file of predictions"),

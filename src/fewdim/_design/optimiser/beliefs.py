@@ -79,12 +79,6 @@ class Beliefs:
         directions[:, ordered] = A[:, : len(ordered)]
         return directions
 
-    @property
-    def resolution(self) -> float:
-        """The step from a minimum at which the cost's curvature begins to show above its noise."""
-        cost = self.outputs[0]
-        return float(cost.nugget**0.25 / np.linalg.norm(cost.projection))
-
     def expecting(self, waiting: Array) -> tuple[Processes, float]:
         """The processes and the best value, if the runs `waiting` turn out as predicted."""
         processes = Processes(self.features, np.vstack([self.U, waiting]), self.outputs)

@@ -67,7 +67,7 @@ def improving_runs(request: Request) -> Iterator[Array]:
         return
     beliefs = Beliefs.of(domain, goal, ended[seen], places[seen], eligible[seen], first)
     radius = _trust_radius(ended.U[:, ~domain.unordered], places, first)
-    radius, rng = max(radius, min(beliefs.resolution, FIRST_RADIUS)), request.generator()
+    rng = request.generator()
     while True:
         processes, best = beliefs.expecting(np.vstack([runs.U[runs.pending], taken[len(runs) :]]))
         if np.isinf(best) and not beliefs.conditions:
