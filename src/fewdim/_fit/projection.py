@@ -18,6 +18,8 @@ COLLINEAR = 1e-10
 SAME_UNIT_DIGITS = 7
 # Units are pruned if together they move the prediction by under this fraction of its error.
 PRUNE_TOLERANCE = 0.01
+# A projection is harmless if it adds under this fraction of the held-out loss to the training loss.
+PROJECTION_TOLERANCE = 0.1
 
 
 class SubspaceProjector:

@@ -60,7 +60,8 @@ def rank_path(
     """A result for each rank from 0.
 
     Each is the better of two projections: of the ensemble of all candidates, and of the ensemble of
-    those trained at that rank or under. Every fold is projected onto its own directions.
+    those trained at that rank or under. At a rank that the user fixed, the best single candidate
+    competes too. Every fold is projected onto its own directions.
     """
     folds, config = out_of_fold.folds, options.config
 
@@ -90,6 +91,10 @@ def rank_path(
             within = [c for c in candidates if c.hyper.rank <= rank]
             own = select_ensemble(within, out_of_fold, config)
             choices.append(projected(own, projectors_of(own), rank))
+        if rank in trained and rank == options.rank:
+            # A rank that is too low has several good subspaces, and no projection keeps them all.
+            best = min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss)
+            choices.append(projected({best: 1.0}, projectors_of({best: 1.0}), rank))
         path.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
     return path
 

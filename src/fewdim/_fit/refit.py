@@ -6,6 +6,7 @@ from math import ceil, isnan, sqrt
 from fewdim._fit.config import SearchConfig
 from fewdim._fit.ensemble import Ensemble, average
 from fewdim._fit.options import Options
+from fewdim._fit.projection import PROJECTION_TOLERANCE, SubspaceProjector
 from fewdim._fit.validation import Candidate
 from fewdim._fit.workers import Workers
 from fewdim._math.network import Network
@@ -66,6 +67,9 @@ def refit(
         parts += runs
         weights += [weight / len(runs)] * len(runs)
     network = average([part.layers for part in parts], weights)
+    if options.rank:  # a rank that the search chose has survived projection on the held-out rows
+        singles, loss = [part.layers.network() for part in parts], next(iter(ensemble)).loss
+        network = _best_at_rank(network, singles, options.rank, loss, sample, config)
     return Refit(network, tuple(part.reason for part in parts))
 
 
@@ -127,3 +131,24 @@ def _without_poor_minima(runs: list[SolverResult], sample: Sample) -> list[Solve
         values = [objective_and_gradient(run.layers, sample)[0] for run in runs]
     limit = POOR_MINIMUM_RATIO * min(values)
     return [run for run, value in zip(runs, values, strict=True) if value <= limit]
+
+
+def _best_at_rank(
+    mean: Network,
+    parts: list[Network],
+    rank: int,
+    loss: float,
+    sample: Sample,
+    config: SearchConfig,
+) -> Network:
+    """The mean, or one of its parts if projecting it to `rank` costs much beside its held-out loss.
+
+    At a rank that is too low the parts may differ in subspace, and no projection keeps them all.
+    """
+    rows = sample.subsample(config.projection_rows)
+
+    def projected_loss(network: Network) -> float:
+        return rows.mean_loss(SubspaceProjector(network, rows, config).predict(rank, rows.X))
+
+    cost = projected_loss(mean) - rows.mean_loss(mean.predict(rows.X))
+    return min([mean, *parts], key=projected_loss) if cost > PROJECTION_TOLERANCE * loss else mean

@@ -16,7 +16,7 @@ from fewdim._fit.ensemble import select_ensemble
 from fewdim._fit.outputs.components import SLOPE_COMPONENTS
 from fewdim._fit.outputs.readout import centred_rows
 from fewdim._fit.outputs.searcher import Searcher, projector_of, shared_rank, squared_errors, summed
-from fewdim._fit.projection import SubspaceProjector
+from fewdim._fit.projection import PROJECTION_TOLERANCE, SubspaceProjector
 from fewdim._fit.rank import within_noise
 from fewdim._fit.select import Selection
 from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS
@@ -26,8 +26,6 @@ from fewdim._solvers.problem import Sample
 
 # Past this many outputs, no fit has random features, since each would need a weight for them all.
 RANDOM_FEATURE_OUTPUTS = 500
-# The final projection may cost an output this fraction of its error more than the folds' ones did.
-PROJECTION_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
