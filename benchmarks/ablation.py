@@ -46,7 +46,7 @@ ABLATIONS = {
     "no polishing at other ranks": {"polishes_rank": False},
     "no sharpening": {"sharpening": ()},
     "no random features": {"random_features": False},
-    "no pairs in the random features": {"wide": replace(NORMAL.wide, pair_rounds=0)},
+    "no pairs in the random features": {"features": replace(NORMAL.features, pair_rounds=0)},
     "no giving up on random features": {"validation.HOPELESS_MARGIN": 100},
     "no lower weight for hard rows": {"hard_row_ratio": 1e9},
     "no ensemble": {"ensemble_size": 1, "refit_starts": 5},

@@ -2,8 +2,8 @@
 
 import importlib
 import sys
-from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import numpy as np
@@ -82,10 +82,21 @@ def test_a_failure_is_shown_and_left_out_of_both_sides_of_a_ratio(script):
     assert row == ["p", 2, 9, "**1.41**", "failed"]
 
 
-def test_every_ablation_changes_a_setting_that_exists(script):
-    ablation = script("ablation")
-    for name, changes in ablation.ABLATIONS.items():
-        assert replace(ablation.WHOLE, **changes) != ablation.WHOLE, name
+def test_every_ablation_changes_a_setting_or_a_constant_that_exists(script):
+    fit, rules = script("ablation"), script("ablation_rules")
+    packages = {
+        "_fit": fit.ABLATIONS,
+        "_model.uncertainty": rules.UNCERTAINTY,
+        "_design": rules.STUDY,
+    }
+    for package, ablations in packages.items():
+        for name, value in (change for changes in ablations.values() for change in changes.items()):
+            now = (
+                resolve_name(f"fewdim.{package}.{name}")
+                if "." in name
+                else getattr(fit.NORMAL, name)
+            )
+            assert now != value or name.endswith(("LOWEST", "HIGHEST")), name
 
 
 def test_a_small_ablation_prints_ratios(script, monkeypatch, capsys):

@@ -7,8 +7,7 @@ import pytest
 from scipy.optimize import minimize, rosen
 
 from fewdim._fit.clusters import find_clusters
-from fewdim._fit.columns import canonical_order
-from fewdim._fit.rows import distinct_rows
+from fewdim._fit.dataset import canonical_order, distinct_rows
 
 SEEDS = range(10)
 

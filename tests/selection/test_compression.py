@@ -7,11 +7,10 @@ import pytest
 from fewdim import MultiIndexClassifier, MultiIndexRegressor, Network
 from fewdim._fit.compression import compress
 from fewdim._fit.config import SearchConfig
-from fewdim._fit.folds import Fold
 from fewdim._solvers.gauss_newton import gauss_newton
 from fewdim._solvers.layers import balanced
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
+from fewdim._solvers.problem import Dataset, Fold, Hyperparameters, Sample
 
 ROWS, INPUTS = 100, 1500  # wide enough to be compressed with five folds
 

@@ -1,4 +1,4 @@
-"""The search can be changed and observed through its config and its result."""
+"""The search can be changed through its config."""
 
 from dataclasses import replace
 
@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from fewdim import datasets
-from fewdim._fit.config import EFFORTS
+from fewdim._fit.config import EFFORTS, Options
 from fewdim._fit.fit import TrainingSet, fit_arrays
-from fewdim._fit.options import Options
 from fewdim._solvers.losses import Squared
 
 X, y = datasets.planted(5, 2, random_state=0).sample(60, noise=0.05, random_state=0)
@@ -41,8 +40,3 @@ def test_a_replaced_setting_reaches_the_fit(change):
     usual = predictions()
     assert np.array_equal(predictions(), usual)
     assert not np.array_equal(predictions(**change), usual)
-
-
-def test_the_result_says_why_the_final_networks_stopped():
-    assert set(fit(steps=1, constrained_steps=1).stop_reasons) == {"out of steps"}
-    assert "out of steps" not in fit(steps=500, constrained_steps=500).stop_reasons

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from fewdim._fit.config import SearchConfig
+from fewdim._fit.dataset import distinct_rows, mean_and_spread
 from fewdim._fit.folds import compact_folds, given_folds, group_kfold
-from fewdim._fit.rows import distinct_rows
-from fewdim._fit.scaling import mean_and_spread
 from fewdim._fit.validation import OutOfFold
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fewdim._fit.config import EFFORTS
+from fewdim._fit.config import EFFORTS, Options
 from fewdim._fit.fit import TrainingSet, fit_arrays
-from fewdim._fit.options import Options
 from fewdim._solvers.losses import Squared
 
 SEEDS = range(5)

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from fewdim._fit.folds import Fold
 from fewdim._fit.rank import RankResult, select_rank
 from fewdim._fit.validation import OutOfFold
 from fewdim._solvers.losses import Squared
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Dataset, Fold, Sample
 
 
 def chosen(n, errors, groups=None):

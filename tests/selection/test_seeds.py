@@ -7,9 +7,8 @@ import pytest
 
 from fewdim import datasets
 from fewdim._fit import workers
-from fewdim._fit.config import EFFORTS, Start
+from fewdim._fit.config import EFFORTS, Options, Start
 from fewdim._fit.fit import TrainingSet, fit_arrays
-from fewdim._fit.options import Options
 from fewdim._fit.search import HyperparameterSearch
 from fewdim._solvers.losses import Squared
 

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fewdim._fit.config import EFFORTS
+from fewdim._fit.config import EFFORTS, Options
 from fewdim._fit.fit import TrainingSet, fit_arrays
-from fewdim._fit.options import Options
 from fewdim._solvers import train
 from fewdim._solvers.layers import linear_layers
 from fewdim._solvers.losses import Squared
@@ -21,7 +20,7 @@ class Oracle:
     def __init__(self, share):
         self.share, self.seen = share, []
 
-    def __call__(self, sample, rank, rng, config, *, refit):
+    def __call__(self, sample, rank, rng, *, refit):
         self.seen.append(set(sample.rows.tolist()))
         dataset = sample.dataset
         rows = dataset.inputs(slice(None))

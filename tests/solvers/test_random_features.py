@@ -5,11 +5,11 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from fewdim._gp.priors import LOG_FEATURE_SCALE
-from fewdim._solvers.config import WideConfig
+from fewdim._solvers.config import RandomFeaturesConfig
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.random_features.blocks import Blocks, Features
-from fewdim._solvers.random_features.fit import fit_wide_layer
+from fewdim._solvers.random_features.fit import fit_random_features
 from fewdim._solvers.random_features.likelihood import Likelihood, WeightedRows
 
 
@@ -64,14 +64,18 @@ def test_a_sum_of_small_terms_is_learned_with_its_pair(n):
     X = np.random.default_rng(0).uniform(-1.7, 1.7, (n + 500, 8))
     y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] ** 2 / 2 + X[:, 3:] @ np.full(5, 0.2)
     Y = np.c_[y, X[:, 0] - y]
-    layers = fit_wide_layer(sample_of(X[:n], Y[:n]), None, np.random.default_rng(0), WideConfig())
+    layers = fit_random_features(
+        sample_of(X[:n], Y[:n]), None, np.random.default_rng(0), RandomFeaturesConfig()
+    )
     assert np.mean((layers.network().predict(X[n:]) - Y[n:]) ** 2) < 1e-3
     assert (1, 2) in layers.blocks.inputs
 
 
 def test_screening_chooses_among_too_many_inputs():
     X = np.random.default_rng(0).uniform(-1.7, 1.7, (600, 30))
-    Y, config = np.sin(X[:, [21]]) + X[:, [4]] ** 2, replace(WideConfig(), inputs=6)
-    layers = fit_wide_layer(sample_of(X[:100], Y[:100]), None, np.random.default_rng(0), config)
+    Y, config = np.sin(X[:, [21]]) + X[:, [4]] ** 2, replace(RandomFeaturesConfig(), inputs=6)
+    layers = fit_random_features(
+        sample_of(X[:100], Y[:100]), None, np.random.default_rng(0), config
+    )
     assert len(layers.inputs) == 6
     assert np.mean((layers.outputs(X[100:]) - Y[100:]) ** 2) < 1e-3

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Sample
 from fewdim._solvers.restarts import fit, hopping
@@ -40,5 +39,5 @@ def test_it_finds_two_directions_without_a_trend_from_two_rows_a_coordinate(monk
     X, basis = rng.normal(size=(540, 12)), np.linalg.qr(rng.normal(size=(12, 2)))[0]
     y = np.abs(X @ basis) @ [1.2, -1.2]
     sample = sample_of(X[:40], y[:40], np.ones(40))
-    layers = fit.fit_by_restarts(sample, 2, rng, SolverConfig(), refit=False)
+    layers = fit.fit_by_restarts(sample, 2, rng, refit=False)
     assert np.square(layers.outputs(X[40:])[:, 0] - y[40:]).mean() < 0.25 * y.var()

@@ -16,8 +16,8 @@ import pandas as pd
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.frames import rows_text
 from fewdim._diagnostics.observed import Observed
+from fewdim._fit.dataset import mean_and_spread
 from fewdim._fit.huber import REJECTION, robust_scale
-from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
 from fewdim._text.wording import SHOWN, counted, listed, named, quoted

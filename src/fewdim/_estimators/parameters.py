@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fewdim._fit.config import EFFORTS
-from fewdim._fit.options import Options
+from fewdim._fit.config import EFFORTS, Options
 from fewdim._math.arrays import Array
 
 Auto = Literal["auto"]

@@ -50,8 +50,10 @@ class CheckedRows:
             G = _checked_gradients(gradients, Y.shape, encoder)
             gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
         groups = numbered_groups(groups, len(X))
-        whole = self.streamed.whole(encoder, self.y) if self.streamed else None
-        return TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged), whole=whole)
+        full_table = self.streamed.whole(encoder, self.y) if self.streamed else None
+        return TrainingSet(
+            X, Y, self.weights, groups, gradients, len(encoder.flagged), full_table=full_table
+        )
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
-from fewdim._fit.folds import Fold
 from fewdim._fit.validation import Candidate, OutOfFold
 from fewdim._math.arrays import Array
 from fewdim._solvers.losses import labels_of
+from fewdim._solvers.problem import Fold
 from fewdim._solvers.ridge import enough_rows, fit_ridge
 
 # A fit to the values alone must reach this R² before it can judge the gradients.

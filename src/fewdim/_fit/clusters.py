@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from fewdim._fit.rows import DistinctRows
+from fewdim._fit.dataset import DistinctRows
 from fewdim._math.arrays import Array
 
 # The rows and columns that are searched. Among K designs, m rows hold about m² / 2K pairs of one

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim._fit.config import SearchConfig
-from fewdim._fit.folds import Fold, compact_folds
+from fewdim._fit.folds import compact_folds
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ROUND_OFF
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Dataset, Fold, Sample
 from fewdim._solvers.screening import promising_inputs
 
 # Each fold's gates choose among this many inputs.
@@ -59,7 +59,7 @@ def compress(
     """
     dataset = all_rows.dataset
     width = len(all_rows) + count * len(folds)
-    if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count or all_rows.whole:
+    if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count or all_rows.full_table:
         return Compression(all_rows, compact_folds(folds, config))
     picks = [promising_inputs(fold.train, count) for fold in folds]
     kept, rows = np.unique(picks), np.sort(all_rows.rows)

@@ -6,13 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdim._fit.clusters import Clusters, find_clusters
-from fewdim._fit.columns import canonical_order, in_given_order
+from fewdim._fit.config import Options
+from fewdim._fit.dataset import (
+    DistinctRows,
+    canonical_order,
+    distinct_rows,
+    in_given_order,
+    scale_dataset,
+    scaled_full_table,
+)
 from fewdim._fit.folds import given_folds, group_kfold
-from fewdim._fit.options import Options
 from fewdim._fit.outputs.choice import select_outputs
 from fewdim._fit.outputs.searcher import Searcher
-from fewdim._fit.rows import DistinctRows, distinct_rows
-from fewdim._fit.scaling import scale_dataset, scaled_whole
 from fewdim._fit.summary import summarize
 from fewdim._math.arrays import Array
 from fewdim._model.numeric import HeldOut, NumericModel
@@ -20,10 +25,8 @@ from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._process_state import one_thread
 from fewdim._solvers import native
-from fewdim._solvers.full_table import FullTable
 from fewdim._solvers.losses import Loss, labels_of
-from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import StopReason
+from fewdim._solvers.problem import FullTable, Sample
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class TrainingSet:
     #: The same rows on other scales, whose order to take, so that the two fits share their folds.
     ordered_as: "TrainingSet | None" = None
     #: The table that these rows are a weighted sample of, if it is not in memory.
-    whole: FullTable | None = None
+    full_table: FullTable | None = None
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -65,8 +68,6 @@ class FitResult:
     gradient_ratios: dict[int, float]
     #: The number of distinct rows of X.
     n_designs: int
-    #: Why the solver stopped, for each network in the final average.
-    stop_reasons: tuple[StopReason, ...]
     held_out: HeldOut
     support: Support
     #: None for a classifier.
@@ -113,8 +114,10 @@ def fit_arrays(
 
     order = rng.permutation(len(distinct.rows))
     all_rows = Sample(dataset, distinct.rows[order], distinct.merged()[order])
-    if data.whole:
-        all_rows = replace(all_rows, whole=scaled_whole(data.whole, columns, y_mean, y_scale))
+    if data.full_table:
+        all_rows = replace(
+            all_rows, full_table=scaled_full_table(data.full_table, columns, y_mean, y_scale)
+        )
         constant = np.broadcast_to(all_rows.best_constant(), all_rows.Y.shape)
         options = replace(options, config=options.config.for_stream(all_rows.mean_loss(constant)))
     if device == "cpu":
@@ -137,10 +140,8 @@ def fit_arrays(
     out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
     by_row = distinct.row_means(tested, predictions)
-    ratios, reasons = selection.gradient_ratios, selection.stop_reasons
-    return FitResult(
-        model, ratios, n_designs, reasons, held_out, support, uncertainty, by_row, clusters
-    )
+    ratios = selection.gradient_ratios
+    return FitResult(model, ratios, n_designs, held_out, support, uncertainty, by_row, clusters)
 
 
 def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:

@@ -1,29 +1,19 @@
 """Split the distinct rows into folds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fewdim._fit.config import SearchConfig
-from fewdim._fit.rows import DistinctRows
+from fewdim._fit.dataset import DistinctRows
 from fewdim._math.arrays import Array
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Dataset, Fold, Sample
 
 # The held-out rows are enough only if they lie in effectively this many independent clusters.
 ENOUGH_TEST_CLUSTERS = 100
-
-
-@dataclass(frozen=True)
-class Fold:
-    train: Sample
-    test: Sample
-    #: A number for each held-out row, shared by rows whose errors are not independent.
-    clusters: Array
-    #: Whether the clusters were assigned at random, and not by the caller.
-    is_random: bool = False
 
 
 def group_kfold(

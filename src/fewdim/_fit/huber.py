@@ -34,7 +34,7 @@ from fewdim._model.uncertainty.spread import TINY
 from fewdim._model.uncertainty.support import CALIBRATION_ROWS
 from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._process_state import one_thread
-from fewdim._solvers.full_table import Block
+from fewdim._solvers.problem import Block
 
 # In standard deviations. With normal errors, the kink costs 4% of the efficiency, and one value in
 # 150,000 is rejected.
@@ -218,13 +218,13 @@ class Round:
 
 def fit_huber(data: TrainingSet, fit: Callable[[TrainingSet], FitResult]) -> RobustFit:
     """`fit` is least squares. The scores and intervals are those of the values not rejected."""
-    rounds = Rounds(replace(data, whole=None), fit)
+    rounds = Rounds(replace(data, full_table=None), fit)
     last, Y = rounds.pulled_in(rounds.trimmed()), rounds.Y
     result, working, unchanged = last.result, last.working, last.values == Y
-    if data.whole:
+    if data.full_table:
         kink = REJECTION if (unchanged | last.rejected).all() else KINK
-        cleaned = data.whole.mapped(partial(rounds.judge(last).cleaned, kink))
-        result = fit(replace(working, whole=cleaned))
+        cleaned = data.full_table.mapped(partial(rounds.judge(last).cleaned, kink))
+        result = fit(replace(working, full_table=cleaned))
     if working is not rounds.data:
         result = rescored(result, data, np.where(last.rejected, last.values, Y))
         left_out = (working.weights < data.weights)[:, None]

@@ -10,10 +10,10 @@ import numpy as np
 from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._fit.checked_rows import CheckedRows, EncodedRows
+from fewdim._fit.dataset import mean_and_spread
 from fewdim._fit.fit import FitResult, TrainingSet
 from fewdim._fit.huber import RobustFit, fit_huber
 from fewdim._fit.logarithms.search import best_fit
-from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
 from fewdim._model.likelihood import LIKELIHOODS, Calibrated, Likelihood
 from fewdim._solvers.losses import Deviance, Loss
@@ -85,7 +85,7 @@ def _robust(given: EncodedRows, fit: Callable[[TrainingSet], FitResult]) -> Outc
     """Logarithms are chosen by least squares, on the rows that a first robust fit keeps."""
     rows, chooses = given.rows, given.rows.chooses_logarithms
     with _progress.part(0, 3 if chooses else 1):
-        robust = fit_huber(replace(given.data, whole=None) if chooses else given.data, fit)
+        robust = fit_huber(replace(given.data, full_table=None) if chooses else given.data, fit)
     if chooses:
         kept = replace(rows, weights=robust.working.weights, streamed=None)
         with _progress.part(1, 3):

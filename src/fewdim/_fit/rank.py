@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewdim._fit.config import SearchConfig
+from fewdim._fit.config import Options, SearchConfig
 from fewdim._fit.ensemble import Ensemble, fold_average, select_ensemble
-from fewdim._fit.options import Options
 from fewdim._fit.projection import SubspaceProjector
 from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, Candidate, OutOfFold
 from fewdim._math.arrays import Array

@@ -1,21 +1,18 @@
 """Train the ensemble's members on every row, and average them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil, isnan, sqrt
 
-from fewdim._fit.config import SearchConfig
+from fewdim._fit.config import Options, SearchConfig
 from fewdim._fit.ensemble import Ensemble, average
-from fewdim._fit.options import Options
 from fewdim._fit.projection import PROJECTION_TOLERANCE, SubspaceProjector
 from fewdim._fit.validation import Candidate
 from fewdim._fit.workers import Workers
 from fewdim._math.network import Network
 from fewdim._solvers.backprop import objective_and_gradient
-from fewdim._solvers.full_table import FullTable
-from fewdim._solvers.layers import Layers
-from fewdim._solvers.passes import fit_line_on_whole, train_on_whole
-from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import SolverResult, StopReason
+from fewdim._solvers.layers import Layers, SolverResult
+from fewdim._solvers.passes import fit_line_on_full_table, train_on_full_table
+from fewdim._solvers.problem import FullTable, Sample
 from fewdim._solvers.train import Job, Stage
 
 # A ReLU network is regrown for as long as that lowers its objective by this fraction.
@@ -27,14 +24,6 @@ POOR_MINIMUM_RATIO = 1.25
 LARGE_REFIT_STEPS = 2
 
 
-@dataclass(frozen=True)
-class Refit:
-    """The final network, and why the solver stopped for each network that it averages."""
-
-    network: Network
-    stop_reasons: tuple[StopReason, ...]
-
-
 def refit(
     ensemble: Ensemble,
     sample: Sample,
@@ -42,7 +31,7 @@ def refit(
     options: Options,
     workers: Workers,
     seed: int,
-) -> Refit:
+) -> Network:
     """Train the ensemble further on `sample`, from networks that saw `searched_rows` rows."""
     config, jobs = options.config, []
     for place, (member, weight) in enumerate(ensemble.items()):
@@ -61,16 +50,16 @@ def refit(
     parts, weights = [], []
     for member_jobs, weight in zip(jobs, ensemble.values(), strict=True):
         runs = _without_poor_minima([next(trained) for _ in member_jobs], sample)
-        if sample.whole:  # passes are too costly for more than the best start
+        if sample.full_table:  # passes are too costly for more than the best start
             best = min(runs, key=lambda run: run.objective).layers
-            runs = [_in_passes(best, member_jobs[0].stage, sample, sample.whole, options)]
+            runs = [_in_passes(best, member_jobs[0].stage, sample, sample.full_table, options)]
         parts += runs
         weights += [weight / len(runs)] * len(runs)
     network = average([part.layers for part in parts], weights)
     if options.rank:  # a rank that the search chose has survived projection on the held-out rows
         singles, loss = [part.layers.network() for part in parts], next(iter(ensemble)).loss
         network = _best_at_rank(network, singles, options.rank, loss, sample, config)
-    return Refit(network, tuple(part.reason for part in parts))
+    return network
 
 
 def _regrown(
@@ -103,19 +92,19 @@ def _regrown(
 
 
 def _in_passes(
-    start: Layers, stage: Stage, sample: Sample, whole: FullTable, options: Options
+    start: Layers, stage: Stage, sample: Sample, full_table: FullTable, options: Options
 ) -> SolverResult:
     """Go on from the sample to the streamed table that it stands for."""
     if stage.kind == "linear":
-        return fit_line_on_whole(start, sample, whole, options.config)
-    alpha = options.alpha or stage.hyper.alpha * sqrt(len(sample) / whole.n_rows)
+        return fit_line_on_full_table(start, sample, full_table)
+    alpha = options.alpha or stage.hyper.alpha * sqrt(len(sample) / full_table.n_rows)
     start = start.reparametrized(replace(stage.hyper, alpha=alpha))
-    return train_on_whole(start, sample, whole, options.config)
+    return train_on_full_table(start, sample, full_table, options.config)
 
 
 def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Options) -> Stage:
     config, n_rows = options.config, len(sample)
-    large = n_rows > 2 * config.max_train_rows and not sample.whole
+    large = n_rows > 2 * config.max_train_rows and not sample.full_table
     steps = LARGE_REFIT_STEPS if large else 2 * config.steps_for(member.hyper)
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)

@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewdim import _progress
-from fewdim._fit.options import Options
+from fewdim._fit.config import Options
 from fewdim._fit.validation import (
     CLEAR_RATIO,
     EXACT_LOSS,

@@ -8,8 +8,8 @@ import numpy as np
 from fewdim import _progress
 from fewdim._fit.checks import gradient_disagreements, linear_predictions
 from fewdim._fit.compression import Compression
+from fewdim._fit.config import Options
 from fewdim._fit.ensemble import fold_average
-from fewdim._fit.options import Options
 from fewdim._fit.projection import DIRECTIONS, SubspaceProjector, on_inputs
 from fewdim._fit.rank import linear_if_as_good, rank_path, select_rank
 from fewdim._fit.rare import with_rare_categories
@@ -22,7 +22,6 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import StopReason
 from fewdim._solvers.train import Stage
 
 # A sparse model drops the inputs that together are worth under this fraction of its error.
@@ -37,7 +36,6 @@ class Selection:
     link: Network
     subspace: ActiveSubspace
     stage: Stage
-    stop_reasons: tuple[StopReason, ...]
     out_of_fold: OutOfFold
     #: The held-out outputs at each rank from 0, and the predictions of a linear fit.
     rank_outputs: list[Array]
@@ -72,17 +70,17 @@ def select(
     results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
     rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
-    rows = compression.all_rows if rank else replace(compression.all_rows, whole=None)
+    rows = compression.all_rows if rank else replace(compression.all_rows, full_table=None)
     final = refit(ensemble, rows, len(folds[0].train), options, workers, seed)
     ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
     stage = next(c.stage for c in ordered if c.stage.kind in ("trained", "restarts"))
     linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
-    network = compression.expanded(final.network)
+    network = compression.expanded(final)
     if ordered[0].hyper.gates or ordered[0].stage.kind == "random features":
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(WEAK_INPUT_TOLERANCE * loss, max(rank, 1))
-    if all_rows.whole and rank:
+    if all_rows.full_table and rank:
         network = with_rare_categories(network, rank, all_rows, config)
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
 
@@ -96,7 +94,6 @@ def select(
         projector.prune(rank, loss) if rank else constant_link(all_rows),
         projector.subspace,
         stage,
-        final.stop_reasons,
         out_of_fold,
         [result.F for result in results],
         np.concatenate(linear or [linear_predictions(fold) for fold in folds]),

@@ -22,8 +22,8 @@ from typing import Self
 import numpy as np
 
 from fewdim._data.encoding.encoder import Encoder
+from fewdim._fit.dataset import mean_and_spread
 from fewdim._fit.fit import FitResult, TrainingSet
-from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network, activate
 from fewdim._model.numeric import NumericModel
@@ -162,9 +162,12 @@ class OneStep:
     def __call__(self, outputs: slice, curvature: Array) -> tuple[Array, Array, Array]:
         """The estimates, standard errors and degrees of freedom of some outputs."""
         rows, w, targets = self.rows, self.rows.weights, self.encoder.targets[outputs]
-        whole = self.numeric.link
-        a, c = whole.a.reshape(len(whole.a), whole.c.size)[:, outputs], whole.c.ravel()[outputs]
-        link = Network(whole.W, whole.b, a, c, softness=whole.softness)
+        full_table = self.numeric.link
+        a, c = (
+            full_table.a.reshape(len(full_table.a), full_table.c.size)[:, outputs],
+            full_table.c.ravel()[outputs],
+        )
+        link = Network(full_table.W, full_table.b, a, c, softness=full_table.softness)
         logged = np.array([column.log_link for column in targets])[:, None]
         slopes, D = self._terms(link, logged)
         own = w @ slopes

@@ -8,11 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewdim._fit.folds import Fold
-from fewdim._fit.options import Options
+from fewdim._fit.config import Options
 from fewdim._fit.validation import CLEAR_RATIO, Candidate, CrossValidator, OutOfFold, StageId
 from fewdim._math.arrays import Array
-from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.problem import Fold, Hyperparameters, Sample
 from fewdim._solvers.restarts.hopping import ALPHAS, UNITS
 from fewdim._solvers.train import Job, Stage
 

@@ -9,13 +9,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fewdim._fit.config import SearchConfig
-from fewdim._fit.folds import Fold
 from fewdim._fit.workers import Workers
 from fewdim._math.arrays import Array
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.layers import Layers, SolverResult
 from fewdim._solvers.losses import labels_of
-from fewdim._solvers.problem import Hyperparameters
-from fewdim._solvers.result import SolverResult
+from fewdim._solvers.problem import Fold, Hyperparameters
 from fewdim._solvers.train import Job, Stage
 
 # Two held-out losses tie within the first ratio, and clearly differ beyond the second.

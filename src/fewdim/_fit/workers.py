@@ -15,11 +15,10 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from fewdim._math.arrays import Array
-from fewdim._process_state import explaining_killed_workers as explaining_killed_workers
-from fewdim._process_state import limit_this_thread, one_thread
+from fewdim._process_state import explaining_killed_workers, limit_this_thread, one_thread
 from fewdim._solvers.devices import TorchDevice
+from fewdim._solvers.layers import SolverResult
 from fewdim._solvers.problem import Dataset, Sample
-from fewdim._solvers.result import SolverResult
 from fewdim._solvers.stopping import stop_on
 from fewdim._solvers.train import Job, train, train_together
 

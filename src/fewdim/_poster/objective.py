@@ -12,10 +12,9 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.gauss_newton import gauss_newton
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.layers import Layers, SolverResult
 from fewdim._solvers.losses import Squared
 from fewdim._solvers.problem import Dataset, Hyperparameters, Sample
-from fewdim._solvers.result import SolverResult
 from fewdim._solvers.train import Job, Stage, alpha_stages, train
 
 STARTS = 3

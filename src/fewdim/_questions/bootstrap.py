@@ -22,9 +22,8 @@ from fewdim._estimators.inputs import checked_weights, input_values, seed_from
 from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._fit.checked_rows import CheckedRows
 from fewdim._fit.clusters import find_clusters
-from fewdim._fit.columns import canonical_order
+from fewdim._fit.dataset import canonical_order, distinct_rows
 from fewdim._fit.fit import TrainingSet
-from fewdim._fit.rows import distinct_rows
 from fewdim._fit.workers import parallel_pool, received, sent_once
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace, principal_angles

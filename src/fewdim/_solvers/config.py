@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
-class WideConfig:
+class RandomFeaturesConfig:
     """The sizes of a layer of random features. Its time grows with them, times the rows squared."""
 
     #: The most inputs that it sees. Screening chooses among more.
@@ -34,7 +34,7 @@ class SolverConfig:
     #: The most rows that a fold trains on, which bounds the search's time. The refit uses all.
     max_train_rows: int = 20_000
 
-    wide: WideConfig = WideConfig()
+    features: RandomFeaturesConfig = RandomFeaturesConfig()
 
     #: Whether two or more gates start in proportion to their inputs' screening scores.
     screening: bool = True
@@ -43,4 +43,4 @@ class SolverConfig:
     #: Gauss-Newton stalls at ReLU kinks, so it first takes a few steps at each of these softnesses.
     sharpening: tuple[float, ...] = (0.1, 0.02, 0.004)
     #: The most entries of J in the passes over a streamed table, which take about 250 MB.
-    whole_curvature_entries: int = 12 * 10**6
+    full_table_curvature_entries: int = 12 * 10**6

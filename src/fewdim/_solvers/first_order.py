@@ -26,9 +26,8 @@ from fewdim._solvers.backprop import (
     unpacked,
 )
 from fewdim._solvers.devices import Device
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.layers import Layers, SolverResult, StopReason
 from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import SolverResult, StopReason
 from fewdim._solvers.stopping import check_stop
 
 BATCH = 256

@@ -19,9 +19,8 @@ from fewdim._solvers import native
 from fewdim._solvers.backprop import Weights, objective_and_gradient
 from fewdim._solvers.constants import DAMPING_DOWN, DAMPING_UP, FIRST_DAMPING, JITTER, TRIALS
 from fewdim._solvers.jacobian import Jacobian
-from fewdim._solvers.layers import Layers, units
+from fewdim._solvers.layers import Layers, SolverResult, units
 from fewdim._solvers.problem import Sample
-from fewdim._solvers.result import SolverResult
 from fewdim._solvers.stopping import check_stop
 
 # Two steps in a row that each gain under this fraction of the objective end the fit. Past

@@ -10,6 +10,8 @@ Before them stand m equal diagonal layers, the gates g, so that ``W = V diag(g)^
 """
 
 from dataclasses import dataclass, replace
+from math import nan
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -138,3 +140,19 @@ def _ratio(top: Array, bottom: Array) -> Array:
 def units(z: Array, softness: float | Array) -> tuple[Array, Array]:
     """`activate` with a root that is never 0, so that it can be a divisor. It overwrites z."""
     return activate(z, softness**2 + TINY)
+
+
+#: "converged": the last steps gained less than the tolerance.
+#: "stalled": no step lowered the objective, as happens at a kink or at the limit of round-off.
+#: "out of steps": the solver took every step that it was allowed, as Adam always does.
+StopReason: TypeAlias = Literal["converged", "stalled", "out of steps"]
+
+
+@dataclass(frozen=True)
+class SolverResult:
+    """Trained layers, and why the solver stopped."""
+
+    layers: Layers
+    reason: StopReason
+    #: The final objective. It is NaN from Adam, which never evaluates it on the whole sample.
+    objective: float = nan

@@ -23,11 +23,9 @@ from fewdim._solvers.backprop import (
     unpacked,
 )
 from fewdim._solvers.config import SolverConfig
-from fewdim._solvers.full_table import Block, FullTable, Term
 from fewdim._solvers.gauss_newton import CURVATURE_ROWS_PER_WEIGHT, Sketched, descend
-from fewdim._solvers.layers import Layers, linear_layers
-from fewdim._solvers.problem import Dataset, Sample
-from fewdim._solvers.result import SolverResult
+from fewdim._solvers.layers import Layers, SolverResult, linear_layers
+from fewdim._solvers.problem import Block, Dataset, FullTable, Sample, Term
 
 # The steps of Gauss-Newton. Each value of the objective costs a pass.
 STEPS = 3
@@ -36,14 +34,14 @@ STEPS = 3
 LBFGS_PASSES, LBFGS_TOLERANCE = 16, 1e-3
 
 
-def train_on_whole(
-    layers: Layers, sample: Sample, whole: FullTable, config: SolverConfig
+def train_on_full_table(
+    layers: Layers, sample: Sample, full_table: FullTable, config: SolverConfig
 ) -> SolverResult:
-    """The blocks of `whole` are scaled like the dataset of its weighted `sample`."""
+    """The blocks of `full_table` are scaled like the dataset of its weighted `sample`."""
     no_rows, like = sample.dataset.part(sample.rows[:0]), packed([layers], np.asarray)[0]
 
     def evaluate(layers: Layers) -> tuple[float, Array]:
-        return _mean(whole, partial(_network_sums, layers, no_rows))
+        return _mean(full_table, partial(_network_sums, layers, no_rows))
 
     if (subset := _curvature_subset(layers, sample, config)) is None:
 
@@ -60,27 +58,25 @@ def train_on_whole(
         )
 
     # Chance alone lowers the objective by a part in n for each weight that is fitted.
-    return descend(at, layers, STEPS, tolerance=1 / whole.n_rows)
+    return descend(at, layers, STEPS, tolerance=1 / full_table.n_rows)
 
 
-def fit_line_on_whole(
-    layers: Layers, sample: Sample, whole: FullTable, config: SolverConfig
-) -> SolverResult:
-    """Like `train_on_whole`, for layers that hold a linear fit. It stays linear."""
+def fit_line_on_full_table(layers: Layers, sample: Sample, full_table: FullTable) -> SolverResult:
+    """Like `train_on_full_table`, for layers that hold a linear fit. It stays linear."""
     no_rows, half = sample.dataset.part(sample.rows[:0]), len(layers.b) // 2
     start = np.vstack([layers.U[:half].T @ layers.a[:half], layers.c])
 
     def evaluate(flat: Array) -> tuple[float, Array]:
-        return _mean(whole, partial(_line_sums, flat.reshape(start.shape), no_rows))
+        return _mean(full_table, partial(_line_sums, flat.reshape(start.shape), no_rows))
 
     flat, objective = _lbfgs(evaluate, start.ravel(), len(sample))
     line = flat.reshape(start.shape)
     return SolverResult(linear_layers(line[:-1], line[-1]), "converged", objective)
 
 
-def _mean(whole: FullTable, sums: Term) -> tuple[float, Array]:
+def _mean(full_table: FullTable, sums: Term) -> tuple[float, Array]:
     """One pass: the objective, and half its gradient."""
-    total = whole.total(sums)
+    total = full_table.total(sums)
     return float(total[1] / total[0]), total[2:] / total[0]
 
 
@@ -145,7 +141,7 @@ def _curvature_subset(layers: Layers, sample: Sample, config: SolverConfig) -> S
     """
     n_weights, outputs, d = layers.n_weights, layers.c.size, len(layers.g)
     fewest, most = (per_weight * n_weights for per_weight in CURVATURE_ROWS_PER_WEIGHT)
-    residuals = min(most, config.whole_curvature_entries // max(n_weights, 1))
+    residuals = min(most, config.full_table_curvature_entries // max(n_weights, 1))
     if residuals < fewest:
         return None
     if (count := max(residuals // outputs, 1)) >= len(sample):

@@ -8,15 +8,40 @@ where ``rho(e) = s log(1 + e / s)`` is about e until a gradient is far off, and 
 the L + m layers of their squared weights. With m = 0 it is the poster's C_L.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from mmap import mmap
+from typing import TypeAlias
 
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._solvers.full_table import FullTable
 from fewdim._solvers.losses import Loss
+
+#: A block's X (n, d), Y (n, outputs) and positive weights (n,).
+Block: TypeAlias = tuple[Array, Array, Array]
+#: A function of a block, whose values are added up.
+Term: TypeAlias = Callable[[Block], Array]
+
+
+@dataclass(frozen=True)
+class FullTable:
+    """A table of `n_rows` rows, wherever it is. Functions are sent to it, so they must pickle."""
+
+    n_rows: int
+    #: One pass: the sum of a function's values over all the blocks.
+    total: Callable[[Term], Array]
+
+    def mapped(self, change: Callable[[Block], Block]) -> "FullTable":
+        """The same table, with `change` made to each block as it is read. It may drop rows."""
+        return replace(self, total=lambda term: self.total(partial(_after, change, term)))
+
+
+def _after(change: Callable[[Block], Block], term: Term, block: Block) -> Array:
+    block = change(block)
+    return term(block) if len(block[0]) else np.zeros(1)
+
 
 ANY_RANK = 2**31
 # An adjoint solver can fail on a few runs, and a network would bend sharply to fit those. So a
@@ -111,7 +136,7 @@ class Sample:
     #: A mask of the only inputs that a network with gates may use, or None for all.
     gated: Array | None = None
     #: The table that these rows were drawn from and stand for, if it is not in memory.
-    whole: FullTable | None = None
+    full_table: FullTable | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -161,3 +186,13 @@ class Sample:
             return self
         keep = np.linspace(0, len(self) - 1, size).astype(np.intp)
         return Sample(self.dataset, self.rows[keep], self.weights[keep], self.gated)
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Sample
+    test: Sample
+    #: A number for each held-out row, shared by rows whose errors are not independent.
+    clusters: Array
+    #: Whether the clusters were assigned at random, and not by the caller.
+    is_random: bool = False

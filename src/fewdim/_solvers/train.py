@@ -12,11 +12,10 @@ from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.devices import Device
 from fewdim._solvers.first_order import BATCH, adam, lbfgs
 from fewdim._solvers.gauss_newton import CURVATURE_ROWS_PER_WEIGHT, gauss_newton, gauss_newton_flops
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.layers import Layers, SolverResult
 from fewdim._solvers.problem import Hyperparameters, Sample
-from fewdim._solvers.random_features.fit import fit_wide_layer
+from fewdim._solvers.random_features.fit import fit_random_features
 from fewdim._solvers.restarts.fit import fit_by_restarts
-from fewdim._solvers.result import SolverResult
 from fewdim._solvers.ridge import fit_ridge
 
 # The first-order steps that take the place of one Gauss-Newton step.
@@ -73,9 +72,11 @@ def train(job: Job) -> SolverResult:
     if stage.kind == "linear":
         return SolverResult(fit_ridge(sample), "converged")
     if stage.kind == "random features":
-        return SolverResult(fit_wide_layer(sample, job.start, rng, job.config.wide), "converged")
+        return SolverResult(
+            fit_random_features(sample, job.start, rng, job.config.features), "converged"
+        )
     if stage.kind == "restarts":
-        found = fit_by_restarts(sample, stage.hyper.rank, rng, job.config, refit=bool(job.start))
+        found = fit_by_restarts(sample, stage.hyper.rank, rng, refit=bool(job.start))
         return SolverResult(found, "converged")
     layers, config = _prepared(job, rng), job.config
     rows = curvature_rows(layers, len(sample), config.max_train_rows)

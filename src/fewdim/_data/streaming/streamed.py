@@ -13,7 +13,7 @@ from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
 from fewdim._data.streaming.parts import Blocks, Parts
 from fewdim._math.arrays import Array
-from fewdim._solvers.full_table import Block, FullTable
+from fewdim._solvers.problem import Block, FullTable
 
 # The most numbers in an encoded block (32 MB). A category can make a block a thousand times wider.
 ENCODED_ENTRIES = 2**22

@@ -13,10 +13,9 @@ from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.learning import with_imputer
 from fewdim._fit.checked_rows import EncodedRows
+from fewdim._fit.dataset import distinct_rows, mean_and_spread
 from fewdim._fit.fit import FitResult, TrainingSet
 from fewdim._fit.logarithms.proxy import Proxy, Trial
-from fewdim._fit.rows import distinct_rows
-from fewdim._fit.scaling import mean_and_spread
 from fewdim._math.arrays import Array
 from fewdim._memory import require_memory
 from fewdim._model.likelihood import likelihood_of
@@ -195,7 +194,7 @@ def best_fit(
     if (proxy := _proxy(given)) is None:
         return given, fit(given.data)
     with _progress.part(0, MOST_PROPOSALS + 1):
-        first = fit(replace(given.data, whole=None))
+        first = fit(replace(given.data, full_table=None))
     activity = first.model.activity.mean(axis=0)[: len(proxy.open_inputs)]
     matter = that_matter(activity, 1 - first.model.loss_gain, first.model.n_distinct_rows)
     with one_thread():
@@ -206,7 +205,7 @@ def best_fit(
     for number, trial in enumerate(trials, 1):
         logged = _with_logarithms(given, trial)
         with _progress.part(number, len(trials) + 1):
-            result = fit(replace(logged.data, whole=None))
+            result = fit(replace(logged.data, full_table=None))
         with np.errstate(over="ignore", invalid="ignore"):  # exp can turn a miss into infinity
             changes = _row_errors(logged, result.held_out) - given_errors
             change = held_out.weights @ changes
@@ -214,7 +213,7 @@ def best_fit(
             if change < least and change < -STANDARD_ERRORS * np.linalg.norm(terms):
                 best, least = (logged, result), change
     # Of a streamed table the sample decides, and only the winner is trained on all the rows.
-    return (best[0], fit(best[0].data)) if given.data.whole else best
+    return (best[0], fit(best[0].data)) if given.data.full_table else best
 
 
 def _proxy(given: EncodedRows) -> Proxy | None:

@@ -39,7 +39,7 @@ def select_outputs(searcher: Searcher, y_scale: Array) -> Selection:
         return searcher.run()
     if options.rank is not None:
         return _joint(searcher, y_scale)
-    few = UNCOMPRESSED_OUTPUTS if searcher.all_rows.whole else SEPARATE_OUTPUTS
+    few = UNCOMPRESSED_OUTPUTS if searcher.all_rows.full_table else SEPARATE_OUTPUTS
     own = [*range(m)] if m <= few else _outputs_off_curves(searcher.all_rows, y_scale)
     if not own:
         return _joint(searcher, y_scale)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fewdim import _progress
 from fewdim._fit.checks import linear_predictions
-from fewdim._fit.options import Options
+from fewdim._fit.config import Options
 from fewdim._fit.outputs.readout import Components, Pool, Readout, ReadoutValidation, centred_rows
 from fewdim._fit.outputs.searcher import Searcher, projector_of, shared_rank, summed
 from fewdim._fit.projection import SubspaceProjector, on_inputs
@@ -22,9 +22,8 @@ from fewdim._fit.validation import OutOfFold
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._math.network import Network
 from fewdim._math.subspace import principal_axes
-from fewdim._solvers.full_table import Block
 from fewdim._solvers.losses import Poisson, Squared
-from fewdim._solvers.problem import Dataset
+from fewdim._solvers.problem import Block, Dataset
 
 # The active subspace is that of this many standardised components, which hold nearly all the slope.
 SLOPE_COMPONENTS = 32
@@ -76,7 +75,9 @@ def select_by_components(searcher: Searcher, scale: Array) -> Selection:
         rank, path = shared_rank(at_rank, unprojected.F, out_of_fold, options.rank)
         chosen, final = validation.best_readout(pools_at(rank)), final.projected(last, rank)
         # A prior that stays the same weighs less against more rows.
-        share = len(folds[0].train) / (all_rows.whole.n_rows if all_rows.whole else len(all_rows))
+        share = len(folds[0].train) / (
+            all_rows.full_table.n_rows if all_rows.full_table else len(all_rows)
+        )
         eased = replace(chosen, penalties=chosen.penalties * share)
         link = final.fitted(eased, final.ridge_on(all_rows))
     return replace(
@@ -84,7 +85,6 @@ def select_by_components(searcher: Searcher, scale: Array) -> Selection:
         rank=rank,
         link=link,
         subspace=last.subspace if rank else found[0].subspace,
-        stop_reasons=tuple(reason for part in found for reason in part.stop_reasons),
         out_of_fold=out_of_fold,
         rank_outputs=path,
         linear_predictions=_linear(searcher, components),
@@ -146,11 +146,15 @@ def select_counts(searcher: Searcher, loss: Poisson, y_scale: Array) -> Selectio
         working = partial(_working, last.network, last is first, loss, no_rows)
         blocks = row_blocks(len(dataset.X), dataset.n_inputs + len(scale))
         Z = np.concatenate([working((dataset.X[b], dataset.Y[b], np.empty(0)))[1] for b in blocks])
-        whole = (
-            all_rows.whole.mapped(working) if all_rows.whole and number == SCORING_ROUNDS else None
+        full_table = (
+            all_rows.full_table.mapped(working)
+            if all_rows.full_table and number == SCORING_ROUNDS
+            else None
         )
         with _progress.part(number, 1 + SCORING_ROUNDS):
-            scoring = searcher.for_dataset(replace(dataset, Y=Z, loss=Squared()), config, whole)
+            scoring = searcher.for_dataset(
+                replace(dataset, Y=Z, loss=Squared()), config, full_table
+            )
             last = select_by_components(scoring, scale)
     out_of_fold = OutOfFold(searcher.folds)
     constant = out_of_fold.constants()

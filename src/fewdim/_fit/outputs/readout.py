@@ -23,9 +23,8 @@ from fewdim._math.arrays import Array, row_blocks
 from fewdim._math.network import Network
 from fewdim._math.subspace import principal_axes
 from fewdim._solvers.constants import TINY
-from fewdim._solvers.full_table import Block
 from fewdim._solvers.layers import units
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Block, Dataset, Sample
 
 # The components that a basis keeps. A few directions do not give more shapes than these.
 MOST_COMPONENTS = 128
@@ -192,13 +191,13 @@ class Pool:
 
     def ridge_on(self, rows: Sample) -> Ridge:
         """On all of `rows`, or of the streamed table behind them, in one pass."""
-        if not rows.whole and len(rows) == len(self.sample):
+        if not rows.full_table and len(rows) == len(self.sample):
             return self.ridge
         dataset, origin = rows.dataset, self.ridge.centre
         parts = self.network, self.directions, self.components, origin
         sums = partial(_block_sums, *parts, dataset.part(rows.rows[:0]))
-        if rows.whole:
-            return Ridge.of_sums(rows.whole.total(sums), self.gains, origin)
+        if rows.full_table:
+            return Ridge.of_sums(rows.full_table.total(sums), self.gains, origin)
         total = sum(
             sums((dataset.X[rows.rows[at]], dataset.Y[rows.rows[at]], rows.weights[at]))
             for at in row_blocks(len(rows), dataset.n_inputs + dataset.Y.shape[1])

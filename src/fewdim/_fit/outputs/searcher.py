@@ -8,9 +8,7 @@ from typing import Self
 import numpy as np
 
 from fewdim._fit.compression import compress
-from fewdim._fit.config import SearchConfig
-from fewdim._fit.folds import Fold
-from fewdim._fit.options import Options
+from fewdim._fit.config import Options, SearchConfig
 from fewdim._fit.projection import DIRECTIONS, SubspaceProjector
 from fewdim._fit.rank import MAX_SCORED_RANK, within_noise
 from fewdim._fit.select import Selection, select
@@ -18,9 +16,8 @@ from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, OutOfFold
 from fewdim._fit.workers import worker_pool
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
-from fewdim._solvers.full_table import Block, FullTable
 from fewdim._solvers.losses import Poisson
-from fewdim._solvers.problem import Dataset, Sample
+from fewdim._solvers.problem import Block, Dataset, Fold, FullTable, Sample
 
 # A projection holds a few arrays of a value for each row and unit. Each has at most this many.
 UNIT_VALUES = 10**7
@@ -46,20 +43,20 @@ class Searcher:
 
     def for_output(self, j: int) -> Self:
         """The same rows and folds, with output j alone."""
-        dataset, whole = self.all_rows.dataset, self.all_rows.whole
+        dataset, full_table = self.all_rows.dataset, self.all_rows.full_table
         G, loss, alone = dataset.G, dataset.loss, np.eye(dataset.Y.shape[1], 1, -j)
         G = None if G is None or np.isnan(G[:, j]).all() else G[:, [j]]
         loss = Poisson((loss.variation[j],)) if isinstance(loss, Poisson) else loss
         dataset = replace(dataset, Y=dataset.Y[:, [j]], G=G, loss=loss)
-        return self.for_dataset(dataset, self.options.config, _mixed(whole, alone))
+        return self.for_dataset(dataset, self.options.config, _mixed(full_table, alone))
 
     def for_mixtures(self, mixes: Array, config: SearchConfig) -> Self:
         """The same, with the targets ``Y @ mixes``."""
         dataset = replace(self.all_rows.dataset, Y=self.all_rows.dataset.Y @ mixes)
-        return self.for_dataset(dataset, config, _mixed(self.all_rows.whole, mixes))
+        return self.for_dataset(dataset, config, _mixed(self.all_rows.full_table, mixes))
 
     def for_dataset(
-        self, dataset: Dataset, config: SearchConfig, whole: FullTable | None = None
+        self, dataset: Dataset, config: SearchConfig, full_table: FullTable | None = None
     ) -> Self:
         """The same, in a dataset that has other targets."""
         folds = [
@@ -68,14 +65,14 @@ class Searcher:
             )
             for f in self.folds
         ]
-        all_rows = replace(self.all_rows, dataset=dataset, whole=whole)
+        all_rows = replace(self.all_rows, dataset=dataset, full_table=full_table)
         # Restarts divide the folds, and the searches could then not be compared row by row.
         options = replace(self.options, config=replace(config, restart_ranks=()))
         return replace(self, all_rows=all_rows, folds=folds, options=options)
 
 
-def _mixed(whole: FullTable | None, mixes: Array) -> FullTable | None:
-    return None if whole is None else whole.mapped(partial(_mixed_block, mixes))
+def _mixed(full_table: FullTable | None, mixes: Array) -> FullTable | None:
+    return None if full_table is None else full_table.mapped(partial(_mixed_block, mixes))
 
 
 def _mixed_block(mixes: Array, block: Block) -> Block:

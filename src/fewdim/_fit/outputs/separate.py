@@ -83,7 +83,6 @@ def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) ->
         rank=rank,
         link=final.prune(rank, errors.min()),
         subspace=final.subspace,
-        stop_reasons=tuple(reason for part in parts for reason in part.stop_reasons),
         rank_outputs=path,
         fold_networks=lambda: networks,
     )

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewdim._fit.folds import Fold
 from fewdim._math.arrays import Array, row_blocks, squared_distances
 from fewdim._model.numeric import NumericModel
+from fewdim._solvers.problem import Fold
 
 # The most anchors. A standard deviation costs their number squared, for each row.
 ANCHORS = 500

@@ -16,7 +16,6 @@ from typing import Self
 
 import numpy as np
 
-from fewdim._fit.folds import Fold
 from fewdim._math.arrays import Array, row_blocks
 from fewdim._model.numeric import NumericModel
 from fewdim._model.uncertainty.epistemic import (
@@ -28,6 +27,7 @@ from fewdim._model.uncertainty.epistemic import (
 )
 from fewdim._model.uncertainty.spread import TINY, Spread
 from fewdim._model.uncertainty.support import LARGEST, Split, Support, coordinates
+from fewdim._solvers.problem import Fold
 
 # The power p. It is under 1 because the process only stands in for the model.
 POWER = 0.8

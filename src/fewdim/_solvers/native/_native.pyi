@@ -1,7 +1,6 @@
 from fewdim._math.arrays import Array
-from fewdim._solvers.layers import Layers
+from fewdim._solvers.layers import Layers, StopReason
 from fewdim._solvers.problem import Hyperparameters, Sample
-from fewdim._solvers.result import StopReason
 
 def balanced(
     hyper: Hyperparameters, V: Array, g: Array, b: Array, a: Array, c: Array

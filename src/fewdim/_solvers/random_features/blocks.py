@@ -1,4 +1,4 @@
-"""The blocks of a wide layer, and the random features that stand for them.
+"""The blocks of a feature layer, and the random features that stand for them.
 
 A block on the inputs J has an amplitude A and a scale s_j for each j in J. Its M features are
 
@@ -25,7 +25,7 @@ CENTRE_PULL = 0.5
 
 @dataclass(frozen=True)
 class Blocks:
-    """What a wide layer learns. All the numbers are logarithms."""
+    """What a feature layer learns. All the numbers are logarithms."""
 
     #: Each block's inputs, as places among the layer's inputs.
     inputs: tuple[tuple[int, ...], ...]

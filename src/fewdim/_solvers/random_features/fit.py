@@ -1,4 +1,4 @@
-"""Choose a wide layer's blocks, and turn it into a network."""
+"""Choose a feature layer's blocks, and turn it into a network."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from fewdim._gp.priors import TYPICAL_SPREAD
 from fewdim._gp.process import Covariance
 from fewdim._math.arrays import Array, row_blocks
-from fewdim._solvers.config import WideConfig
+from fewdim._solvers.config import RandomFeaturesConfig
 from fewdim._solvers.layers import Layers, linear_layers, units
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.random_features.blocks import Blocks, Features
@@ -32,18 +32,18 @@ HALF_GAP = 0.05
 
 
 @dataclass(frozen=True)
-class WideLayers(Layers):
-    """A wide layer as a network of depth 2, with the inputs and the blocks that it came from."""
+class RandomFeatureLayers(Layers):
+    """A feature layer as a network of depth 2, with the inputs and the blocks that it came from."""
 
     inputs: Array
     blocks: Blocks
 
 
-def fit_wide_layer(
-    sample: Sample, start: Layers | None, rng: np.random.Generator, config: WideConfig
-) -> WideLayers:
+def fit_random_features(
+    sample: Sample, start: Layers | None, rng: np.random.Generator, config: RandomFeaturesConfig
+) -> RandomFeatureLayers:
     """Learn the blocks on few features and few rows, then the output weights on many of both."""
-    if isinstance(start, WideLayers):
+    if isinstance(start, RandomFeatureLayers):
         inputs, blocks = start.inputs, start.blocks
     else:
         inputs = np.flatnonzero(sample.dataset.varies)
@@ -96,7 +96,7 @@ def _without_idle(point: Likelihood) -> Blocks:
     return point.blocks.only(np.std(terms, axis=1).max(axis=0) > IDLE * point.noise**0.5)
 
 
-def _promising_pairs(point: Likelihood, config: WideConfig) -> list[tuple[int, int]]:
+def _promising_pairs(point: Likelihood, config: RandomFeaturesConfig) -> list[tuple[int, int]]:
     """The pairs without a block whose products best explain what the layer leaves.
 
     A term t has the score ``(t^T K^-1 y)^2 / t^T K^-1 t``, which is chi-squared if the layer needs
@@ -119,7 +119,9 @@ def _promising_pairs(point: Likelihood, config: WideConfig) -> list[tuple[int, i
     return [pair for pair in promising if pair not in point.blocks.inputs][: config.new_pairs]
 
 
-def _as_layers(blocks: Blocks, drawn: Features, sample: Sample, inputs: Array) -> WideLayers:
+def _as_layers(
+    blocks: Blocks, drawn: Features, sample: Sample, inputs: Array
+) -> RandomFeatureLayers:
     """The posterior mean on all of `sample`. Two units make each sigmoid."""
     noise, d = float(np.exp(2 * blocks.linear_and_noise[-1])), sample.dataset.n_inputs
     narrow, b = drawn.first_layer(blocks, len(inputs))
@@ -153,7 +155,7 @@ def _as_layers(blocks: Blocks, drawn: Features, sample: Sample, inputs: Array) -
         b=np.concatenate([b + HALF_GAP, b - HALF_GAP, line.b]),
         a=np.concatenate([a / HALF_GAP, -a / HALF_GAP, line.a]),
     )
-    return WideLayers(**vars(whole), inputs=inputs, blocks=blocks)
+    return RandomFeatureLayers(**vars(whole), inputs=inputs, blocks=blocks)
 
 
 def _ridge_solve(gram: Array, right: Array, noise: float) -> Array:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fewdim._math.arrays import Array
-from fewdim._solvers.config import SolverConfig
 from fewdim._solvers.layers import Layers, balanced
 from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.restarts.evidence import CONSTANT, Evidence, most_probable
@@ -22,9 +21,7 @@ REFIT_EFFORT = 2
 FULL_EFFORT_ROWS = 64
 
 
-def fit_by_restarts(
-    sample: Sample, rank: int, rng: np.random.Generator, config: SolverConfig, *, refit: bool
-) -> Layers:
+def fit_by_restarts(sample: Sample, rank: int, rng: np.random.Generator, *, refit: bool) -> Layers:
     """A network for one output, which averages a few links of `rank` directions each."""
     effort = min(FULL_EFFORT_ROWS / len(sample), 1) ** 2 * (REFIT_EFFORT if refit else 1)
     bases = BasinHopping(sample, rank, rng).subspaces(effort)

@@ -8,9 +8,8 @@ import numpy as np
 from fewdim._math.arrays import Array
 from fewdim._solvers import moves
 from fewdim._solvers.gauss_newton import gauss_newton
-from fewdim._solvers.layers import Layers, balanced
+from fewdim._solvers.layers import Layers, SolverResult, balanced
 from fewdim._solvers.problem import Hyperparameters, Sample
-from fewdim._solvers.result import SolverResult
 
 # Alpha falls through these. A high one leaves few minima, and a low one lets weak directions in.
 ALPHAS = (2e-2, 1e-2, 5e-3, 2e-3)
