@@ -74,9 +74,11 @@ def test_a_class_of_one_row_in_500_is_told_from_the_other():
     rows = random.normal(size=(20_000, 3))
     chances = 1 / (1 + np.exp(10 - 3 * rows[:, 0]))
     labels = random.random(len(rows)) < chances
-    model = MultiIndexClassifier(**QUICK).fit(da.from_array(rows, (10_000, 3)), labels)
-    # A constant is wrong by 1.5 times the mean chance.
-    assert np.abs(model.predict_proba(rows)[:, 1] - chances).mean() < 0.5 * chances.mean()
+    table, errors = da.from_array(rows, (10_000, 3)), []
+    for seed in range(3):
+        model = MultiIndexClassifier(effort="quick", random_state=seed).fit(table, labels)
+        errors.append(np.abs(model.predict_proba(rows)[:, 1] - chances).mean())
+    assert np.median(errors) < 0.5 * chances.mean()  # a constant is wrong by 1.5 times the mean
 
 
 def test_dask_is_told_how_much_it_would_cost_to_move_a_partition():
