@@ -59,7 +59,7 @@ def test_a_mixed_table_with_gaps_says_both(report, beams):
     mixed.loc[:19, "span"] += 0.01
     mixed.loc[50:, "sag"] = np.nan
     page = report(mixed)
-    assert "About 60% of these rows are training rows" in page
+    assert "Some of these rows may be training rows" in page
     assert "Left out 10 rows with a missing or infinite value in &#39;sag&#39;" in page
 
 

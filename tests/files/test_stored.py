@@ -19,6 +19,8 @@ FILES = [path for folder in FOLDERS for path in sorted(folder.glob("*.fewdim"))]
 # The questions are those of the script that stored the answers.
 STORE = runpy.run_path(str(HERE / "store_model.py"))
 
+FROM_ROWS = ("predict_interval", "predict_interval at 0.5", "std", "sample_y", "extrapolates")
+
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
@@ -40,11 +42,11 @@ def assert_same(now, then, name):
         assert now.tolist() == then.tolist(), name
 
 
-def assert_same_answers(model, path):
+def assert_same_answers(model, path, but=()):
     stored = stored_with(path)
     question = stored.pop("question")
     assert isinstance(model, getattr(fewdim, stored.pop("type")))
-    del stored["command"], stored["printed"]
+    stored = {key: stored[key] for key in stored.keys() - {"command", "printed", *but}}
     if "encoded_names_" not in stored:  # the first releases gave these names to the encoded columns
         assert stored.pop("n_features_in_") == len(model.encoded_names_)
         if names := stored.pop("feature_names_in_"):
@@ -62,6 +64,12 @@ def assert_same_output(path):
     assert len(then) > 0
     assert len(now) == 40
     pd.testing.assert_frame_equal(now[: len(then)], then, rtol=1e-8, atol=1e-10)
+
+
+def between(X):
+    """New rows like X, with each column shuffled."""
+    rng = np.random.default_rng(0)
+    return X.apply(rng.permutation) if hasattr(X, "columns") else rng.permuted(X, axis=0)
 
 
 def test_every_format_has_its_files():
@@ -87,7 +95,19 @@ def test_the_command_line_prints_what_it_did(path, monkeypatch):
 @every_file
 def test_a_stored_model_that_is_saved_again_answers_the_same(path, tmp_path, monkeypatch):
     fewdim.load(path).save(tmp_path / path.name)
-    assert_same_answers(fewdim.load(tmp_path / path.name), path)
+    again, before = fewdim.load(tmp_path / path.name), fewdim.load(path)
+    if path.parent.name == "format_2":  # a summary has taken the place of its rows
+        X = STORE["asked_rows"](path.parent, **stored_with(path)["question"] | {"rows": 40})
+        if path.stem == "neighbours":
+            np.testing.assert_allclose(again.predict(X), before.predict(X), rtol=0.01)
+        else:
+            assert_same_answers(again, path, but=FROM_ROWS)
+        if "std" in stored_with(path):
+            X = between(X)
+            new, old = (model.predict(X, return_std=True)[1] for model in (again, before))
+            assert np.median(new / old) == pytest.approx(1, abs=0.3)
+        return
+    assert_same_answers(again, path)
     shutil.copy(path.parent / stored_with(path)["question"]["table"], tmp_path)
     monkeypatch.chdir(tmp_path)
     assert_same_output(path)

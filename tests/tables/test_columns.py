@@ -8,7 +8,7 @@ from fewdim._data.columns.roles import choose
 from fewdim._data.columns.training import read_gradients
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.fingerprint import SAMPLE_SIZE, fingerprint, row_hashes, share_seen
+from fewdim._data.encoding.fingerprint import fingerprint, row_hashes, share_seen, sketch
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
 from fewdim._text.names import Names
@@ -250,12 +250,14 @@ def test_gradients_follow_the_rows_and_the_inputs(train, slopes):
         slopes(training, given[1:6].to_csv(index=False))
 
 
-def test_the_fingerprint_tells_training_rows_from_new_ones():
-    rows = np.random.default_rng(0).normal(size=(40 * SAMPLE_SIZE, 3))
-    known = fingerprint(row_hashes(rows[:100]))
+def test_the_fingerprint_tells_whole_tables_apart_but_not_single_rows():
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    known = fingerprint(sketch(row_hashes(rows[:100])), 100)
     assert share_seen(known, np.nextafter(rows[99::-1], 9)) == 1
-    assert share_seen(known, rows[50:250]) == 0.25
     assert share_seen(known, rows[:100, ::-1]) == 0
-    assert share_seen(fingerprint(row_hashes(rows[::2])), rows) == pytest.approx(0.5, abs=0.06)
-    known = fingerprint(row_hashes(rows[::2]))
+    assert np.isnan([share_seen(known, rows[:80]), share_seen(known, rows[:120])]).all()
+    told = np.array([known @ fingerprint(sketch(row_hashes(row)), 100) for row in rows[:200, None]])
+    assert np.mean((told > 0) == (np.arange(200) < 100)) < 0.75
+    known = fingerprint(sketch(row_hashes(rows[::2])), 10_000)
+    assert share_seen(known, rows) == pytest.approx(0.5, abs=0.06)
     assert np.isnan([share_seen(known, part) for part in np.split(rows[:400], 20)]).all()

@@ -117,7 +117,7 @@ def test_a_classifier_gives_labels_and_probabilities(labels, evaluations, tmp_pa
 
 def test_missing_cells_are_filled_in_as_the_model_does(evaluations):
     rng = np.random.default_rng(1)
-    swept = np.c_[U[:20].repeat(4, axis=0), U[:, 0]]  # so that a row's neighbours tell its cells
+    swept = np.c_[np.abs(U[:, 1]), U[:, 1:], U[:, 1] ** 2]  # which no regression can fill in
     holed = np.where(rng.random(swept.shape) < [0.15, 0.15, 0, 0], np.nan, swept)
     model = MultiIndexRegressor(effort="quick", missing="impute", random_state=0)
     model.fit(holed, swept @ [1, 2, 0, 1])

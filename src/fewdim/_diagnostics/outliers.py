@@ -9,6 +9,7 @@ S and m include the prior's share.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,8 @@ ROBUST_LOSS = 'fit with a robust loss: --loss huber, which in Python is loss="hu
 COSTLY = 0.25
 # Fewer held-out rows say little about the scale of the errors.
 LEAST_HELD_OUT = 30
+# These words mark a message that quotes cells.
+FAR_FROM = "far from its other values, which lie from"
 
 
 def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
@@ -68,7 +71,7 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
         kinds = pd.unique(values[rows])
         message = (
             f"{quoted(column.name)} is {listed(_spelled(kinds), len(kinds))} on "
-            f"{rows_text(observed.index, rows)}, far from its other values, which lie from "
+            f"{rows_text(observed.index, rows)}, {FAR_FROM} "
             f"{np.nanmin(rest):.4g} to {np.nanmax(rest):.4g}. One such value can spoil the whole "
             "fit. If it is a failed run, a placeholder or a mistake, correct it or leave its row "
             f"out. On the command line, {_remedy(observed, kinds, spoiled, is_target)}."
@@ -83,6 +86,18 @@ def outliers(observed: Observed, input_range: Array) -> Iterator[Finding]:
             f"There are also outliers in {named(names)}, on {rows_text(observed.index, rows)}."
         )
         yield Finding("outliers", message, tuple(rows.tolist()), names)
+
+
+def without_cells(finding: Finding) -> Finding:
+    """The finding as a model file keeps it, which quotes no value of the table."""
+    if FAR_FROM not in finding.message:
+        return finding
+    message = (
+        f"{named(finding.columns)} was far from its other values on "
+        f"{counted(len(finding.rows), 'training row')}. One such value can spoil the whole fit. "
+        "Fit the table again to see which."
+    )
+    return replace(finding, message=message)
 
 
 def rejected_values(observed: Observed) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from functools import partial
 from numbers import Integral
 
 from fewdim import _progress
-from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
+from fewdim._data.encoding.fingerprint import fingerprint, row_hashes, sketch
 from fewdim._diagnostics.diagnose import diagnose
 from fewdim._diagnostics.observed import Observed
 from fewdim._estimators.inputs import checked_splits, seed_from
@@ -83,7 +83,7 @@ def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> Fi
         encoder,
         result.model,
         classes,
-        fingerprint(hashes[data.weights > 0]),
+        fingerprint(sketch(hashes[data.weights > 0]), result.n_designs),
         findings,
         dependences=dependences if len(dependences) else None,
         support=result.support,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fewdim._estimators.base import with_fitted
 from fewdim._estimators.classifier import MultiIndexClassifier
-from fewdim._estimators.model_file import from_document, from_format_1, read
+from fewdim._estimators.model_file import MIGRATIONS, from_document, read
 from fewdim._estimators.regressor import MultiIndexRegressor
 
 
@@ -30,7 +30,9 @@ def load(path: str | PathLike[str]) -> MultiIndexRegressor | MultiIndexClassifie
     """
     version, document = read(Path(path))
     try:
-        fitted, arguments = from_document(from_format_1(document) if version == 1 else document)
+        for migration in MIGRATIONS[version - 1 :]:
+            document = migration(document)
+        fitted, arguments = from_document(document)
         if version == 1:  # it had no arguments for logarithms
             arguments |= fitted.encoder.log_arguments
         kind = MultiIndexRegressor if fitted.classes is None else MultiIndexClassifier

@@ -18,8 +18,10 @@ from safetensors.numpy import save
 
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.fingerprint import fingerprint, sketch
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._data.writing import replacing
+from fewdim._diagnostics.outliers import without_cells
 from fewdim._diagnostics.score import HeldOutScore, few_rows
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
@@ -33,7 +35,7 @@ from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
 
 # Raised whenever an older release could misread what this one writes.
-FORMAT = 2
+FORMAT = 3
 
 # All metadata is under one key, as safetensors writes several in no fixed order.
 KEY = "fewdim"
@@ -176,6 +178,8 @@ COLUMN = {"name": "name", "log": "log", "levels": "levels", "unseen_levels": "un
 
 
 def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
+    """It holds no training row, and no cell that a finding quotes."""
+    fitted = fitted.without_rows()
     encoder, numeric = fitted.encoder, fitted.numeric
     content = {
         "arguments": _storable(arguments),
@@ -186,7 +190,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **_keys(numeric, NUMERIC_VALUES),
         "classes": None if fitted.classes is None else _labels(fitted.classes),
         "notes": fitted.notes,
-        "diagnostics": [_keys(finding, FINDING) for finding in fitted.diagnostics],
+        "diagnostics": [_keys(without_cells(finding), FINDING) for finding in fitted.diagnostics],
     }
     arrays = {
         **_keys(numeric, NUMERIC_ARRAYS),
@@ -235,7 +239,10 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     notes = tuple(content["notes"])
     fitted = FittedModel(encoder, numeric, classes, arrays["fingerprint"], findings, notes)
     fitted = replace(
-        fitted, dependences=arrays.get("dependences"), dispersion=arrays.get(DISPERSION)
+        fitted,
+        dependences=arrays.get("dependences"),
+        dispersion=arrays.get(DISPERSION),
+        holds_rows="holds_rows" in content,
     )
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
@@ -273,7 +280,20 @@ def _storable(arguments: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-# The parts of a fit that have the same key in both formats.
+# Formats 1 and 2 kept this many of the rows' hashes, the smallest.
+KEPT_HASHES = 512
+
+
+def from_format_2(document: Document) -> Document:
+    """Its rows stay until it is saved again, so that it answers as it did."""
+    content, arrays = document
+    hashes = arrays["fingerprint"]
+    rows_per_hash = content["n_distinct_rows"] / KEPT_HASHES if len(hashes) == KEPT_HASHES else 1
+    counters = fingerprint(rows_per_hash * sketch(hashes), len(hashes))
+    return Document(content | {"holds_rows": True}, arrays | {"fingerprint": counters})
+
+
+# The parts of a fit that have the same key in formats 1 and 2.
 SAME_ARRAYS = (
     *("mean", "scale", "loadings", "index_range", "input_range", "activity"),
     *("rank_scores", "rank_scores_se", "output_scores", "errors"),
@@ -282,7 +302,7 @@ SAME_VALUES = ("linear_score", "n_distinct_rows", "best_params", "loss_gain", "l
 
 
 def from_format_1(document: Document) -> Document:
-    """Format 1 kept an encoding only for a model from the command line."""
+    """To format 2. Format 1 kept an encoding only for a model from the command line."""
     old = _unpacked(document.content, document.arrays)
     state, fit = old["state"], old["state"]["_fit"]
     encoding = old["encoding"] or _identity_encoding(state)
@@ -337,3 +357,7 @@ def _unpacked(packed: Any, arrays: dict[str, Array]) -> Any:
         case {"array": path, "transposed": transposed}:
             return arrays[path].T if transposed else arrays[path]
     return packed
+
+
+#: From each earlier format to the next.
+MIGRATIONS = (from_format_1, from_format_2)

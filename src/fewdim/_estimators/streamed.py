@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from fewdim._data.encoding.fingerprint import fingerprint
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.learning import positions
 from fewdim._data.streaming.partitions import gathered, is_dask, joined
@@ -30,7 +31,7 @@ def described(fitted: FittedModel, table: Streamed) -> FittedModel:
         return replace(finding, message=finding.message + among, rows=rows)
 
     numeric = fitted.numeric
-    ends, hashes = table.extent(fitted.encoder, fitted.classes, numeric.mean, numeric.components)
+    ends, counters = table.extent(fitted.encoder, fitted.classes, numeric.mean, numeric.components)
     given = ["weights"] * table.is_weighted + [name for name in numeric.given if name != "weights"]
     trained = f", and trained it on all {table.n_rows:,}" * bool(len(numeric.loadings))
     note = (
@@ -40,7 +41,7 @@ def described(fitted: FittedModel, table: Streamed) -> FittedModel:
     return replace(
         fitted,
         numeric=replace(numeric, index_range=ends, given=tuple(given)),
-        fingerprint=hashes,
+        fingerprint=fingerprint(counters, numeric.n_distinct_rows),
         diagnostics=tuple(map(placed, fitted.diagnostics)),
         notes=(*fitted.notes, note),
         sampled=(table.places, table.length),

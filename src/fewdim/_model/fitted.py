@@ -1,6 +1,6 @@
 """A fitted model: an encoder and a numeric model, side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +31,7 @@ class FittedModel:
     numeric: NumericModel
     #: A classifier's labels, and None for a regressor.
     classes: Array | None
-    #: A sample of the hashes of the encoded training rows.
+    #: A sketch of the encoded training rows, which tells no one of them.
     fingerprint: Array
     diagnostics: tuple[Finding, ...] = ()
     #: What the command line read, assumed and left out.
@@ -51,10 +51,27 @@ class FittedModel:
     sampled: tuple[Array, int] | None = None
     #: The likelihood's own parameters, if it has any.
     dispersion: Array | None = None
+    #: Whether its anchors and its imputer's neighbours are training rows, as in a file of format 2.
+    holds_rows: bool = False
 
     @property
     def likelihood(self) -> Likelihood:
         return likelihood_of(self.encoder.targets, self.dispersion)
+
+    def without_rows(self) -> "FittedModel":
+        """The model with a summary in place of any training rows that it holds."""
+        if not self.holds_rows:
+            return self
+        encoder, support, uncertainty = self.encoder, self.support, self.uncertainty
+        if encoder.imputer is not None and len(rows := encoder.imputer.neighbours):
+            encoder = replace(encoder, imputer=encoder.imputer.with_neighbours(rows))
+        if uncertainty is not None:
+            uncertainty = uncertainty.summarised()
+        if support is not None:
+            support = support.summarised()
+        return replace(
+            self, encoder=encoder, support=support, uncertainty=uncertainty, holds_rows=False
+        )
 
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""

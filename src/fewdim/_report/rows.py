@@ -58,9 +58,10 @@ class ReportRows:
     def seen(self) -> float:
         """About what share of the rows the model was fitted on; NaN if that cannot be told."""
         fitted = self.fitted
-        known = fitted.row_hashes  # a streamed table's sample may miss its whole fingerprint
-        if fitted.sampled and known is not None and np.isin(row_hashes(self.encoded), known).all():
-            return 1.0
+        if fitted.row_hashes is not None:  # a model that was never in a file knows each row
+            share = float(np.isin(row_hashes(self.encoded), fitted.row_hashes).mean())
+            if share == 1 or not fitted.sampled:
+                return share
         return share_seen(fitted.fingerprint, self.encoded)
 
     @property

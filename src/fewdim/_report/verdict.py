@@ -233,8 +233,8 @@ def on_this_table(rows: ReportRows, measure: str) -> str:
         )
     if seen == 0:
         return (
-            f"These rows are new to the model, so they are a fair test, unless they are rounded "
-            f"copies of its own. Its {measure} on them is {value}. {held_out}."
+            f"These rows are new to the model, so they are a fair test, unless some are copies of "
+            f"its own that it cannot recognise. Its {measure} on them is {value}. {held_out}."
         )
     share = (
         "Some of these rows may be" if math.isnan(seen) else f"About {seen:.0%} of these rows are"

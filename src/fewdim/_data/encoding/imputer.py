@@ -1,11 +1,12 @@
 """Filling in missing inputs from the other inputs of their row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._sampling.microaggregation import microaggregated
 
 # Principal components that the regression keeps, so that nothing grows with d squared.
 COMPONENTS = 32
@@ -18,8 +19,8 @@ PAIR_ENTRIES = 10**7
 NEAR = 0.02
 # The priors that are tried, from one that trusts any neighbour to one that trusts only copies.
 PRIORS = np.logspace(0, 8, 9)[:, None]
-# Neighbours are used for a column only if they remove this share of its leave-one-out error.
-LEAST_GAIN = 0.1
+# Neighbours are used for a column only if they remove this share of its error on these folds.
+LEAST_GAIN, FOLDS = 0.1, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,8 @@ class Imputer:
         (prior_j r_j + sum_k u_k z_kj) / (prior_j + sum_k u_k),      u_k = 1 / (D_k + NEAR)^4,
 
     over the `neighbours` k that have column j, where D_k is the mean squared difference from the
-    row. `neighbours` has shape (K, d), with NaN in its missing cells. K is 0 where they help no
-    column.
+    row. `neighbours` has shape (K, d), and each stands for a few rows. K is 0 where they help no
+    column. In a file of format 2 they are rows, with NaN in their missing cells.
     """
 
     mean: Array
@@ -75,10 +76,27 @@ class Imputer:
         own = np.square(A).sum(axis=1)
         gain = weights.sum() / present / (1 - own)
 
-        Z = _thinned(Z, np.sqrt(PAIR_ENTRIES / d))
-        priors = _priors(Z, regressed=(np.nan_to_num(Z) @ A @ A.T - own * Z) * gain)
-        # Where they are no help, a model file need hold no training row.
-        return cls(mean, scale, A, gain, Z if np.isfinite(priors).any() else Z[:0], priors)
+        regression = cls(mean, scale, A, gain, Z[:0], np.full(d, np.inf))
+        return regression.with_neighbours(_thinned(Z, np.sqrt(PAIR_ENTRIES / d)))
+
+    def with_neighbours(self, Z: Array) -> Self:
+        """With a summary of the standardised rows Z, for the columns where that helps."""
+        A, zeroed = self.factors, np.nan_to_num(Z)
+        regressed = (zeroed @ A @ A.T - np.square(A).sum(axis=1) * zeroed) * self.gain
+        errors = np.zeros((len(PRIORS), len(A)))
+        folds = np.random.default_rng(0).permutation(len(Z)) % FOLDS
+        for held in (folds == fold for fold in np.unique(folds)):
+            neighbours = self._summary(Z[~held] if len(Z) > 1 else Z)
+            errors += _errors(Z[held], regressed[held], neighbours)
+        helps = errors.min(axis=0) < (1 - LEAST_GAIN) * np.nansum(np.square(Z - regressed), axis=0)
+        priors = np.where(helps, PRIORS[errors.argmin(axis=0), 0], np.inf)
+        neighbours = self._summary(Z) if helps.any() else Z[:0]
+        return replace(self, neighbours=neighbours, priors=priors)
+
+    def _summary(self, Z: Array) -> Array:
+        """Of standardised rows, which first fill in each other's gaps."""
+        rows = replace(self, mean=np.zeros(1), scale=np.ones(1), neighbours=Z)
+        return microaggregated(replace(rows, priors=np.ones(Z.shape[1])).filled(Z))
 
     def filled(self, X: Array) -> Array:
         """Rows (n, d) with an estimate in place of each NaN."""
@@ -105,19 +123,16 @@ def _nearness(squares: Array, common: Array) -> Array:
     return np.asarray(np.square(np.square(common / (squares + NEAR * np.maximum(common, 1)))))
 
 
-def _priors(Z: Array, regressed: Array) -> Array:
-    """For each column, the prior with the least leave-one-out error; infinity if none gains."""
-    squares, common = _differences(Z, Z)
-    priors = np.full(Z.shape[1], np.inf)
-    for j, (z, r) in enumerate(zip(Z.T, regressed.T, strict=True)):
-        has = ~np.isnan(z)
-        z, r, pairs = z[has], r[has], np.ix_(has, has)
-        U = _nearness(squares[pairs] - np.square(z[:, None] - z), common[pairs] - 1)
-        np.fill_diagonal(U, 0)
-        errors = np.square(z - (PRIORS * r + U @ z) / (PRIORS + U.sum(axis=1))).sum(axis=1)
-        if errors.min() < (1 - LEAST_GAIN) * np.square(z - r).sum():
-            priors[j] = PRIORS[errors.argmin(), 0]
-    return priors
+def _errors(Z: Array, regressed: Array, neighbours: Array) -> Array:
+    """(priors, d): the sum of squared errors in filling each column of Z from its others."""
+    (squares, common), errors = _differences(Z, neighbours), []
+    for z, r, theirs in zip(Z.T, regressed.T, neighbours.T, strict=True):
+        z, r, has = z[~np.isnan(z)], r[~np.isnan(z)], ~np.isnan(z)
+        U = _nearness(squares[has] - np.square(z[:, None] - theirs), common[has] - 1)
+        errors.append(
+            np.square(z - (PRIORS * r + U @ theirs) / (PRIORS + U.sum(axis=1))).sum(axis=1)
+        )
+    return np.transpose(errors)
 
 
 def _thinned(rows: Array, most: float) -> Array:

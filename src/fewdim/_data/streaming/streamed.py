@@ -10,7 +10,7 @@ import pandas as pd
 
 from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.fingerprint import fingerprint, row_hashes
+from fewdim._data.encoding.fingerprint import COUNTERS, row_hashes, sketch
 from fewdim._data.streaming.parts import Blocks, Parts
 from fewdim._math.arrays import Array
 from fewdim._solvers.problem import Block, FullTable
@@ -21,7 +21,7 @@ ENCODED_ENTRIES = 2**22
 #: The rows of a block that are to be fitted: X, y and their weights.
 Rows: TypeAlias = tuple[pd.DataFrame, Any, Array]
 Encode: TypeAlias = Callable[[Blocks], Iterator[Block]]
-#: The least and greatest indices (2, rank), and a fingerprint.
+#: The least and greatest indices (2, rank), and a sketch of the rows.
 Extent: TypeAlias = tuple[Array, Array]
 
 
@@ -92,14 +92,16 @@ def _sum(encode: Encode, function: Callable[[Block], Array], _: int, blocks: Blo
 
 
 def _part_extent(encode: Encode, mean: Array, components: Array, _: int, blocks: Blocks) -> Extent:
-    extent = np.outer([np.inf, -np.inf], np.ones(len(components))), np.empty(0, dtype=np.uint64)
+    extent = np.outer([np.inf, -np.inf], np.ones(len(components))), np.zeros(COUNTERS)
     for X, *_others in encode(blocks):
         Z = (X - mean) @ components.T
-        extent = _joined_extent([extent, (np.array([Z.min(axis=0), Z.max(axis=0)]), row_hashes(X))])
+        extent = _joined_extent(
+            [extent, (np.array([Z.min(axis=0), Z.max(axis=0)]), sketch(row_hashes(X)))]
+        )
     return extent
 
 
 def _joined_extent(extents: list[Extent]) -> Extent:
-    ends, hashes = zip(*extents, strict=True)
+    ends, sketches = zip(*extents, strict=True)
     lows, highs = np.swapaxes(ends, 0, 1)
-    return np.array([lows.min(axis=0), highs.max(axis=0)]), fingerprint(np.concatenate(hashes))
+    return np.array([lows.min(axis=0), highs.max(axis=0)]), np.sum(sketches, axis=0)

@@ -2,22 +2,26 @@
 
 A row's novelty is the larger of two ratios, and it extrapolates if that is over 1:
 
-- its distance to the nearest anchor, over that of nearly all held-out rows. Anchors are training
-  rows, and distances are whitened, so a step off a thin design is a long one;
+- its distance to the nearest anchor, over that of nearly all held-out rows. An anchor stands for
+  a few training rows, and distances are whitened, so a step off a thin design is a long one;
 - how far one of its inputs lies outside the training range, over how far held-out rows do.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks, squared_distances
 from fewdim._model.numeric import NumericModel
+from fewdim._sampling.microaggregation import microaggregated
 from fewdim._solvers.problem import Fold
 
-# The most anchors. A standard deviation costs their number squared, for each row.
-ANCHORS = 500
+# The most rows behind the anchors. A standard deviation costs the anchors' number squared.
+ANCHORED_ROWS = 1000
+# Rows that come without folds are held out in this many.
+FOLDS = 5
 # The most held-out rows that calibrate. More would move a coverage by under half a percent.
 CALIBRATION_ROWS = 5000
 # Ordinary rows lie within this margin of this quantile of the held-out rows. A higher quantile
@@ -51,12 +55,12 @@ def coordinates(numeric: NumericModel, X: Array) -> Array:
 
 
 class Split(NamedTuple):
-    """One fold: a mask of the anchors that it trained on, and its held-out rows.
+    """One fold: the anchors of the rows that it trained on, and its held-out rows.
 
     `places` are those rows' places among the held-out rows of all the folds.
     """
 
-    trained: Array
+    anchors: Array
     places: Array
     X: Array
     C: Array
@@ -64,7 +68,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Support:
-    #: (anchors, k): the coordinates of some training rows.
+    #: (anchors, k): coordinates that are spread as the training rows' are, and are no rows.
     anchors: Array
     #: (k, k): coordinates times this are whitened.
     whitener: Array
@@ -78,9 +82,9 @@ class Support:
         # The folds have shuffled their rows, so evenly spaced ones are a fair sample.
         used = np.concatenate([side.rows for fold in folds for side in (fold.train, fold.test)])
         rows = used[np.sort(np.unique(used, return_index=True)[1])]
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), ANCHORS)).astype(np.intp)]
-        anchors = coordinates(numeric, X[rows])
-        rest = anchors.shape[1] > numeric.subspace.basis.shape[1]
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), ANCHORED_ROWS)).astype(np.intp)]
+        C = coordinates(numeric, X[rows])
+        rest = C.shape[1] > numeric.subspace.basis.shape[1]
         total, start = sum(len(fold.test) for fold in folds), 0
         splits, distances, overshoots = [], [], []
         for fold in folds:
@@ -88,24 +92,41 @@ class Support:
             trained, X_held = np.isin(rows, fold.train.rows), X[fold.test.rows[held]]
             if not trained.any():  # a fold of very few training rows, in a large table
                 trained = ~np.isin(rows, fold.test.rows[held])
-            splits.append(Split(trained, start + held, X_held, coordinates(numeric, X_held)))
+            whitener, seen = _whitener(C[trained], rest), X[rows[trained]]
+            anchors, C_held = microaggregated(C[trained], whitener), coordinates(numeric, X_held)
+            splits.append(Split(anchors, start + held, X_held, C_held))
             start += len(fold.test)
-            whitener, seen = _whitener(anchors[trained], rest), X[rows[trained]]
-            distances.append(_nearest(splits[-1].C @ whitener, anchors[trained] @ whitener))
+            distances.append(_nearest(C_held @ whitener, anchors @ whitener))
             ends = np.array([seen.min(axis=0), seen.max(axis=0)])
             overshoots.append(_overshoot(X_held, ends, numeric))
-        reach, overshoot = (
-            MARGIN * float(np.quantile(np.concatenate(values), ORDINARY, method="higher"))
-            for values in (distances, overshoots)
-        )
-        whitener, reach = _whitener(anchors, rest), max(reach, LEAST_VARIANCE**0.5)
-        return cls(anchors, whitener, reach, max(overshoot, LEAST_OVERSHOOT)), splits
+        whitener, overshoot = _whitener(C, rest), max(_ordinary(overshoots), LEAST_OVERSHOOT)
+        return cls(microaggregated(C, whitener), whitener, _ordinary(distances), overshoot), splits
+
+    def summarised(self) -> Self:
+        """From anchors that are training rows."""
+        W = self.whitener
+        distances = [_nearest(held @ W, anchors @ W) for _, anchors, held in self.folds_of_rows()]
+        reach = _ordinary(distances) if distances else self.reach
+        return replace(self, anchors=microaggregated(self.anchors, W), reach=reach)
+
+    def folds_of_rows(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Of anchors that are training rows: some of them, the anchors of those, and the others."""
+        rows = np.unique(self.anchors, axis=0)
+        for fold in range(min(FOLDS, len(rows)) if len(rows) > 1 else 0):
+            is_held = np.arange(len(rows)) % FOLDS == fold
+            yield rows[~is_held], microaggregated(rows[~is_held], self.whitener), rows[is_held]
 
     def novelty(self, numeric: NumericModel, X: Array, C: Array) -> Array:
         """(n,) for rows X whose coordinates are C."""
         distance = _nearest(C @ self.whitener, self.anchors @ self.whitener)
         overshoot = _overshoot(X, numeric.input_range, numeric)
         return np.asarray(np.maximum(distance / self.reach, overshoot / self.overshoot))
+
+
+def _ordinary(held_out: list[Array]) -> float:
+    """What nearly all of the folds' values are under. It is never 0."""
+    quantile = float(np.quantile(np.concatenate(held_out), ORDINARY, method="higher"))
+    return max(MARGIN * quantile, float(LEAST_VARIANCE**0.5))
 
 
 def _whitener(C: Array, has_rest: bool) -> Array:

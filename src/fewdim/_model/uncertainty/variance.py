@@ -10,7 +10,7 @@ smoother by the formula of generalised cross-validation. The held-out rows canno
 model is where there are none, so `far` rises from 0 at the edge of the support to y's own spread.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -82,7 +82,7 @@ class Uncertainty:
 
         metric = metric_of(numeric.subspace.singular_values, support.anchors)
         nugget = NUGGET_SHARE * float(held_out.mean()) + LEAST_NUGGET
-        processes = (AnchoredProcess(support.anchors[s.trained] * metric, nugget) for s in splits)
+        processes = (AnchoredProcess(s.anchors * metric, nugget) for s in splits)
         v = np.concatenate(
             [p.variance(s.C * metric) for p, s in zip(processes, splits, strict=True)]
         )
@@ -100,6 +100,15 @@ class Uncertainty:
         scores /= factor
         worst = largest_scores(scores, weights, h / unpulled)
         return cls(*process, share, spread, y_scale, scores, weights, worst)
+
+    def summarised(self) -> Self:
+        """From anchors that are training rows. Held-out rows keep their typical variance."""
+        totals = np.full(2, TINY)
+        for *both, held in self.support.folds_of_rows():
+            processes = (AnchoredProcess(anchors * self.metric, self.nugget) for anchors in both)
+            totals += [np.sum(p.variance(held * self.metric) ** POWER) for p in processes]
+        typical = self.typical_variance * float(totals[1] / totals[0]) ** (1 / POWER)
+        return replace(self, support=self.support.summarised(), typical_variance=typical)
 
     @cached_property
     def _process(self) -> AnchoredProcess:
