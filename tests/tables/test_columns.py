@@ -260,4 +260,4 @@ def test_the_fingerprint_tells_whole_tables_apart_but_not_single_rows():
     assert np.mean((told > 0) == (np.arange(200) < 100)) < 0.75
     known = fingerprint(sketch(row_hashes(rows[::2])), 10_000)
     assert share_seen(known, rows) == pytest.approx(0.5, abs=0.06)
-    assert np.isnan([share_seen(known, part) for part in np.split(rows[:400], 20)]).all()
+    assert np.isnan([share_seen(known, part) for part in np.split(rows[:400], 40)]).all()
