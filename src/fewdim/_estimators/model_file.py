@@ -160,6 +160,7 @@ UNCERTAINTY = {
     "posterior.scores": "scores",
     "posterior.score_weights": "score_weights",
     "posterior.worst_scores": "worst_scores",
+    "posterior.smearing": "smearing",
 }
 SPREAD = {
     "spread.references": "references",
@@ -290,7 +291,10 @@ def from_format_2(document: Document) -> Document:
     hashes = arrays["fingerprint"]
     rows_per_hash = content["n_distinct_rows"] / KEPT_HASHES if len(hashes) == KEPT_HASHES else 1
     counters = fingerprint(rows_per_hash * sketch(hashes), len(hashes))
-    return Document(content | {"holds_rows": True}, arrays | {"fingerprint": counters})
+    added = {"fingerprint": counters}
+    if "posterior.y_scale" in arrays:
+        added["posterior.smearing"] = np.zeros_like(arrays["posterior.y_scale"])
+    return Document(content | {"holds_rows": True}, arrays | added)
 
 
 # The parts of a fit that have the same key in formats 1 and 2.

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.special import logsumexp
 
 from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
@@ -15,6 +16,7 @@ from fewdim._fit.fit import FitResult, TrainingSet
 from fewdim._fit.huber import RobustFit, fit_huber
 from fewdim._fit.logarithms.search import best_fit
 from fewdim._math.arrays import Array
+from fewdim._math.network import Network
 from fewdim._model.likelihood import LIKELIHOODS, Calibrated, Likelihood
 from fewdim._solvers.losses import Deviance, Loss
 
@@ -57,7 +59,28 @@ def fit_by(loss: str | None, given: EncodedRows, search: Search) -> Outcome:
     if loss is None:
         return Outcome(*best_fit(given, lambda data: search(data, Deviance())))
     fit = partial(_fit_likelihood, LIKELIHOODS[loss], search)
-    return _robust(given, fit) if loss == "huber" else Outcome(*best_fit(given, fit))
+    return _smeared(_robust(given, fit) if loss == "huber" else Outcome(*best_fit(given, fit)))
+
+
+def _smeared(outcome: Outcome) -> Outcome:
+    """With the network of each logged output raised, so that its exponential is the mean.
+
+    The factor is ``sum(y) / sum(exp(F))`` over the held-out rows: Duan's (1983) smearing, with each
+    row weighted by its prediction, so that large errors in tiny values do not inflate the rest.
+    """
+    result, logged = outcome.result, [column.log for column in outcome.chosen.encoder.targets]
+    if not any(logged):
+        return outcome
+    assert result.uncertainty is not None
+    held_out, link = result.held_out, result.model.link
+    Y = outcome.working.Y.reshape(-1, len(logged))[held_out.rows]
+    F, weights = held_out.predictions.clip(Y.min(axis=0), Y.max(axis=0)), held_out.weights[:, None]
+    ratio = logsumexp(Y, axis=0, b=weights) - logsumexp(F, axis=0, b=weights)
+    smearing = np.where(logged, np.maximum(ratio, 0), 0)  # no mean is under the geometric one
+    c = link.c + smearing.reshape(link.c.shape)
+    model = replace(result.model, link=Network(link.W, link.b, link.a, c, softness=link.softness))
+    uncertainty = replace(result.uncertainty, smearing=smearing)
+    return replace(outcome, result=replace(result, model=model, uncertainty=uncertainty))
 
 
 def _fit_likelihood(likelihood: Likelihood, search: Search, data: TrainingSet) -> FitResult:

@@ -119,10 +119,11 @@ def average_slopes(
         used = np.sort(np.random.default_rng(0).choice(used, size, replace=False))
     labels = used if clusters is None else clusters[used]
     used, weights = used[np.argsort(labels, kind="stable")], data.weights
+    smearing = 0 if result.uncertainty is None else result.uncertainty.smearing  # as the link has
     rows = Rows(
         data.X[used].astype(np.float64, copy=False),
-        data.Y[used].reshape(len(used), m),
-        held_out[used],
+        data.Y[used].reshape(len(used), m) + smearing,
+        held_out[used] + smearing,
         weights[used] / weights[used].sum(),
         np.unique(np.sort(labels), return_inverse=True)[1],
     )

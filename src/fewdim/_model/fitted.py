@@ -87,7 +87,8 @@ class FittedModel:
     def decoded(self, F: Array) -> Array:
         """The values or labels that rows of `row_predictions` stand for. NaN stays NaN."""
         if self.classes is None:
-            return self.likelihood.inverse_link(self._like_y(F))
+            smearing = 0 if self.uncertainty is None else self.uncertainty.smearing
+            return self.likelihood.inverse_link(self._like_y(F + smearing))
         return np.where(np.isnan(F[:, 0]), np.nan, self.classes.astype(object)[labels_of(F)])
 
     def interval(
@@ -130,7 +131,7 @@ class FittedModel:
 
     def _latent(self, uncertainty: Uncertainty, X: Array) -> Latent:
         epistemic, noise = uncertainty.deviations(self.numeric, X)
-        F = self._middle(X).reshape(noise.shape)
+        F = self._middle(X).reshape(noise.shape) - uncertainty.smearing
         return Latent(F, epistemic, noise, uncertainty.noise_share)
 
     def _like_y(self, values: Array) -> Array:

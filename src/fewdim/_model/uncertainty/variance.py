@@ -55,6 +55,9 @@ class Uncertainty:
     score_weights: Array
     #: (held-out rows,) each row's score for a simultaneous band.
     worst_scores: Array
+    #: How far the network lies above the centre of the errors. It is the logarithm of the smearing
+    #: factor, by which a logged output's network gives its mean, and 0 for any other output.
+    smearing: Array
 
     @classmethod
     def learn(
@@ -99,7 +102,7 @@ class Uncertainty:
         process = support, metric, nugget, typical, mixing
         scores /= factor
         worst = largest_scores(scores, weights, h / unpulled)
-        return cls(*process, share, spread, y_scale, scores, weights, worst)
+        return cls(*process, share, spread, y_scale, scores, weights, worst, np.zeros_like(share))
 
     def summarised(self) -> Self:
         """From anchors that are training rows. Held-out rows keep their typical variance."""
@@ -117,7 +120,8 @@ class Uncertainty:
     def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array]:
         """The epistemic standard deviations (n, m), and those of the noise."""
         C, unit = coordinates(numeric, X), np.where(self.y_scale > 0, self.y_scale, 1)
-        h = self.y_scale * self.spread(*_level_and_slope(numeric, X, unit), C)
+        F, S = _level_and_slope(numeric, X, unit)
+        h = self.y_scale * self.spread(F - self.smearing / unit, S, C)
         relative = self._process.variance(C * self.metric)[:, None] / self.typical_variance
         beyond = np.log(np.maximum(self.support.novelty(numeric, X, C), 1))[:, None]
         near = h * np.sqrt((1 - self.noise_share) * relative**POWER)
