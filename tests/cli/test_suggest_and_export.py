@@ -136,13 +136,13 @@ def test_suggestions_can_be_read_back_whatever_the_names(run, beams, tmp_path):
     np.testing.assert_allclose(designs(run("predict", model, table)).sag, designs(result).sag)
 
 
-def test_the_export_takes_encoded_columns_and_answers_in_the_users_units(run, beams, tmp_path):
+def test_the_export_takes_and_gives_the_tables_own_units(run, beams, tmp_path):
     result = run("export", beams.model, "-o", tmp_path / "beams.onnx")
-    assert "natural logarithm" in result.err
+    assert "Give 'alloy' as its position, from 0, among" in result.err
     session = onnxruntime.InferenceSession(tmp_path / "beams.onnx")
-    names = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
-    columns = pd.get_dummies(beams.frame, columns=["alloy"], prefix_sep="=")
-    columns["log(load)"] = np.log(columns.load)
+    stated = session.get_modelmeta().custom_metadata_map
+    names, alloys = json.loads(stated["inputs"]), json.loads(stated["categories"])["alloy"]
+    columns = beams.frame.assign(alloy=beams.frame.alloy.map(alloys.index))
     (sag,) = session.run(["prediction"], {"X": columns[names].to_numpy(float)})
     np.testing.assert_allclose(sag, load(beams.model).predict(beams.frame), rtol=1e-9)
 

@@ -236,11 +236,11 @@ def test_the_tools_work_on_such_a_model(imputing, tmp_path):
 
 def test_the_onnx_graph_imputes_as_the_model_does(imputing, tmp_path):
     session = exported(imputing, tmp_path)
-    names = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    categories = json.loads(session.get_modelmeta().custom_metadata_map["categories"])
     new = holed(X_NEW, 1).assign(span=X_NEW.span.mask(X_NEW.ribs == 2))
-    columns = pd.get_dummies(new, columns=["alloy", "ribs"], prefix_sep="=", dtype=float)
-    columns.loc[new.alloy.isna(), columns.columns.str.startswith("alloy")] = np.nan
-    rows = columns.assign(**{"log(load)": np.log(new.load)})[names].to_numpy(float)
+    places = {name: {level: at for at, level in enumerate(of)} for name, of in categories.items()}
+    codes = {name: new[name].map(str).map(places[name]) for name in places}
+    rows = new.assign(**codes)[imputing.feature_names_in_].to_numpy(float)
     (predicted,) = session.run(["prediction"], {"X": rows})
     np.testing.assert_allclose(predicted, imputing.predict(new), rtol=1e-9)
 
@@ -301,3 +301,17 @@ def test_a_column_of_times_among_numbers_is_named(times):
     X = pd.DataFrame({"load": np.arange(30.0), "when": times})
     with pytest.raises(TypeError, match="dates or durations in 'when'"):
         MultiIndexRegressor().fit(X, X.load)
+
+
+@pytest.mark.parametrize("backend", ["pyarrow", "numpy_nullable"])
+def test_extension_dtypes_give_the_model_that_plain_ones_do(backend):
+    plain = holed(X, 0)
+    typed = plain.convert_dtypes(dtype_backend=backend)
+    first, second = (quick(missing="impute", rank=1).fit(frame, y) for frame in (plain, typed))
+    assert "alloy=tin" in second.encoded_names_
+    np.testing.assert_array_equal(second.predict(typed), first.predict(plain))
+
+    classifier = quick(MultiIndexClassifier, rank=0)
+    assert classifier.fit(typed[["span"]], typed.welded).classes_.dtype == bool
+    with pytest.raises(ValueError, match="no label"):
+        classifier.fit(typed[["span"]], typed.alloy)

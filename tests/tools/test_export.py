@@ -1,26 +1,18 @@
 """A model's list of operations, in plain numpy and as ONNX, against the model's own answers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 
 from fewdim import MultiIndexClassifier, MultiIndexRegressor
 from fewdim._cli.main import main
 from fewdim._estimators.base import fitted_model
-from fewdim._export import onnx_graph
-from fewdim._export.arithmetic import (
-    Arithmetic,
-    Greatest,
-    Map,
-    MatMul,
-    Steps,
-    Take,
-    Value,
-    arithmetic,
-)
+from fewdim._export.arithmetic import Greatest, Map, MatMul, Take, Value, arithmetic
 
 pytestmark = pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 
@@ -134,19 +126,72 @@ def test_soft_kinks_agree_where_a_square_would_overflow(evaluations):
         np.testing.assert_allclose(results["prediction"], model.predict(far), 1e-6, equal_nan=False)
 
 
-def test_a_suffix_of_no_known_format_is_refused(tmp_path, capsys):
+@pytest.mark.parametrize("suffix", [".pmml", ".csv"])
+def test_a_suffix_of_no_known_format_is_refused(suffix, tmp_path, capsys):
     quick(Y[:, 0]).save(tmp_path / "model.fewdim")
-    assert main(["export", str(tmp_path / "model.fewdim"), "-o", str(tmp_path / "model.pmml")]) == 2
-    assert "cannot export to '.pmml'. It writes .onnx" in capsys.readouterr().err
-    assert not (tmp_path / "model.pmml").exists()
+    assert main(["export", str(tmp_path / "model.fewdim"), "-o", str(tmp_path / f"m{suffix}")]) == 2
+    assert f"cannot export to '{suffix}'. It writes .onnx" in capsys.readouterr().err
+    assert not (tmp_path / f"m{suffix}").exists()
 
 
-def test_the_operations_can_encode_logarithms_and_categories():
-    steps, x = Steps(), Value("x", 2)
-    spread = steps.take(x, positions=np.array([0, 1, 1, 1]))
-    logged, indicated = steps.map("log", spread), steps.map("equal", spread, [0, 0, 1, 2])
-    encoded = steps.map("where", [1, 0, 0, 0], logged, indicated)
-    listed = Arithmetic(x, steps, {"prediction": encoded}, ["load", "alloy"], [], None, False)
-    session = onnxruntime.InferenceSession(onnx_graph.emit(listed))
-    (found,) = session.run(None, {"X": np.array([[np.e, 2], [1, 0]])})
-    np.testing.assert_allclose(found, [[1, 0, 0, 1], [0, 1, 0, 0]])
+def beams(n):
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame(
+        {
+            "alloy": rng.choice(["tin", "brass", "steel"], n),
+            "load": 10 ** rng.uniform(1, 4, n),
+            "side": rng.choice(["left", "right"], n),
+            "tilt": rng.normal(size=n),
+            "ribs": pd.Categorical(rng.choice([2, 4, 10], n)),
+            "welded": rng.random(n) < 0.5,
+        }
+    )
+    steps = (frame.alloy == "tin") * 2 + (frame.side == "left") - (frame.ribs == 4) * 3
+    return frame, (np.log(frame.load) + frame.tilt + steps + frame.welded / 2).rename("sag")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # numpy's, for the rows that give NaN
+@pytest.mark.parametrize("missing", ["error", "impute"])
+def test_the_graph_takes_the_users_own_columns(missing, evaluations, tmp_path):
+    frame, y = beams(60)
+    if missing == "impute":
+        frame = frame.mask(np.random.default_rng(3).random(frame.shape) < 0.05)
+    model = MultiIndexRegressor(effort="quick", log_features=["load"], missing=missing)
+    model.set_params(random_state=0).fit(frame, y)
+    stated = session_of(model, tmp_path).get_modelmeta().custom_metadata_map
+    inputs, categories, targets = (
+        json.loads(stated[k]) for k in ("inputs", "categories", "targets")
+    )
+    assert (inputs, targets) == (list(model.feature_names_in_), ["sag"])
+    assert categories["ribs"] == ["2", "4", "10"]
+    rows = frame[model.feature_names_in_].astype(object)
+    for name, levels in categories.items():
+        rows[name] = rows[name].map(str).map({level: at for at, level in enumerate(levels)})
+    rows = rows.to_numpy(float)
+    for results in evaluations(model, rows):
+        np.testing.assert_allclose(results["prediction"], model.predict(frame), rtol=1e-9)
+
+    refused = [(0, 3), (0, 0.5), (1, 0), (1, -1), (2, 2), (5, -1)]
+    refused += [(0, np.nan), (1, np.nan), (2, np.nan)] * (missing == "error")
+    rows = rows[: len(refused)].copy()
+    for row, (at, value) in zip(rows, refused, strict=True):
+        row[at] = value
+    for results in evaluations(model, rows):
+        assert np.isnan(results["prediction"]).all()
+
+
+def test_an_export_holds_no_row_of_a_model_that_does():
+    swept = np.c_[np.abs(U[:, 1]), U[:, 1], U[:, 1] ** 2]
+    model = MultiIndexRegressor(effort="quick", missing="impute", random_state=0)
+    fitted = fitted_model(model.fit(swept, swept @ [1, 2, 1]))
+    imputer = fitted.encoder.imputer
+    rows = (swept - imputer.mean) / imputer.scale
+    encoder = replace(fitted.encoder, imputer=replace(imputer, neighbours=rows))
+
+    def shows_rows(holds_rows):
+        steps = arithmetic(replace(fitted, encoder=encoder, holds_rows=holds_rows)).steps.values()
+        entries = np.concatenate([s.matrix.ravel() for s in steps if isinstance(s, MatMul)])
+        return np.isin(-2 * rows, entries).any()
+
+    assert shows_rows(holds_rows=False)
+    assert not shows_rows(holds_rows=True)  # as in a file of format 2

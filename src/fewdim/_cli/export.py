@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
-from fewdim._text.wording import named
+from fewdim._text.wording import named, quoted
 
 
 def export(
@@ -18,7 +18,7 @@ def export(
 ) -> None:
     """Write a model as an ONNX graph, to run without fewdim.
 
-    The graph takes rows X of float64, and gives the prediction and the indices.
+    The graph takes rows X of the table's own inputs, and gives the prediction and the indices.
     """
     from fewdim._estimators.base import fitted_model
     from fewdim._estimators.load import load
@@ -32,12 +32,11 @@ def export(
     fitted = fitted_model(load(model))
     write_export(fitted, output)
     encoder = fitted.encoder
-    columns = named(encoder.value_names)
+    columns = named(encoder.input_names)
     terminal.note(f"Wrote {output}. The columns of X are {columns}, as listed in its metadata.")
     if encoder.imputer is not None:
-        terminal.note("Give NaN in each column of an input that is missing.")
-    if encoder.value_names != encoder.input_names:
-        terminal.note(
-            "X is encoded: log(a) is the natural logarithm of a, and a=b is 1 where a is b and "
-            "0 elsewhere. The prediction is in the table's own units."
-        )
+        terminal.note("Give NaN for an input that is missing.")
+    for column in encoder.inputs:
+        if column.levels:
+            levels = named(column.labels)
+            terminal.note(f"Give {quoted(column.name)} as its position, from 0, among {levels}.")

@@ -59,7 +59,7 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
         X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, with_gradients=False)
         with whole_or_nothing(self):
-            encoder, rows = learned_encoder(self, X, y, sample_weight)
+            encoder, rows = learned_encoder(self, X, _plain_labels(y), sample_weight)
             labels = rows.y
             if isinstance(labels[0], str):  # counting text is quick, and sorting it is not
                 self._check_memory(rows, len(pd.unique(labels[rows.weights > 0])))
@@ -94,3 +94,12 @@ class MultiIndexClassifier(ClassifierMixin, MultiIndexModel):  # type: ignore[mi
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each of ``classes_``: shape (n, classes)."""
         return fitted_model(self).probabilities(self._indices(X))
+
+
+def _plain_labels(y: Any) -> Any:
+    """scikit-learn makes floats of pandas' nullable labels, and fails obscurely on their gaps."""
+    if not isinstance(y, pd.Series) or isinstance(y.dtype, np.dtype):
+        return y
+    if y.hasnans:
+        raise ValueError("Input y contains NaN. Leave out the rows that have no label.")
+    return y.astype(y.to_numpy().dtype) if y.dtype.kind in "iub" else y

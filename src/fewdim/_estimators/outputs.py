@@ -21,9 +21,11 @@ def class_names(model: Any) -> list[str]:
 
 def output_position(model: Any, output: object) -> int:
     """The place of an output that is given by its name, or by its number from 0."""
-    names = [column.name for column in fitted_model(model).encoder.targets]
+    encoder = fitted_model(model).encoder
+    names = encoder.target_names
     if isinstance(output, str):
-        if (position := Names(names, "the model").match(output)) is not None:
+        called = encoder.target_names_in(Names([output], "output")) or names
+        if (position := Names(called, "the model").match(output)) is not None:
             return position
         output = int(output) if output.isdecimal() else output
     if isinstance(output, Integral) and 0 <= int(output) < len(names):

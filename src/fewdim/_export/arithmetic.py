@@ -98,6 +98,8 @@ class Arithmetic:
     steps: Steps
     results: dict[str, Value]
     inputs: list[str]
+    #: The values of each input that is a category. x holds a position in its list, from 0.
+    categories: dict[str, list[str]]
     targets: list[str]
     classes: Array | None
     #: Whether `predict` gives each row a number, as against a row of numbers.
@@ -107,12 +109,14 @@ class Arithmetic:
 def arithmetic(fitted: FittedModel) -> Arithmetic:
     """``y = unit((x - mean) V W^T + b) a + c``, in the targets' own units.
 
-    x holds the encoded values of the inputs. If the model imputes, NaN marks a missing one.
+    x holds the user's own inputs. If the model imputes, NaN marks a missing one. A row that
+    `predict` would refuse gives NaN. No constant is a training row.
     """
+    fitted = fitted.without_rows()
     encoder, numeric, link = fitted.encoder, fitted.numeric, fitted.numeric.link
-    steps, x = Steps(), Value("x", len(encoder.value_names))
+    steps, x = Steps(), Value("x", len(encoder.inputs))
     # Folded into a bias, the mean would cost inputs with a large offset their digits.
-    centred = steps.map("subtract", _completed(steps, x, encoder), numeric.mean)
+    centred = steps.map("subtract", _encoded(steps, x, encoder), numeric.mean)
     indices = steps.matmul(centred, numeric.components.T)
 
     a, c = link.a.reshape(len(link.a), link.c.size), link.c.reshape(-1)
@@ -131,9 +135,10 @@ def arithmetic(fitted: FittedModel) -> Arithmetic:
         results["prediction"], results["probabilities"] = _softmax(steps, y)
     elif any(logged := [column.log_link for column in encoder.targets]):
         results["prediction"] = steps.map("where", logged, steps.map("exp", y), y)
-    targets = [column.name for column in encoder.targets]
+    categories = {column.name: column.labels for column in encoder.inputs if column.levels}
+    names = encoder.input_names, categories, encoder.target_names
     is_scalar = fitted.classes is not None or link.c.ndim == 0
-    return Arithmetic(x, steps, results, encoder.value_names, targets, fitted.classes, is_scalar)
+    return Arithmetic(x, steps, results, *names, fitted.classes, is_scalar)
 
 
 def _softmax(steps: Steps, logits: Value) -> tuple[Value, Value]:
@@ -142,7 +147,39 @@ def _softmax(steps: Steps, logits: Value) -> tuple[Value, Value]:
     from_end = steps.map("multiply", steps.map("equal", below, 0), np.arange(logits.width)[::-1])
     first = steps.map("subtract", logits.width - 1, steps.greatest(from_end))
     odds = steps.map("exp", below)
-    return first, steps.map("divide", odds, steps.matmul(odds, np.ones((odds.width, 1))))
+    return first, steps.map("divide", odds, _sum(steps, odds))
+
+
+def _encoded(steps: Steps, x: Value, encoder: Encoder) -> Value:
+    """`Encoder.encode`, or all NaN if a logarithm or a category does not exist."""
+    inputs, parts, checks = encoder.inputs, [x], []
+    places = [[at] for at in range(x.width)]  # of each input's values, along the parts
+    if logged := [at for at, column in enumerate(inputs) if column.log]:
+        raw = steps.take(x, positions=np.array(logged))
+        parts.append(steps.map("log", raw))
+        checks.append(steps.map("where", steps.map("isnan", raw), 0, parts[-1]))
+        for k, at in enumerate(logged):
+            places[at] = [x.width + k]
+    if categories := [at for at, column in enumerate(inputs) if column.levels]:
+        sizes = np.array([len(inputs[at].levels) for at in categories])
+        raw = steps.take(x, positions=np.repeat(categories, sizes))
+        codes = np.concatenate([np.arange(size) for size in sizes])
+        missing, matches = steps.map("isnan", raw), steps.map("equal", raw, codes)
+        parts.append(steps.map("where", missing, raw, matches))
+        known = _sum(steps, steps.map("where", missing, codes == 0, matches))
+        checks.append(steps.map("log", steps.map("equal", known, len(categories))))
+        for at, end in zip(categories, x.width + len(logged) + sizes.cumsum(), strict=True):
+            places[at] = list(range(end - len(inputs[at].encoded_names), end))
+    if not checks:
+        return _completed(steps, x, encoder)
+    completed = _completed(steps, steps.take(*parts, positions=np.concatenate(places)), encoder)
+    for check in checks:  # 0 times a check is NaN unless that is finite
+        completed = steps.map("add", completed, _sum(steps, steps.map("multiply", check, 0)))
+    return completed
+
+
+def _sum(steps: Steps, row: Value) -> Value:
+    return steps.matmul(row, np.ones((row.width, 1)))
 
 
 def _completed(steps: Steps, x: Value, encoder: Encoder) -> Value:

@@ -34,7 +34,7 @@ def emit(model: Arithmetic) -> bytes:
     graph, outputs = _Graph(model.x), []
     for value, operation in model.steps.items():
         graph.names[value] = _nodes(graph, operation)
-    names = {"inputs": model.inputs, "targets": model.targets}
+    names = {"inputs": model.inputs, "categories": model.categories, "targets": model.targets}
     for name, value in model.results.items():
         result, kind, shape = graph.names[value], int(TensorProto.DOUBLE), [value.width]
         if name == "prediction" and model.is_scalar:

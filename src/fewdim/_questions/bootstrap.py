@@ -237,6 +237,9 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     """The rows as the model encodes them, with a classifier's labels for Y."""
     encoder = fitted_model(model).encoder
     values = input_values(model, encoder, X)
+    places = encoder.target_places(y) if np.ndim(gradients) == 3 else None
+    if places and np.shape(gradients)[1] == len(y.columns):  # they follow y's columns, as in `fit`
+        gradients = np.asarray(gradients)[:, places]
     y = checked_targets(model, y, len(values))
     rows = CheckedRows(values, y, checked_weights(weights, len(y)), row_index(X, len(y)))
     if is_classifier(model):

@@ -41,7 +41,8 @@ def report(
     model : fitted MultiIndexRegressor or MultiIndexClassifier
     X, y
         The training rows, or new rows to test the model on, as `fit` takes them. The page says
-        which they are. A series or a frame lends its names to the targets.
+        which they are. A frame's columns are matched by name, or lend their names to targets
+        that have none.
     path : str or path
         An earlier file there is replaced only once the page is complete.
     title : str, optional
@@ -52,13 +53,10 @@ def report(
     values = checked_targets(model, y, len(input_values(model, encoder, X)))
     if fitted.classes is not None:
         values = fitted.classes[class_numbers(model, values, len(values))]
-    names = [column.name for column in encoder.targets]
-    given = column_names(y) or [getattr(y, "name", "")] * len(names)
-    if not encoder.names_targets:
-        names = [
-            new if new and isinstance(new, str) else old
-            for new, old in zip(given, names, strict=True)
-        ]
+    names, given = encoder.target_names, column_names(y)
+    is_unnamed = not (encoder.from_table or encoder.has_target_names)
+    if is_unnamed and given and encoder.target_places(y) is None:
+        names = [new or old for new, old in zip(given, names, strict=True)]
     rows = ReportRows(of_table(model, names), encoder.select(X), values, source="", title=title)
     write_page(Path(path), render(rows))
 

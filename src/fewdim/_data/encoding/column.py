@@ -49,8 +49,8 @@ class Column:
 
     A category has one indicator for each of its `levels`, but one in all if it has only two.
     `unseen` are levels that its dtype declared and no training row had. A target of `counts` is
-    fitted as it is, by a network that gives the logarithm of its mean. A target that came without
-    a name is `anonymous`, and `name` only stands in for one.
+    fitted as it is, by a network that gives the logarithm of its mean. A target is `anonymous`
+    unless the model was fitted to a table's file.
     """
 
     name: str

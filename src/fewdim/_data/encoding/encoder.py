@@ -1,7 +1,8 @@
 """The encoder: what a model does to the user's columns before its network sees them."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +13,14 @@ from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.frames import as_frame, column_names, row_index, rows_text
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._text.cells import tidy
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import counted, named, quoted
+
+
+def stand_in_names(count: int) -> list[str]:
+    """What targets are called that came without names."""
+    return ["y"] if count == 1 else [f"y_{k + 1}" for k in range(count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +44,37 @@ class Encoder:
     imputer: Imputer | None = None
     flagged: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Drop the targets' names unless each is its own: pandas calls ``2 * X.load`` load too."""
+        if self.from_table or not self.targets:
+            return
+        own = {tidy(column.name) for column in self.targets} - {"", *map(tidy, self.input_names)}
+        if len(own) < len(self.targets):
+            pairs = zip(self.targets, stand_in_names(len(self.targets)), strict=True)
+            object.__setattr__(self, "targets", tuple(replace(c, name=name) for c, name in pairs))
+
     @property
-    def names_targets(self) -> bool:
-        """Whether the targets have the user's own names."""
+    def from_table(self) -> bool:
+        """Whether the model belongs to a table's file, where even a number serves as a name."""
         return any(not column.anonymous for column in self.targets)
+
+    names_targets = from_table
 
     @property
     def has_names(self) -> bool:
-        """Whether any column came with a name. If none did, inputs are known by position alone."""
-        return self.names_targets or not self.numbered
+        """Whether the inputs have names. If not, they are known by position alone."""
+        return self.from_table or not self.numbered
+
+    @property
+    def has_target_names(self) -> bool:
+        """Whether the user named the targets."""
+        if self.from_table:
+            return not self.numbered
+        return self.target_names != stand_in_names(len(self.targets))
+
+    @cached_property
+    def target_names(self) -> list[str]:
+        return [column.name for column in self.targets]
 
     @cached_property
     def input_names(self) -> list[str]:
@@ -183,13 +212,41 @@ class Encoder:
         """Encoded rows as a frame of the user's own columns."""
         return pd.DataFrame({column.name: column.decode(X[:, at]) for column, at in self.spans()})
 
+    def target_names_in(self, names: Names) -> list[str] | None:
+        """What a table calls the targets, or None if they can only be told by their order.
+
+        Those of a fit in Python also answer to their stand-in names.
+        """
+        if self.from_table:
+            return self.target_names
+        for called in self.target_names, stand_in_names(len(self.targets)):
+            found = (names.names[at] for at in map(names.match, called) if at is not None)
+            if any(name not in self.input_names for name in found):
+                return called
+        return None
+
+    def target_places(self, y: Any) -> list[int] | None:
+        """Where a frame y has each target, or None if y is to be taken as it is."""
+        names = column_names(y)
+        if names is None or len(names) < 2 or (self.from_table and self.numbered):
+            return None
+        if (called := self.target_names_in(columns := Names(names, "y"))) is not None:
+            return [columns.find(name) for name in called]
+        if len(names) == len(self.targets):
+            self.warn_of_order(names, self.target_names)
+        return None
+
+    def warn_of_order(self, taken: list[str], targets: list[str]) -> None:
+        """Say that columns of other names stand for these targets, if the user named those."""
+        if self.has_target_names:
+            message = f"Took {named(taken)} for {named(targets)}, as no column is named so."
+            warnings.warn(message, stacklevel=4)
+
     def select_targets(self, y: Any) -> Any:
         """A frame's columns in the order of the targets, if both have names. Else y as it is."""
-        names = column_names(y)
-        if not self.names_targets or self.numbered or names is None or len(names) < 2:
+        if (places := self.target_places(y)) is None:
             return y
-        columns = Names(names, "y")
-        return np.column_stack([y[names[columns.find(target.name)]] for target in self.targets])
+        return np.column_stack([y[y.columns[at]] for at in places])
 
     def encode_targets(self, y: Array, index: pd.Index | None = None) -> Array:
         """Numeric targets, of shape (n,) or (n, outputs), on the scale that they are fitted on."""

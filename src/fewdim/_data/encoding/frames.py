@@ -11,7 +11,9 @@ from fewdim._text.wording import named, where
 
 
 def column_names(X: Any) -> list[str] | None:
-    """The names of a frame's columns. As in scikit-learn, only strings count as names."""
+    """The names of a frame's columns, or a series' own. As in scikit-learn, only strings count."""
+    if hasattr(X, "to_frame") and not hasattr(type(X), "columns"):
+        return [X.name] if X.name and isinstance(X.name, str) else None
     names = list(getattr(X, "columns", []))
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -25,7 +27,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     if hasattr(X, "to_delayed"):  # Dask's
         X = X.compute()
     if isinstance(X, pd.DataFrame):
-        frame = X
+        frame = _without_arrow_text(X)
     elif hasattr(X, "get_columns"):
         frame = pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
     else:
@@ -60,6 +62,17 @@ def row_index(X: Any, n: int) -> pd.Index:
 def rows_text(index: pd.Index, rows: Array | Sequence[int]) -> str:
     """Such as "lines 3, 8 and 9", for rows given by position or as a mask."""
     return where(index[rows], index.name)
+
+
+def _without_arrow_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """With Python's objects in place of those Arrow types that are neither numbers nor times."""
+    for at, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "fiubMm":
+            cells = frame.iloc[:, at].to_numpy(dtype=object, na_value=None)
+            is_category = hasattr(dtype.pyarrow_dtype, "index_type")  # Arrow's dictionary
+            frame = frame.copy(deep=False)
+            frame.isetitem(at, pd.Categorical(cells) if is_category else cells)
+    return frame
 
 
 def _from_polars(column: Any) -> pd.Series:

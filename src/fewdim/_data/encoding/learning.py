@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fewdim._data.encoding.column import Column, categorical_column, numbers
-from fewdim._data.encoding.encoder import Encoder
+from fewdim._data.encoding.encoder import Encoder, stand_in_names
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._math.arrays import Array
@@ -56,7 +56,7 @@ def target_columns(given: list[str] | None, count: int, log: Any) -> tuple[Colum
     if isinstance(log, bool | np.bool_):
         log = [log] * count
     logs = positions(log, "log_target", "y", given, count)
-    names = ["y"] if count == 1 else [f"y_{k + 1}" for k in range(count)]
+    names = given or stand_in_names(count)
     return tuple(Column(name, log=at in logs, anonymous=True) for at, name in enumerate(names))
 
 

@@ -51,7 +51,7 @@ class Measurements:
         columns = Names(list(map(str, table.columns)), "The table of measurements")
         listed = Names([item.name for item in domain.inputs], "The space")
         inputs = listed.names + [name for name in encoder.input_names if listed.match(name) is None]
-        targets = [column.name for column in encoder.targets]
+        targets = encoder.target_names_in(columns) or encoder.target_names
         known = _places(columns, inputs, targets)
         measured = _outputs(model, columns, known, output)
         used = {
@@ -97,14 +97,15 @@ def _outputs(
 ) -> list[tuple[int, int]]:
     """Each measured output's place among the model's, and in the table."""
     encoder = fitted_model(model).encoder
-    targets = [column.name for column in encoder.targets]
+    called = encoder.target_names_in(columns)
+    targets = called or encoder.target_names
     wanted = range(len(targets)) if output is None else [output_position(model, output)]
     places = _places(columns, targets, list(known))
     if found := [(o, places[targets[o]]) for o in wanted if targets[o] in places]:
         return found
-    # A fit in Python never learns what its outputs are called.
     rest = [at for at in range(len(columns.names)) if at not in {*known.values(), *places.values()}]
-    if not encoder.names_targets and len(rest) == len(wanted):
+    if called is None and len(rest) == len(wanted):
+        encoder.warn_of_order([columns.names[at] for at in rest], [targets[o] for o in wanted])
         return list(zip(wanted, rest, strict=True))
     raise columns.unknown([targets[o] for o in wanted])
 
