@@ -79,3 +79,21 @@ def test_no_output_replaces_a_file_of_the_folder(saved, tmp_path):
     with pytest.raises(ValueError, match="is also an input"):
         outputs.check_output(saved("x,y\n1,2\n", "day1.csv"), outputs.CSV, [tmp_path])
     outputs.check_output(tmp_path / "model.fewdim", outputs.MODEL, [tmp_path])
+
+
+def test_linked_partitions_are_read_once_and_loops_end(read, tmp_path):
+    table, elsewhere = tmp_path / "table", tmp_path / "elsewhere"
+    for shift, folder in enumerate([table / "day=1", elsewhere]):
+        folder.mkdir(parents=True)
+        FRAME.assign(x=shift).to_parquet(folder / "part.parquet")
+    (table / "day=2").symlink_to(elsewhere)
+    (table / "day=1" / "latest.parquet").symlink_to("part.parquet")
+    (table / "up").symlink_to(tmp_path)
+    (elsewhere / "back").symlink_to(table)
+    cells, _ = read(table)
+    assert (list(cells.day), list(cells.x)) == ([1] * 6 + [2] * 6, [0] * 6 + [1] * 6)
+    assert cells.index[0] == "1 of day=1/part.parquet"
+
+    (table / "day=2.5").symlink_to(tmp_path / "gone")
+    with pytest.raises(FileNotFoundError, match=r"day=2\.5"):
+        read(table)

@@ -2,15 +2,19 @@
 
 import datetime
 import re
+import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fewdim._data.tables import parquet, sheets
+from fewdim._data.tables.grid import read_grid
 
 ROWS = [["x", "alloy", "y"], [1.234, "a", 2], [2.501, "b", 0.1 + 0.25], [3.125, "a", 1e-20]]
 
@@ -175,6 +179,92 @@ def test_parquet_gives_what_csv_gives(read, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(
         stored.set_axis(pd.Index([2, 3, 4], name="line")), read(frame.to_csv(index=False))[0]
     )
+
+
+def test_a_repeated_name_in_parquet_shifts_no_column(read, tmp_path):
+    values, names = np.arange(15.0).reshape(5, 3), ["t", "a", "t", "b", "y"]
+    pq.write_table(pa.table(list(values), names=names), tmp_path / "t.parquet")
+    cells, table = read(tmp_path / "t.parquet")
+    assert list(cells) == names
+    np.testing.assert_array_equal(cells, values.T)
+    ((block,),) = (piece.blocks([4, 2, 1]) for piece in table.pieces())
+    np.testing.assert_array_equal(block, values[[4, 2, 1]].T)
+
+
+TICKS = [k * 10**11 + 1 for k in range(8)]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(TICKS, pa.time64("ns")),
+        pa.array([*TICKS[1:], 2**63 - 1], pa.timestamp("us", "UTC")),  # a database's infinity
+        pa.array(TICKS, pa.timestamp("us", "No/Such_Zone")),
+        pa.array([*range(7), 2**31 - 1], pa.date32()),
+        pa.array([{"at": [t]} for t in TICKS], pa.struct({"at": pa.list_(pa.time64("ns"))})),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_times_that_python_cannot_hold_are_left_out(train, tmp_path, column):
+    x = np.sqrt(np.arange(8))
+    pq.write_table(pa.table({"x": x, "when": column, "y": 2 * x}), tmp_path / "t.parquet")
+    training, notes = train(tmp_path / "t.parquet")
+    assert (list(training.X), list(training.y)) == (["x"], list(2 * x))
+    assert "Left out 'when'" in notes
+
+
+def test_periods_are_dates_in_a_process_that_has_not_met_one(tmp_path):
+    months = pd.period_range("2020-01", periods=3, freq="M")
+    pd.DataFrame({"month": months}).to_parquet(tmp_path / "t.parquet")
+    script = """
+import pathlib, sys
+from fewdim._data.tables.opening import TableOptions, open_table
+with open_table(pathlib.Path(sys.argv[1]), TableOptions()) as table:
+    print(*table.read()[0])
+"""
+    shown = subprocess.check_output([sys.executable, "-c", script, tmp_path / "t.parquet"])
+    assert shown.split() == [b"2020-01", b"2020-02", b"2020-03"]
+
+
+def test_unmarked_text_in_parquet_is_text(read):
+    frame = pd.DataFrame({"x": [b"1.5", b"2"], "alloy": [b"tin", "blé".encode()]})
+    assert read(frame.to_parquet())[0].to_dict("list") == {"x": [1.5, 2], "alloy": ["tin", "blé"]}
+
+
+@pytest.mark.parametrize("sep", [",", ";", "\t", " ", "|"])
+@pytest.mark.parametrize(
+    "rows",
+    ['"1" "2" "3" "4"', '"17" "3" "40" "8"', '"Fiat" "Volvo" "Ford" "Audi"', "1 2 3 4", "a b c d"],
+)
+def test_row_names_as_r_writes_them(read, sep, rows):
+    header = ['"u"', '"v"', '"y"'] if '"' in rows else ["u", "v", "y"]
+    values = np.sqrt(np.arange(2, 14)).reshape(4, 3)
+    body = ([name, *map(str, row)] for name, row in zip(rows.split(), values, strict=True))
+    cells, _ = read("".join(sep.join(line) + "\n" for line in [header, *body]))
+    np.testing.assert_array_equal(cells[["u", "v", "y"]], values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "u,v,w\n0.5,1.5,2.5,1\n0.7,1.1,2.2,4\n0.1,1.2,2.9,2\n",
+        "run,u,y\n1,2,5,3\n2,4,5,7\n3,1,5,9\n",
+    ],
+)
+def test_a_name_that_may_be_lacking_elsewhere_is_refused(read, text):
+    with pytest.raises(ValueError, match="names, but the rows have"):
+        read(text)
+
+
+def test_a_separator_at_the_end_of_each_row_makes_no_row_names(read):
+    cells, _ = read("run\tu\ty\n" + "".join(f"{k}\t{k}.5\t{k}.25\t\n" for k in range(1, 5)))
+    assert cells.iloc[0].to_dict() == {"run": 1, "u": 1.5, "y": 1.25}
+
+
+def test_a_table_of_runs_may_have_row_names(tmp_path):
+    grid = read_grid(b'"u","y"\n"1",0.5,2.5\n"2",0.7,3.5\n', tmp_path / "runs.csv", ["u", "y"])
+    grid.put(3, grid.rows[0].index("u"), 0.9)
+    assert grid.content() == b',"u","y"\n"1",0.5,2.5\n"2",0.7,3.5\n,0.9\n'
 
 
 def test_parquet_without_its_extra_says_what_to_install(read, monkeypatch):

@@ -170,6 +170,8 @@ def as_column(column: pd.Series, decimal: str | None = None, na: Sequence[Cell] 
 
 
 def _parse_value(value: object, decimal: str | None) -> Cell:
+    if isinstance(value, bytes):  # some writers of Parquet do not mark their text as text
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         return parse_cell(value, decimal)
     if isinstance(value, Real) and not isinstance(value, bool):

@@ -1,6 +1,6 @@
 """Finding a column by the name that a user or a model gives it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -9,6 +9,16 @@ from fewdim._text.wording import listed, named, quoted
 
 # The start of the name given to a column whose header cell is empty.
 UNNAMED = "unnamed "
+
+
+def numbered(names: Sequence[str]) -> dict[tuple[str, int], int]:
+    """The position of each name, under a count that tells repeated ones apart."""
+    seen: Counter[str] = Counter()
+    positions = {}
+    for at, name in enumerate(names):
+        seen[name] += 1
+        positions[name, seen[name]] = at
+    return positions
 
 
 class Names:

@@ -4,6 +4,7 @@ A row is called by its place and its file, as in "line 7 of day2.csv". A subfold
 ``key=value``, as Dask, Spark and pyarrow write them, gives its files a further column.
 """
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ import pandas as pd
 
 from fewdim._data.tables.table import HeaderOnlyError, Piece, Table
 from fewdim._text.cells import tidy
-from fewdim._text.names import UNNAMED
+from fewdim._text.names import UNNAMED, numbered
 from fewdim._text.wording import Tally, counted, listed, named
 
 Opener: TypeAlias = Callable[[Path], AbstractContextManager[Table]]
@@ -119,7 +120,7 @@ def open_folder(folder: Path, open_file: Opener) -> Table:
         raise ValueError(f"Cannot read {folder}. It has no rows of data.")
 
     keys = {path: _keys(path.relative_to(folder), tables[path].names) for path in tables}
-    columns = {path: _numbered([*tables[path].names, *keys[path]]) for path in tables}
+    columns = {path: numbered([*tables[path].names, *keys[path]]) for path in tables}
     usual = Counter(map(frozenset, columns.values())).most_common(1)[0][0]
     model = next(path for path in tables if set(columns[path]) == usual)
     members = []
@@ -170,28 +171,36 @@ def _is_named(name: str) -> bool:
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The table's files, with part.10 after part.9, and any others."""
-    inside = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    # Writers keep their checksums and marks of success under such names, and Excel its locks.
-    shown = [p for p in inside if not any(part.startswith((".", "_", "~$")) for part in p.parts)]
+    """The table's files, with part.10 after part.9, and any others.
+
+    A file that links reach by several paths counts once, unless they give it different keys.
+    """
+    real, once = folder.resolve(), dict[object, Path]()
+    targets = {path.relative_to(folder): os.path.realpath(path) for path in _visible(folder, ())}
+    for path in sorted(targets, key=lambda path: targets[path] != str(real / path)):  # links last
+        once.setdefault((targets[path], *_keys(path, []).items()), path)
+    shown = list(once.values())
     shown.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
-    tables = [path for path in shown if path.suffix.lower() in TABLE_SUFFIXES] or shown
+    # A broken link may stand for a partition, so opening it must fail.
+    tables = [p for p in shown if p.suffix.lower() in TABLE_SUFFIXES or not (folder / p).exists()]
+    tables = tables or shown
     return [folder / p for p in tables], [folder / p for p in sorted({*shown} - {*tables})]
+
+
+def _visible(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """The files under a folder, by way of any link that does not lead back up."""
+    real = folder.resolve()
+    if any(parent.is_relative_to(real) for parent in above):
+        return
+    for path in sorted(folder.iterdir()):
+        # Writers keep their checksums and marks of success under such names, and Excel its locks.
+        if not path.name.startswith((".", "_", "~$")):
+            yield from _visible(path, (*above, real)) if path.is_dir() else [path]
 
 
 def _keys(path: Path, own: list[str]) -> dict[str, str | None]:
     pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
     return {tidy(k): None if v == NO_KEY else v for k, v in pairs if tidy(k) not in own}
-
-
-def _numbered(names: list[str]) -> dict[tuple[str, int], int]:
-    """The position of each name, under a count that tells repeated ones apart."""
-    seen: Counter[str] = Counter()
-    positions = {}
-    for at, name in enumerate(names):
-        seen[name] += 1
-        positions[name, seen[name]] = at
-    return positions
 
 
 def _differences(found: dict[tuple[str, int], int], usual: dict[tuple[str, int], int]) -> str:

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from fewdim._data.tables.dialect import find_separator, header_row, read_records
-from fewdim._data.tables.layout import HEAD_LINES
+from fewdim._data.tables.dialect import find_separator, header_row, read_records, split_rows
+from fewdim._data.tables.layout import HEAD_LINES, lacks_first_name
 from fewdim._data.tables.opening import OTHER_FORMATS
 from fewdim._data.tables.options import SPACES
 from fewdim._data.tables.text import find_encoding
@@ -94,6 +94,9 @@ class TextGrid:
                 self._ends.append(record[len(body) :])
                 self.rows.append([cell.replace("\0", " ").strip() for cell in cells])
         self.top = header_row(self.rows[:HEAD_LINES], names)
+        if lacks_first_name(split_rows(lines[self.top : HEAD_LINES], self.sep), self.sep):
+            for cells in self.rows[self.top], self._written[self.top]:
+                cells.insert(0, "")  # new rows have no name, so the file must show its columns
 
     def _check_closed(self, lines: list[str], number: int) -> None:
         """Refuse a stray quotation mark, which would swallow the rows under it."""

@@ -86,15 +86,31 @@ class _Shape:
             cells = next((split for split in splits if len(split) == self.width), cells)
         elif _LABEL.match(row.text):
             cells[0] = _LABEL.sub("", cells[0]).strip('"')
-        if len(cells) == self.width - 1 and self._has_row_numbers():
-            cells.insert(0, "")  # R and pandas write no name above their row numbers
+        if len(cells) == self.width - 1 and self._has_row_names(row):
+            cells.insert(0, "")  # R and pandas write no name above their row names
         return [tidy(cell) for cell in cells]
 
-    def _has_row_numbers(self) -> bool:
-        firsts = [row.cells[0] for row in self.typical]
-        if self.sep not in (SPACES, "\t") or len(firsts) < 2 or not all(map(str.isdecimal, firsts)):
+    def _has_row_names(self, header: Row) -> bool:
+        """Whether the name that `header` lacks is plainly that of the first column."""
+        firsts, sample = [row.cells[0] for row in self.typical], self.typical[0]
+        whole = len(firsts) > 1 and all(map(str.isdecimal, firsts))
+        counts = whole and median(int(b) - int(a) for a, b in pairwise(firsts)) == 1
+        is_quoted = sample.text.startswith('"') and sample.text.count('"') < 2 * self.width
+        if self.filled < self.width and not (whole and is_quoted):
+            return False  # the rows merely end with a separator
+        if counts and self.sep in (SPACES, "\t"):
+            return True
+        # R writes the header right above the data, and no two rows of one name.
+        above = [row for row in self.rows[: self.first] if not row.is_comment]
+        if above[-1:] != [header] or any(len(row.cells) >= self.width for row in above):
             return False
-        return median(int(b) - int(a) for a, b in pairwise(firsts)) == 1
+        if len(set(firsts)) < len(firsts):
+            return False
+        if is_quoted:
+            return True  # it quotes the names, but no number
+        if self.sep == "," and not any("." in row.text for row in self.typical):
+            return False  # the cell too many may come from a decimal comma
+        return counts or 0 not in self.numeric
 
     def fits(self, row: Row) -> bool:
         """Whether `row` has a name for each column of numbers, but perhaps for the first."""
@@ -201,6 +217,12 @@ class _Shape:
         return start
 
 
+def lacks_first_name(head: Iterable[Row], sep: str) -> bool:
+    """Whether the first of these rows is a header with no cell above the rows' own names."""
+    rows = [row for row in head if any(row.cells)]
+    return len(rows) > 1 and len(_Shape(rows, sep, ()).names(rows[0])) > len(rows[0].cells)
+
+
 def _is_ladder(texts: list[str]) -> bool:
     """Whether the numbers among `texts` rise or fall in equal steps."""
     cells = [parse_cell(text.replace(",", "."), None) for text in filter(spells_number, texts)]
@@ -286,7 +308,7 @@ class Layout:
                 f"{shape.filled} cells. {advice}"
             )
         if len(names) > len(header.cells):
-            self.notes.append("The header is one name short: the first column numbers the rows.")
+            self.notes.append("The header is one name short: the first column names the rows.")
         if header.cells[0].startswith("%") and not names[0].startswith("%"):
             self.notes.append("Took the % that opens the header for a comment sign.")
         for row in data[:-1] if self.options.units else ():
