@@ -261,6 +261,11 @@ def test_a_separator_at_the_end_of_each_row_makes_no_row_names(read):
     assert cells.iloc[0].to_dict() == {"run": 1, "u": 1.5, "y": 1.25}
 
 
+def test_row_names_are_found_though_every_line_ends_with_a_separator(read):
+    cells, _ = read("u,y,\n" + "".join(f"{k},{k}.5,{k}.25,\n" for k in range(1, 5)))
+    assert cells.iloc[0].tolist() == [1, 1.5, 1.25] and list(cells)[1:] == ["u", "y"]
+
+
 def test_a_table_of_runs_may_have_row_names(tmp_path):
     grid = read_grid(b'"u","y"\n"1",0.5,2.5\n"2",0.7,3.5\n', tmp_path / "runs.csv", ["u", "y"])
     grid.put(3, grid.rows[0].index("u"), 0.9)

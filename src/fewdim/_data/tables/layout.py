@@ -96,8 +96,8 @@ class _Shape:
         whole = len(firsts) > 1 and all(map(str.isdecimal, firsts))
         counts = whole and median(int(b) - int(a) for a, b in pairwise(firsts)) == 1
         is_quoted = sample.text.startswith('"') and sample.text.count('"') < 2 * self.width
-        if self.filled < self.width and not (whole and is_quoted):
-            return False  # the rows merely end with a separator
+        if self.filled < self.width and header.cells[-1] and not (whole and is_quoted):
+            return False  # the rows end with a separator, and the header does not
         if counts and self.sep in (SPACES, "\t"):
             return True
         # R writes the header right above the data, and no two rows of one name.
