@@ -52,6 +52,10 @@ def fit(
     inputs: Annotated[
         list[str] | None, Option(metavar="A,B", help="The inputs. Default: the other columns.")
     ] = None,
+    space: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Fit on this space's inputs, without failed or pending runs."),
+    ] = None,
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
     log: Annotated[
         list[str] | None,
@@ -128,10 +132,10 @@ def fit(
         raise ValueError("--title heads the report, so add --report FILE.html.")
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise ValueError(f"-o and --report both name {report}. Give each its own file.")
-    outputs.check_standard_output([table, gradients])
+    outputs.check_standard_output([table, gradients, space])
     for path, kind in ((output, outputs.MODEL), (report, outputs.REPORT)):
         if path is not None:
-            outputs.check_output(path, kind, [table, gradients])
+            outputs.check_output(path, kind, [table, gradients, space])
 
     from fewdim._data.columns.roles import ColumnRequest
 
@@ -146,6 +150,7 @@ def fit(
         drop_missing=drop_missing,
         impute=impute,
         classify=classify,
+        space={} if space is None else _inputs_of(space),
     )
     with running_on(scheduler):
         from fewdim._data.columns.large import Resources
@@ -175,7 +180,7 @@ def fit(
             terminal.progress_bar("Fitting") as advance,
             reporting(advance),
         ):
-            X, y = training.streamed or training.X, training.named_y
+            X, y = training.dated_X, training.named_y
             model.fit(X, y, training.weights, groups=training.groups, gradients=slopes)
     findings = [finding.message for finding in model.diagnostics_]
     warned = [text for text in warned if text.split() not in map(str.split, findings)]
@@ -201,6 +206,13 @@ def fit(
         with running_on(scheduler if bootstrap else None):
             write_report(report, rows, resampled(rows, bootstrap))
         terminal.note(f"Wrote the report to {report}.")
+
+
+def _inputs_of(path: Path) -> dict[str, bool]:
+    """The inputs that vary in a space file, and for each whether it is a choice."""
+    from fewdim._space.space import Space, domain_of
+
+    return {item.name: item.kind == "choice" for item in domain_of(Space.read(path)).free}
 
 
 def _read(

@@ -141,7 +141,7 @@ class Study:
 
     @property
     def table(self) -> pd.DataFrame:
-        """Every run. Its column ``run_status`` holds "done", "failed" or "pending"."""
+        """Every run: its inputs, ``run_status`` ("done", "failed" or "pending") and its outputs."""
         return self._table.frame
 
     @property

@@ -12,13 +12,8 @@ from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
 
 
-def diagnose(
-    observed: Observed, result: FitResult, chose_folds: bool
-) -> tuple[tuple[Finding, ...], Array]:
-    """The findings, those that can spoil a fit first, and the inputs' linear dependences.
-
-    `chose_folds` says that the user gave neither groups nor splits.
-    """
+def diagnose(observed: Observed, result: FitResult) -> tuple[tuple[Finding, ...], Array]:
+    """The findings, those that can spoil a fit first, and the inputs' linear dependences."""
     numeric, clusters = result.model, result.clusters
     encoder, apart = observed.encoder, list(outliers(observed, numeric.input_range))
     importances = encoder.by_input(numeric.importances)
@@ -26,7 +21,8 @@ def diagnose(
     # One row that is far out in several inputs would make them seem to move together.
     design = DesignMatrix(observed, left_out=known)
     relations, dependent = dependences(design)
-    apart += gross_errors(observed, result.row_predictions, known)
+    if not result.blocks:  # the far end of a drift is predicted badly, and is no mistake
+        apart += gross_errors(observed, result.row_predictions, known)
     n_designs = repeated_designs(observed, clusters, result.n_designs)
     held_out = HeldOutScore(numeric, observed.is_classification)
     findings = (
@@ -34,7 +30,7 @@ def diagnose(
         *apart,
         *leaks(observed, importances),
         *([clustered_rows(observed, clusters)] if clusters else ()),
-        *(serial_rows(observed) if chose_folds and not clusters else ()),
+        *([serial_rows(observed, result.blocks)] if result.blocks else ()),
         *dependent,
         *poor_design(design, importances),
         *few_rows(held_out, len(encoder.inputs), bool(apart), n_designs),

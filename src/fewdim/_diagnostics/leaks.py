@@ -1,4 +1,4 @@
-"""Inputs that give the target away: copies of it, and other outputs of the same runs."""
+"""Inputs that give the target away: copies of it, formulas with it, and other outputs."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import rankdata
 
+from fewdim._diagnostics.formulas import computed_from_target
 from fewdim._diagnostics.observed import Observed
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
@@ -34,12 +35,21 @@ _FAMILY = re.compile(r"(y|out(?:put)?|response|result|obj(?:ective)?)[_ .:].+|(.
 
 def leaks(observed: Observed, importances: dict[str, float]) -> Iterator[Finding]:
     """Findings on the inputs that should perhaps not be inputs."""
-    copies = dict(_copies(observed, importances))
+    leading = sorted(importances, key=lambda name: -importances[name])[:SUSPECTS]
+    copies = dict(_copies(observed, leading))
     for name, target in copies.items():
         message = (
             f"The input {quoted(name)} is a copy of the target {quoted(target)}, perhaps rounded "
             "or transformed, so the score will mean little. Unless it truly is the only cause, "
             "leave it out (--drop)."
+        )
+        yield Finding("leak", message, columns=(name,))
+    for name, target, partners in computed_from_target(observed, [] if copies else leading):
+        copies[name] = target
+        message = (
+            f"The input {quoted(name)} looks computed from the target {quoted(target)} and "
+            f"{named(partners)}, so the score will mean little. Unless it is known before the "
+            "target is, leave it out (--drop)."
         )
         yield Finding("leak", message, columns=(name,))
     suspects = {*_namesakes(observed), *_computed_columns(observed, importances)} - copies.keys()
@@ -48,16 +58,15 @@ def leaks(observed: Observed, importances: dict[str, float]) -> Iterator[Finding
         message = (
             f"{subject.format(named(names))} like further output of the same runs, with "
             f"{sum(importances[name] for name in names):.0%} of the importance. Is it known before "
-            "a run? If not, name the true inputs (--inputs)."
+            "a run? If not, name the true inputs (--inputs), or a study's space (--space)."
         )
         yield Finding("leak", message, columns=names)
 
 
-def _copies(observed: Observed, importances: dict[str, float]) -> Iterator[tuple[str, str]]:
+def _copies(observed: Observed, leading: list[str]) -> Iterator[tuple[str, str]]:
     """The names of each copy and its target. A lone input is the cause, and no copy."""
-    if len(importances) < 2:
+    if len(leading) < 2:
         return
-    leading = sorted(importances, key=lambda name: -importances[name])[:SUSPECTS]
     values, Y = observed.values[observed.judged], observed.Y[observed.judged]
     orders = Y.argsort(axis=0)
     for column, span in observed.encoder.spans():

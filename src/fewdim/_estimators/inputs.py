@@ -4,17 +4,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
+from fewdim._data.columns.dates import chronology, date_columns
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.frames import as_frame, column_names, refuse_times, row_index
 from fewdim._data.encoding.learning import (
     FROM_DTYPE,
     input_columns,
+    positions,
     target_columns,
     with_imputer,
     without_auto,
@@ -85,6 +88,7 @@ def learned_encoder(
     categorical = arguments["categorical_features"]
     auto_inputs, log = without_auto(arguments["log_features"], column_names(X))
     auto_targets, log_target = without_auto(arguments["log_target"], column_names(y))
+    X, dates, (categorical, log) = without_dates(X, categorical, log)
     numbered, values, inputs = column_names(X) is None, X, None
     chosen = log is not None or not (isinstance(categorical, str) and categorical == FROM_DTYPE)
     if hasattr(X, "columns") or (chosen and not issparse(X)):
@@ -103,7 +107,7 @@ def learned_encoder(
     name = getattr(y, "name", None)
     names = [name] if name and isinstance(name, str) else column_names(y)
     rows = CheckedRows(
-        values, checked_y, weights, index, names, X, auto_inputs, auto_targets, streamed
+        values, checked_y, weights, index, names, X, auto_inputs, auto_targets, streamed, dates
     )
     outputs = checked_y.size // len(values)
     encoder = Encoder(
@@ -116,6 +120,28 @@ def learned_encoder(
     return encoder, rows
 
 
+def without_dates(X: Any, categorical: Any, log: Any) -> tuple[Any, dict[str, Array], list[Any]]:
+    """X's inputs, the order of its dates, and the two arguments as they apply to those inputs.
+
+    Dates are no inputs unless they are named as categories, or X has nothing else.
+    """
+    index, names, chosen = getattr(X, "index", None), column_names(X), [categorical, log]
+    dates = {}
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        dates[str(index.name or "the index")] = pd.factorize(index, sort=True)[0]
+    if names is None or not (found := date_columns(X)):
+        return X, dates, chosen
+    for at, argument in enumerate(("categorical_features", "log_features")):
+        if chosen[at] is not None and not isinstance(chosen[at], str):
+            chosen[at] = [names[j] for j in positions(chosen[at], argument, "X", names, len(names))]
+            found = [name for name in found if name not in chosen[at]]
+    if len(found) == len(names):
+        return X, dates, chosen
+    frame = as_frame(X)
+    dates = {name: chronology(frame[name]) for name in found} | dates
+    return frame.drop(columns=found), dates, chosen
+
+
 def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     """New rows as numbers, with NaN in the missing cells.
 
@@ -124,5 +150,8 @@ def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     stricter rule: the same columns in the same order.
     """
     if encoder.is_identity and not encoder.names_targets:
-        return np.asarray(validate_data(estimator, *gathered(X), reset=False, **AS_NUMBERS))
+        (X,) = gathered(X)
+        if not encoder.numbered and (dates := {*date_columns(X)} - {*encoder.input_names}):
+            X = as_frame(X).drop(columns=list(dates))
+        return np.asarray(validate_data(estimator, X, reset=False, **AS_NUMBERS))
     return encoder.values(encoder.select(X))

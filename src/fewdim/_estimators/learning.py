@@ -44,7 +44,7 @@ def learn(
     )
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
         outcome = fit_by(loss, given, fit)
-        fitted = _assembled(outcome, classes, isinstance(cv, Integral))
+        fitted = _assembled(outcome, classes)
         if given.rows.streamed:
             fitted = described(fitted, given.rows.streamed)
         _progress.report(1.0)
@@ -55,7 +55,7 @@ def learn(
     return fitted
 
 
-def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> FittedModel:
+def _assembled(outcome: Outcome, classes: Array | None) -> FittedModel:
     """The numeric fit, with all that has to be read from the rows while they are at hand."""
     chosen, result, robust = outcome.chosen, outcome.result, outcome.robust
     encoder, rows, data, working = chosen.encoder, chosen.rows, chosen.data, outcome.working
@@ -72,8 +72,7 @@ def _assembled(outcome: Outcome, classes: Array | None, cv_is_count: bool) -> Fi
         rows.chooses_logarithms,
         None if robust is None else robust.rejected,
     )
-    chose_folds = cv_is_count and data.groups is None
-    findings, dependences = diagnose(observed, result, chose_folds)
+    findings, dependences = diagnose(observed, result)
     hashes, slopes = row_hashes(data.X), None
     if classes is None:
         slopes = average_slopes(

@@ -16,8 +16,9 @@ from fewdim._data.streaming.partitions import gathered, is_dask, joined
 from fewdim._data.streaming.sample import RowSampler, Usable
 from fewdim._data.streaming.sizes import sample_size
 from fewdim._data.streaming.streamed import Rows, Streamed
-from fewdim._estimators.inputs import checked_weights, seed_from
+from fewdim._estimators.inputs import checked_weights, seed_from, without_dates
 from fewdim._estimators.parameters import Parameters, checked_options
+from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
 from fewdim._model.fitted import FittedModel
 
@@ -75,7 +76,7 @@ def sampled_if_dask(
     others = {name: _with_shape(value, name) for name, value in given.items() if value is not None}
     d, has_classes = X.shape[1], is_classifier(model)
     outputs = others["y"].shape[1] if others["y"].ndim > 1 else 1
-    layout = _Layout(d, d + outputs, "sample_weight" in others)
+    layout = _Layout(d, d + outputs, "sample_weight" in others, slice(d))
     targets, parts = frozenset(range(d, layout.end)), joined(X, others)
     categories = _categories(model.categorical_features, X) | (targets if has_classes else set())
     size, seed = sample_size(layout.end), seed_from(model.random_state)
@@ -89,6 +90,9 @@ def sampled_if_dask(
     if not isinstance(rows.index.name, str):
         rows = rows.set_axis(pd.Index(drawn.places, name="row"))
     sample, y = _like(X, rows.iloc[:, :d]), _like(others["y"], rows.iloc[:, d : layout.end])
+    inputs = without_dates(sample, model.categorical_features, None)[0].columns
+    if len(inputs) < d:
+        layout = replace(layout, inputs=np.flatnonzero(sample.columns.isin(inputs)))
     about = drawn.places, drawn.length, drawn.n_rows, layout.is_weighted, has_classes
     whole = Streamed(sample, *about, parts, layout.rows)
     return whole, y, drawn.weights, None if groups is None else rows.iloc[:, -1]
@@ -125,6 +129,8 @@ class _Layout:
     n_inputs: int
     end: int
     is_weighted: bool
+    #: The columns of X, without its dates.
+    inputs: Array | slice
 
     def usable(self, block: pd.DataFrame) -> Usable:
         weights = np.ones(len(block))
@@ -137,7 +143,7 @@ class _Layout:
         used, weights, _ = self.usable(block)
         block = block if used.all() else block[used]
         return (
-            block.iloc[:, : self.n_inputs],
+            block.iloc[:, self.inputs],
             block.iloc[:, self.n_inputs : self.end],
             weights[used],
         )

@@ -1,6 +1,7 @@
 """The rows that a fit is given, and their arrays under any one encoder."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ class CheckedRows:
     auto_targets: bool = False
     #: The table that these rows are a sample of, if it is not in memory.
     streamed: Streamed | None = None
+    #: For each column of dates that came with X, numbers in their order.
+    dates: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def chooses_logarithms(self) -> bool:
@@ -51,9 +54,8 @@ class CheckedRows:
             gradients = encoder.encode_gradients(G, X, Y, encoder.missing(self.values))
         groups = numbered_groups(groups, len(X))
         full_table = self.streamed.whole(encoder, self.y) if self.streamed else None
-        return TrainingSet(
-            X, Y, self.weights, groups, gradients, len(encoder.flagged), full_table=full_table
-        )
+        data = TrainingSet(X, Y, self.weights, groups, gradients, len(encoder.flagged))
+        return replace(data, full_table=full_table, owners=encoder.owners, dates=self.dates)
 
 
 @dataclass(frozen=True)

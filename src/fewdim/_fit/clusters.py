@@ -2,16 +2,19 @@
 
 These are one pattern. With up to two inputs ignored, the rows fall into tight clusters with empty
 space between them. Single linkage shows it: the links that join all the rows are either short or
-long, and few are in between.
+long, and few are in between. In a factorial design every input looks like that, so there a column
+that numbers the replicates is known by its lack of effect.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from scipy.special import fdtrc
 
 from fewdim._fit.dataset import DistinctRows
 from fewdim._math.arrays import Array
@@ -45,6 +48,10 @@ LOOSENESS_EACH, LOOSEST = 0.002, 0.1
 HARMLESS = 0.05
 # A grid with a few runs missing has up to this many cells for each row.
 GRID_CELLS = 1.25
+# An effect is real if luck gives it less often than this.
+LUCK = 1e-3
+# A column with more values than this is tried for a trend, and not for an effect of each value.
+MOST_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,34 @@ class Clusters:
 
 
 def find_clusters(
-    X: Array, Y: Array, columns: Array | None, distinct: DistinctRows, classes: Array | None
+    X: Array,
+    Y: Array,
+    columns: Array | None,
+    distinct: DistinctRows,
+    classes: Array | None,
+    owners: Array | None = None,
 ) -> Clusters | None:
     """The clusters of X (n, d), if any could flatter a score on Y (n, outputs).
 
     Only distinct inputs count, in their sorted order and with the columns in the order `columns`,
-    so it does not matter how the table was given. `classes` gives each distinct row's class.
+    so it does not matter how the table was given. `classes` gives each distinct row's class, and
+    `owners` (d,) the input that each column encodes.
     """
     rows = distinct.rows[np.diff(distinct.same_inputs, prepend=-1) > 0]
     if len(rows) <= FEWEST_LINKS:
         return None
+    owners = np.arange(X.shape[1]) if owners is None else owners
+    found = _tight_clusters(X, Y, rows, columns) or _replicates(X, Y, rows, owners)
+    if found is None:
+        return None
+    labels = found.labels[distinct.same_inputs]
+    if classes is not None and are_classes(labels, classes):
+        return None
+    return Clusters(np.where(distinct.weights > 0, labels[distinct.number], -1), found.swept)
+
+
+def _tight_clusters(X: Array, Y: Array, rows: Array, columns: Array | None) -> Clusters | None:
+    """The clusters of `rows` that single linkage shows."""
     order = np.random.default_rng(0).permutation(len(rows))
     searched = evenly(X.shape[1], SEARCHED_COLUMNS)
     columns = searched if columns is None else columns[searched]
@@ -95,10 +120,79 @@ def find_clusters(
     at = rows[searched]
     if any(_left_to_designs(X[at, j], Y[at], labels[searched]) < HARMLESS for j in swept):
         return None
-    labels = labels[distinct.same_inputs]
-    if classes is not None and _are_classes(labels, classes):
+    return Clusters(labels, swept)
+
+
+def _replicates(X: Array, Y: Array, rows: Array, owners: Array) -> Clusters | None:
+    """The sets of `rows` that are equal but for inputs that only number them.
+
+    Such an input holds whole numbers or categories. It is tried alone, and then with the inputs
+    that have a number for every row, such as the order of the runs.
+    """
+    if X.shape[1] > SEARCHED_COLUMNS:
         return None
-    return Clusters(np.where(distinct.weights > 0, labels[distinct.number], -1), swept)
+    sample = X[rows[evenly(len(rows), SEARCHED_ROWS)]]
+    levels = n_levels(sample)
+    is_whole = ((sample >= 0) & (sample % 1 == 0)).all(axis=0) & (levels > 1)
+    if not is_whole.any():
+        return None
+    counts = (sample.min(axis=0) <= 1) & (np.ptp(sample, axis=0) == levels - 1) & is_whole
+    is_serial, Y = is_whole & (levels == len(sample)), Y[rows][:, evenly(Y.shape[1], PROBES)]
+    # A hash of each row, which is a sum over its columns, so that any of them can be taken out.
+    hashes = [pd.util.hash_array(pd.util.hash_array(x[rows] + 0.0) + j) for j, x in enumerate(X.T)]
+    key, labels = np.sum(hashes, axis=0), None
+    swept = np.zeros(X.shape[1], dtype=bool)
+    for also in (False, is_serial, False):
+        for owner in np.unique(owners[is_whole])[::-1]:
+            if not (tried := ((owners == owner) | also) & ~swept).any():
+                continue
+            rest = key - np.sum([hashes[j] for j in np.flatnonzero(tried)], axis=0)
+            cells = pd.factorize(rest)[0]
+            before = len(rows) if labels is None else labels.max() + 1
+            if not FEWEST_CLUSTERS <= cells.max() + 1 <= before / COARSER:
+                continue
+            # The one input that counts 1, 2, 3 may number batches that differ a little.
+            slack = HARMLESS * (set(owners[counts & ~is_serial]) == {owner})
+            at = np.argsort(cells, kind="stable")[:SEARCHED_ROWS]
+            part = X[rows[at]].astype(np.float64)
+            if _only_numbers(part[:, tried], part[:, ~tried & ~swept], Y[at], cells[at], slack):
+                key, labels, swept = rest, cells, swept | tried
+    return None if labels is None else Clusters(labels, tuple(np.flatnonzero(swept).tolist()))
+
+
+def _only_numbers(numbers: Array, others: Array, Y: Array, cells: Array, slack: float) -> bool:
+    """Whether the `cells` differ in Y, and within them `numbers` explain at most `slack` of it.
+
+    Both are F tests. The second takes the effect of each number, and its products with `others`.
+    """
+    n, sizes = len(Y), np.bincount(cells)
+    n_within, varies = n - len(sizes), Y.max(axis=0) > Y.min(axis=0)
+    if not varies.any() or len(sizes) < 2 or not n_within:
+        return False
+
+    def within(A: Array) -> Array:
+        return np.asarray(A - pd.DataFrame(A).groupby(cells).transform("mean").to_numpy())
+
+    def is_real(explained: Array, terms: int, left: Array, freedom: int) -> Array:
+        ratio = explained / terms / (np.maximum(left, ROUND_OFF**2) / freedom)
+        return np.asarray(fdtrc(terms, freedom, ratio) < LUCK / len(left))
+
+    deviations = within(standardized(Y[:, varies])[0]) / np.sqrt(n)
+    inside = np.square(deviations).sum(axis=0)
+    if not is_real(1 - inside, len(sizes) - 1, inside, n_within).any():
+        return False
+    Z, settings = (standardized(A[:, np.ptp(A, axis=0) > 0])[0] for A in (numbers, others))
+    each = [x[:, None] == np.unique(x) for x in Z.T if len(np.unique(x)) <= MOST_LEVELS]
+    products = (Z[:, :, None] * settings[:, None, :]).reshape(n, -1)
+    for terms in (Z, np.hstack([Z, Z**2, *each]), np.c_[Z, products]):
+        terms = within(terms)
+        slopes, _, rank, _ = np.linalg.lstsq(terms, deviations, rcond=ROUND_OFF)
+        explained = np.square(terms @ slopes).sum(axis=0)
+        if 0 < rank < n_within:
+            has_effect = is_real(explained, int(rank), inside - explained, n_within - int(rank))
+            if (has_effect & (explained > max(slack, ROUND_OFF))).any():
+                return False
+    return True
 
 
 def evenly(size: int, most: int) -> Array:
@@ -231,7 +325,7 @@ def _left_to_designs(x: Array, Y: Array, labels: Array) -> float:
     return float(np.square(differences).mean(axis=0).max(initial=0) / 2)
 
 
-def _are_classes(labels: Array, classes: Array) -> bool:
+def are_classes(labels: Array, classes: Array) -> bool:
     """Whether most rows' class lies in one cluster, and so could not be learned without it."""
     n_clusters = int(labels.max()) + 1
     clusters_of_class = np.bincount(np.unique(classes * n_clusters + labels) // n_clusters)

@@ -1,7 +1,7 @@
 """One whole fit on arrays. This is the entry point of the selection layer."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from fewdim._fit.dataset import (
     scale_dataset,
     scaled_full_table,
 )
-from fewdim._fit.folds import given_folds, group_kfold
+from fewdim._fit.drift import Blocks, find_blocks
+from fewdim._fit.folds import block_folds, given_folds, group_kfold
 from fewdim._fit.outputs.choice import select_outputs
 from fewdim._fit.outputs.searcher import Searcher
 from fewdim._fit.summary import summarize
@@ -47,6 +48,10 @@ class TrainingSet:
     ordered_as: "TrainingSet | None" = None
     #: The table that these rows are a weighted sample of, if it is not in memory.
     full_table: FullTable | None = None
+    #: (d,) the input that each column of X encodes, if any input has several.
+    owners: Array | None = None
+    #: For each column of dates that came with the rows, numbers (n,) in their order.
+    dates: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -78,6 +83,8 @@ class FitResult:
     clusters: Clusters | None
     #: The likelihood's own parameters, if it has any.
     dispersion: Array | None = None
+    #: The blocks that were held out unasked, because the rows drift.
+    blocks: Blocks | None = None
 
 
 def fit_arrays(
@@ -101,14 +108,16 @@ def fit_arrays(
         X, Y, G, loss, distinct, standardize, data.n_flags
     )
     options = replace(options, config=options.config.for_table(len(distinct.rows), X.shape[1]))
-    clusters = None
+    clusters = blocks = None
     if isinstance(cv, int):
         classes = labels_of(Y[distinct.rows]) if loss.is_classification else None
         if data.groups is None:
-            given = data.ordered_as or data
-            clusters = find_clusters(given.X, given.Y.reshape(Y.shape), columns, distinct, classes)
-        groups = data.groups if clusters is None else clusters.labels
-        folds = group_kfold(dataset, distinct, cv, groups, classes, rng, options.config)
+            clusters, blocks = related_rows(data.ordered_as or data, columns, distinct, classes, cv)
+        if blocks:
+            folds = block_folds(dataset, distinct, blocks.labels, classes, rng, options.config)
+        else:
+            groups = data.groups if clusters is None else clusters.labels
+            folds = group_kfold(dataset, distinct, cv, groups, classes, rng, options.config)
     else:
         folds = given_folds(dataset, distinct, cv, data.groups, rng, options.config)
 
@@ -141,7 +150,24 @@ def fit_arrays(
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
     by_row = distinct.row_means(tested, predictions)
     ratios = selection.gradient_ratios
-    return FitResult(model, ratios, n_designs, held_out, support, uncertainty, by_row, clusters)
+    result = FitResult(model, ratios, n_designs, held_out, support, uncertainty, by_row, clusters)
+    return replace(result, blocks=blocks)
+
+
+def related_rows(
+    data: TrainingSet, columns: Array | None, distinct: DistinctRows, classes: Array | None, cv: int
+) -> tuple[Clusters | None, Blocks | None]:
+    """The rows that repeat a design, and `cv` blocks of whole designs if those drift."""
+    Y = data.Y.reshape(len(data.X), -1)
+    clusters = find_clusters(data.X, Y, columns, distinct, classes, data.owners)
+    designs = np.where(distinct.weights > 0, distinct.same_inputs[distinct.number], -1)
+    designs = clusters.labels if clusters else designs
+    classes = None if classes is None else classes[distinct.number]
+    # Sweeps are listed by family, so without dates their order is no history.
+    orders: list[tuple[str | None, Array]] = [*data.dates.items()]
+    if not clusters or not clusters.swept:
+        orders.append((None, np.arange(len(Y))))
+    return clusters, find_blocks(data.X, Y, designs, orders, cv, classes)
 
 
 def _ordering(data: TrainingSet) -> tuple[Array | None, DistinctRows]:

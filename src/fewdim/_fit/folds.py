@@ -56,6 +56,29 @@ def group_kfold(
     return [replace(fold, is_random=True) for fold in folds]
 
 
+def block_folds(
+    dataset: Dataset,
+    distinct: DistinctRows,
+    blocks: Array,
+    classes: Array | None,
+    rng: np.random.Generator,
+    config: SearchConfig,
+) -> list[Fold]:
+    """A fold for each of the consecutive `blocks` (n,), which trains on its longer side alone.
+
+    Later rows have no training rows beyond them, and a block between two sides would be easier.
+    The other side joins in only if a class needs it.
+    """
+    block, weights, folds = blocks[distinct.rows], distinct.merged(), []
+    for k in range(block.max() + 1):
+        side = max(block < k, block > k, key=np.count_nonzero)
+        if classes is not None and len(np.unique(classes[side])) < len(np.unique(classes)):
+            side = block != k
+        sides = weights * side, weights * (block == k)
+        folds.append(_fold(dataset, distinct, *sides, block, rng, config))
+    return folds
+
+
 def given_folds(
     dataset: Dataset,
     distinct: DistinctRows,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fewdim._data.columns import kinds
 from fewdim._data.columns.roles import ColumnRequest, Roles
+from fewdim._data.columns.runs import possible_inputs
 from fewdim._data.encoding.column import holds_durations, numbers
 from fewdim._data.tables.table import Table
 from fewdim._math.arrays import Array
@@ -60,6 +61,8 @@ class ColumnChoice:
     inputs: list[int]
     text: set[int]
     classify: bool
+    #: The columns that are no inputs, but may say in which order the rows were observed.
+    dates: list[int]
 
     @property
     def others(self) -> list[int]:
@@ -148,16 +151,24 @@ def choose_columns(
     table: Table,
     request: ColumnRequest,
     in_order: pd.DataFrame | None = None,
+    whole: pd.DataFrame | None = None,
 ) -> ColumnChoice:
     """Tell what each column is from `cells`, and note what was assumed.
 
     If they are a sample, a run number is told from `in_order`, most of whose rows are neighbours.
+    If they are a study's finished runs, its inputs are told from the `whole` table.
     """
     for at in {*roles.inputs, *([] if request.classify else roles.targets)} - roles.categorical:
         if holds_durations(cells[at]):
             cells[at] = numbers(cells[at], table.names[at])
             table.notes.append(f"Read the durations in {quoted(table.names[at])} as seconds.")
-    inputs = roles.inputs or _default_inputs(cells, roles, table, in_order)
+    inputs = roles.inputs or _default_inputs(
+        cells,
+        possible_inputs(cells if whole is None else whole, roles, table, request),
+        roles,
+        table,
+        in_order,
+    )
     classify = request.classify or _is_class(cells[roles.targets[0]], roles, table)
     if classify and len(roles.targets) > 1:
         raise ValueError("A fit takes one target of classes, or any number of numeric ones.")
@@ -165,15 +176,16 @@ def choose_columns(
     text = {at for at in inputs if not holds_numbers(cells[at])} - roles.categorical
     for at in text.intersection(roles.inputs):
         kinds.refuse_dressed_numbers(cells[at], table.names[at], table.unit)
-    choice = ColumnChoice(roles, request, inputs, text, classify)
+    unused = sorted({*roles.free, *roles.dropped}.intersection(cells.columns) - {*inputs})
+    dates = [at for at in unused if kinds.orders_rows(cells[at], table.names[at])]
+    choice = ColumnChoice(roles, request, inputs, text, classify, dates)
     roles.check(inputs, choice.labels)
     return choice
 
 
 def _default_inputs(
-    cells: pd.DataFrame, roles: Roles, table: Table, in_order: pd.DataFrame | None
+    cells: pd.DataFrame, free: list[int], roles: Roles, table: Table, in_order: pd.DataFrame | None
 ) -> list[int]:
-    free = roles.free
     reasons = {
         at: None
         if at in roles.categorical

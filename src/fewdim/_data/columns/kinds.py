@@ -27,7 +27,7 @@ JUDGED_VALUES = 1_000
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _DATE = re.compile(
     rf"(\w+,? )?(\d{{1,4}}([-/.])\d\d?\3\d{{1,4}}|\d{{4}}-\d\d\b|\d\d?:\d\d"
-    rf"|\d\d?[-. ]+{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d\d)",
+    rf"|\d\d?[-. ]+{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d\d|{_MONTH}[- ]\d{{4}}|\d{{8}}T\d\d)",
     re.IGNORECASE,
 )
 _DATE_NAME = re.compile(r"(.*[ _])?(date|datum|datetime|timestamp)", re.IGNORECASE)
@@ -72,6 +72,18 @@ def refuse_dressed_numbers(cells: pd.Series, name: str, unit: str) -> None:
             f"{quoted(words[0])} on {where(cells.index[cells == words[0]][:1], unit)}. "
             "Write plain numbers, or leave the column out with --drop."
         )
+
+
+def orders_rows(cells: pd.Series, name: str) -> bool:
+    """Whether a column holds dates, or run numbers that are not in the table's order."""
+    if not holds_numbers(cells):
+        return holds_dates([label(cell) for cell in cells.dropna().unique()[:JUDGED_VALUES]])
+    is_shuffled = cells.dtype.kind == "f" and not cells.dropna().is_monotonic_increasing
+    return bool(_DATE_NAME.fullmatch(name) or (is_shuffled and _INDEX_NAME.fullmatch(name)))
+
+
+def holds_dates(texts: list[str]) -> bool:
+    return _mostly(_DATE, texts)
 
 
 def refuse_dates(cells: pd.Series, name: str) -> None:

@@ -99,7 +99,7 @@ def _sampled(
     except ValueError as error:  # its count is not the table's
         error.args = (str(error).replace(MORE_LIKE_IT, f"{MORE_LIKE_IT} in a sample"),)
         raise
-    whole, screen = parts(choice.inputs + choice.others), _Screen(choice)
+    whole, screen = parts(choice.inputs + choice.others + choice.dates), _Screen(choice)
     if roles.weights or census.lacking.count or census.imputed.count:
         # Only now is it known which rows count, so they are counted and drawn from again.
         inputs, categories = frozenset(choice.inputs), frozenset(choice.labels - {*roles.groups})

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from fewdim._data.encoding.learning import AUTO
+from fewdim._data.tables.dialect import bare_name
 from fewdim._text.cells import folded
 from fewdim._text.names import UNNAMED, Names
 from fewdim._text.wording import named, quoted
@@ -117,6 +118,8 @@ class ColumnRequest:
     drop_missing: bool = False
     impute: bool = False
     classify: bool = False
+    #: The inputs of a space, and for each whether it is a choice.
+    space: Mapping[str, bool] = field(default_factory=dict)
 
 
 class Roles:
@@ -147,9 +150,26 @@ class Roles:
                 raise ValueError(f"{self._named(both)} cannot be in both --target and --{flag}.")
         if both := set(inputs) & set(drop):
             raise ValueError(f"{self._named(both)} cannot be in both --inputs and --drop.")
-        self.inputs = inputs
+        self.inputs, self.dropped = inputs, drop
+        if request.space:
+            self._take(request.space, names, {*special, *drop})
         taken = {*self.targets, *drop, *self.weights, *self.groups}
         self.free = [at for at in range(len(self.names)) if at not in taken]
+
+    def _take(self, space: Mapping[str, bool], names: Names, left_out: set[int]) -> None:
+        """Take a space's inputs beside any that were named, and its choices as categories."""
+        bare = Names([bare_name(name) for name in self.names], names.source)
+        for name, is_choice in space.items():
+            at = names.match(name)
+            if (at := bare.match(bare_name(name)) if at is None else at) is None:
+                raise names.unknown([name])
+            if at in self.targets:
+                raise ValueError(f"{self._named({at})} cannot be in both --target and --space.")
+            if at not in left_out and at not in self.inputs:
+                self.inputs.append(at)
+                self.categorical |= {at} if is_choice else set()
+        if not self.inputs:
+            raise ValueError("--drop leaves no input of --space.")
 
     @property
     def notes(self) -> list[str]:

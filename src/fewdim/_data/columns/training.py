@@ -1,14 +1,16 @@
 """From a table and the user's choice of columns to what an estimator is given."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fewdim._data.columns.choice import Census, ColumnChoice, choose_columns
+from fewdim._data.columns.dates import chronology
 from fewdim._data.columns.roles import ColumnRequest, Roles
+from fewdim._data.columns.runs import finished_runs
 from fewdim._data.encoding.column import Column, categorical_column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.learning import AUTO, FROM_DTYPE
@@ -38,12 +40,21 @@ class Training:
     numbered: bool
     kept: Array
     description: str
+    #: For each column of dates, numbers in their order.
+    dates: dict[str, Array]
     #: The table that these rows are a weighted sample of, if it is too large for memory.
     streamed: Streamed | None = None
 
     @property
     def n_rows(self) -> int:
         return self.streamed.n_rows if self.streamed else len(self.X)
+
+    @property
+    def dated_X(self) -> pd.DataFrame | Streamed:
+        """X, or the streamed table, with a column of times in the order of each of `dates`."""
+        times = {name: order.astype("datetime64[s]") for name, order in self.dates.items()}
+        X = self.X.assign(**{name: times[name] for name in times if name not in self.X})
+        return replace(self.streamed, sample=X) if self.streamed else X
 
     @property
     def named_y(self) -> pd.Series | pd.DataFrame:
@@ -69,10 +80,14 @@ def roles_in(table: Table, request: ColumnRequest) -> Roles:
 
 def from_cells(cells: pd.DataFrame, roles: Roles, table: Table, request: ColumnRequest) -> Training:
     """`prepare`, for a table whose observations have all been read."""
-    choice = choose_columns(cells, roles, table, request)
-    kept, census = choice.screen(cells)
+    kept = finished_runs(cells, roles, table, request).copy()
+    runs = cells if kept.all() else cells[kept].infer_objects()
+    choice = choose_columns(runs, roles, table, request, whole=cells)
+    complete, census = choice.screen(runs)
     census.report(table, choice)
-    return assembled(cells if kept.all() else cells[kept], choice, census, table, kept)
+    kept[kept.copy()] = complete
+    training = assembled(runs if complete.all() else runs[complete], choice, census, table, kept)
+    return replace(training, description=table.description(len(cells)))
 
 
 def assembled(
@@ -123,6 +138,7 @@ def assembled(
         numbered=not table.has_header,
         kept=kept,
         description=table.description(census.n_rows),
+        dates={table.names[at]: chronology(cells[at]) for at in choice.dates},
     )
 
 

@@ -4,7 +4,6 @@ A cell is a value, or text as people and spreadsheets write it. The empty text i
 """
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from fewdim._data.columns.runs import FAILURE, INPUTS
 from fewdim._design.campaign import Campaign
 from fewdim._design.goal import ERROR, STATUS
 from fewdim._space.inputs import Input
@@ -21,8 +21,6 @@ from fewdim._text.wording import named, quoted
 Cells = Mapping[Any, Any]
 Status = Literal["pending", "failed", "done"]
 
-# What people write in place of a result. Any other word may be a mistyped number, and is refused.
-_FAILURE = re.compile(r"fail|error|crash|diverg|abort|time[d -]*out|invalid", re.IGNORECASE)
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -78,7 +76,7 @@ def read_run(cells: Cells, campaign: Campaign, decimal: str = ".") -> Run:
     status: Status = "pending" if lacking else "done"
     if lacking and (not all(_says(c, "") for c in lacking) or any(_says(c, FAILED) for c in marks)):
         status = "failed"
-    known = {*inputs, *outputs, STATUS}
+    known = {*inputs, *outputs, STATUS, INPUTS}
     return Run(inputs, outputs, status, {k: cell for k, cell in cells.items() if k not in known})
 
 
@@ -128,7 +126,7 @@ def _check_stray(item: Input, cell: Any, decimal: str) -> None:
 
 def _read_output(name: str, cell: Any, decimal: str) -> float:
     """An output's finite value, or NaN if the cell is empty or says that the run failed."""
-    if isinstance(cell, str) and _FAILURE.search(cell):
+    if isinstance(cell, str) and FAILURE.search(cell):
         return math.nan
     if isinstance(number := _read_cell(cell, decimal), float):
         return number

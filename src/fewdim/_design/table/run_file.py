@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from fewdim._data.columns.runs import BAR, INPUTS
 from fewdim._data.results import as_text
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
@@ -63,6 +64,7 @@ class RunFile(RunTable):
 
     def store(self) -> None:
         """Put new runs under the last row in use, and results in their runs' empty cells."""
+        width = len(self._header) if self._content else 0
         for name in self._outputs:
             self._column(name)
         end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
@@ -74,9 +76,23 @@ class RunFile(RunTable):
         for row, run in zip(self._rows, self.runs, strict=True):
             if run not in self._stored:
                 self._put_results(row, run)
+        # The user's own table, with one output and no column of the study's, is only added to.
+        if INPUTS in self._columns or len(self._header) > width or len(self._outputs) > 1:
+            self._name_inputs()
         with replacing(self.path) as file:
             file.write(self._grid.content())
         self._read()
+
+    def _name_inputs(self) -> None:
+        """Say in each run's row which columns are inputs, so that a fit takes no output for one."""
+        columns = sorted(
+            self._columns[i.name] for i in self._domain.inputs if i.name in self._columns
+        )
+        text = as_text(BAR.join(unguarded(tidy(self._header[at])) for at in columns))
+        column = self._column(INPUTS)
+        for row in self._rows:
+            if self._text(row, column) != text:
+                self._grid.put(row, column, text)
 
     def _put_results(self, row: int, run: Run) -> None:
         if run.status != "pending":
@@ -119,7 +135,7 @@ class RunFile(RunTable):
             if not any(map(any, grid.rows)):
                 for at, name in enumerate(self._names):
                     grid.put(grid.top, at, as_text(name))
-            self._columns = _find_columns(self._header, [*self._names, STATUS, ERROR])
+            self._columns = _find_columns(self._header, [*self._names, STATUS, ERROR, INPUTS])
         self._check_columns()
         below = range(grid.top + 1, len(grid.rows))
         grid.decimal = decimal = grid.decimal or self._find_decimal(below)

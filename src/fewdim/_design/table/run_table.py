@@ -63,7 +63,12 @@ class RunTable:
     @property
     def frame(self) -> pd.DataFrame:
         rows = [run.inputs | run.outputs | run.others for run in self.runs]
-        first = [item.name for item in self.campaign.domain.inputs] + self.campaign.goal.outputs
+        # The status parts the inputs from the outputs, so that a fit of the saved table knows them.
+        first = [
+            *(i.name for i in self.campaign.domain.inputs),
+            STATUS,
+            *self.campaign.goal.outputs,
+        ]
         columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
         frame = pd.DataFrame(rows, columns=list(columns))
         frame[self.campaign.goal.outputs] = self.history.Y
