@@ -125,7 +125,8 @@ def test_a_plan_is_the_spaces_sample_and_next_goes_on_from_it(run, refused, name
     assert "may hold results" in refused("plan", "space.csv", "-n", 6, "-o", name)
     result = run("next", name, *GOAL, "--limit", "sag<=2", "-n", 5, "--budget", 8)
     assert "budget of 8 runs" in result.err
-    assert list(read(name)) == ["span", "ribs", "alloy", "mass", "sag"] and len(read(name)) == 8
+    assert list(read(name)) == ["span", "ribs", "alloy", "mass", "sag", "run_inputs"]
+    assert len(read(name)) == 8
 
 
 def test_a_saved_study_goes_on_as_it_would_in_python(run):

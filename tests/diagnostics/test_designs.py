@@ -12,7 +12,6 @@ from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._diagnostics.design import DesignMatrix, dependences, poor_design
 from fewdim._diagnostics.observed import Observed
-from fewdim._diagnostics.related_rows import serial_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -48,29 +47,34 @@ def test_replicated_noise_scores_nothing_unless_the_user_splits_it():
         assert not found(own, "clustered_rows") + found(own, "serial_rows")
 
 
-def test_a_time_series_is_reported_until_blocks_are_held_out():
+@pytest.mark.parametrize("seed", range(3))
+def test_unrelated_walks_score_nothing_and_related_ones_keep_their_score(seed):
+    walks = np.random.default_rng(seed).normal(size=(200, 4)).cumsum(axis=0)
+    X, y = walks[:, 1:], walks[:, 0]
+    model = quick(X, y)
+    assert found(model, "serial_rows") and model.cv_score_ < 0.1
+    assert quick(X, X[:, 0] + 0.1 * y).cv_score_ > 0.8
+
+
+def test_the_users_own_folds_are_not_cut_into_blocks():
     walks = np.random.default_rng(0).normal(size=(120, 4)).cumsum(axis=0)
     X, y = walks[:, 1:], walks[:, 0]
-    assert found(quick(X, y), "serial_rows")
     assert not found(quick(X, y, np.arange(120) // 24), "serial_rows")
     assert not found(quick(X, y, cv=KFold()), "serial_rows")
 
 
-def test_walks_are_serial_even_with_a_clock_and_missing_cells():
-    raised = 0
-    for rng in seeds():
-        walks = rng.normal(size=(100, 3)).cumsum(axis=0)
-        X = np.where(rng.random((100, 2)) < 0.05, np.nan, walks[:, 1:])
-        raised += len(list(serial_rows(observed(np.c_[np.arange(100), X], walks[:, 0]))))
-    assert raised >= 19
-
-
-def test_sorted_tables_grids_and_repeats_are_not_serial():
-    for rng in seeds():
-        X = rng.normal(size=(100, 1)) + rng.choice([0.03, 0.2]) * rng.normal(size=(100, 4))
-        grid = np.array(list(product(*np.sort(rng.random((3, 12))))))
-        for table in X[X[:, 0].argsort()], X[X.sum(axis=1).argsort()], grid, X.repeat(3, axis=0):
-            assert not list(serial_rows(observed(table)))
+@pytest.mark.parametrize("kind", ["column", "text", "index"])
+def test_a_frames_dates_order_its_rows_and_are_no_input(kind):
+    walks = np.random.default_rng(0).normal(size=(100, 3)).cumsum(axis=0)
+    frame, dates = pd.DataFrame(walks, columns=list("aby")), pd.date_range("2024", periods=100)
+    dated = frame.assign(when=dates.strftime("%d/%m/%Y") if kind == "text" else dates)
+    X = (dated.set_index("when") if kind == "index" else dated).sort_values("y")
+    y = X.pop("y")
+    model = quick(X, y)
+    assert model.cv_score_ == pytest.approx(quick(frame[["a", "b"]], frame.y).cv_score_)
+    assert any("in the order of 'when'" in finding.message for finding in model.diagnostics_)
+    assert list(model.feature_names_in_) == ["a", "b"]
+    np.testing.assert_array_equal(model.predict(X), model.predict(X[["a", "b"]]))
 
 
 def test_dependent_inputs_are_named_and_others_are_not():

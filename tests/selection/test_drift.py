@@ -60,6 +60,7 @@ DRIFTING = {
     "seasons": lambda rng: np.sin(np.arange(150)[:, None] * rng.uniform(0.05, 0.3, 5)),
     "with a clock": lambda rng: np.c_[np.arange(150), walks(rng)],
     "target alone": lambda rng: np.c_[rng.random((150, 3)), walks(rng, d=1)],
+    "with gaps": lambda rng: np.where(rng.random((150, 5)) < 0.05, 0, walks(rng)),
     "measured twice": lambda rng: walks(rng, 80).repeat(2, axis=0),
 }
 

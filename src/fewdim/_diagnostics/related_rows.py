@@ -48,9 +48,13 @@ def serial_rows(observed: Observed, blocks: Blocks) -> Finding:
     names = tuple(encoder.input_names[at] for at in owners)
     subject = f"the target and {named(names)} drift" if names else "the target drifts"
     order = "the table's order" if blocks.order is None else f"the order of {quoted(blocks.order)}"
+    chance = blocks.is_spurious * (
+        " The target's changes do not follow those of the inputs, so any trend that they share was "
+        "taken for chance."
+    )
     message = (
         f"The rows look like a time series: {subject} from each row to the next. They were held "
         f"out in {counted(blocks.labels.max() + 1, 'block')}, in {order}, so the score is that of "
-        "a new stretch of rows. To choose the folds yourself, pass groups (--groups) or cv."
+        f"a new stretch of rows.{chance} To choose the folds yourself, pass groups (--groups) or cv."
     )
     return Finding("serial_rows", message, columns=names)

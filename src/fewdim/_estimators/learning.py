@@ -102,7 +102,8 @@ def _warnings(result: FitResult, n_rows: int, rank_was_free: bool) -> Iterator[s
             f"The gradients{which} disagree with the values: they are about {ratio:.2g} times "
             f"the slopes that the values show. {cause}"
         )
-    if rank_was_free and not len(result.model.loadings):
+    is_spurious = result.blocks and result.blocks.is_spurious  # its finding says why
+    if rank_was_free and not len(result.model.loadings) and not is_spurious:
         message = "No direction predicts held-out rows better than a constant, so the rank is 0."
         if 2 * result.n_designs <= n_rows:
             message += (

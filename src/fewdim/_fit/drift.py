@@ -26,6 +26,9 @@ TURNS, SORTED_TURNS = 0.2, 0.08
 # From a search's first third to its last, its inputs' steps shrink by the first factor, or by the
 # second while its target's shrink by the third. Chance adds CHANCE / sqrt(cells) to the first.
 CONVERGED, NARROWED, SETTLED, CHANCE = 1.3, 1.15, 3.0, 5.0
+# Errors wander if neighbours' are correlated by more than this. The predictions' changes over one
+# of these numbers of rows must then follow the target's, by so many standard errors.
+WANDERING, SPANS, FOLLOWING = 0.5, (1, 4, 16), 2.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Blocks:
     drifting: tuple[int, ...]
     #: The name of the dates that order the rows, or None for the table's own order.
     order: str | None
+    #: A table row for each step, in that order.
+    steps: Array
+    #: Whether the fit kept no direction because the inputs only happen to drift with the target.
+    is_spurious: bool = False
 
 
 def find_blocks(
@@ -74,8 +81,28 @@ def find_blocks(
             if labels.max() > 0 and (
                 classes is None or not are_classes(labels[used], classes[used])
             ):
-                return Blocks(labels, tuple(columns[drifts].tolist()), name)
+                return Blocks(labels, tuple(columns[drifts].tolist()), name, rows[order])
     return None
+
+
+def is_spurious(blocks: Blocks, Y: Array, F: Array) -> bool:
+    """Whether held-out predictions F (n, outputs), with NaN for none, only drift along with Y.
+
+    Unrelated walks often share a trend through all their blocks, which then ends. The errors of
+    such a regression wander, and its changes ΔF are unrelated to ΔY (Granger and Newbold, 1974):
+    ``Σ ΔF ΔY / sqrt(span Σ (ΔF ΔY)²)`` is then about standard normal, or smaller.
+    """
+    rows = blocks.steps[~np.isnan(F[blocks.steps]).any(axis=1)]
+    Y, F, block = Y[rows], F[rows], blocks.labels[rows]
+    errors = Y - F - (Y - F).mean(axis=0)
+    if ((errors[1:] * errors[:-1]).sum(axis=0) <= WANDERING * np.square(errors).sum(axis=0)).any():
+        return False
+    for span in SPANS:
+        products = ((F[span:] - F[:-span]) * (Y[span:] - Y[:-span]))[block[span:] == block[:-span]]
+        error = np.sqrt(span * np.square(products).sum(axis=0))
+        if (products.sum(axis=0) > FOLLOWING * error).any():
+            return False
+    return True
 
 
 def _series(cells: Array, times: Array) -> Iterator[Array]:

@@ -15,7 +15,7 @@ from fewdim._fit.dataset import (
     scale_dataset,
     scaled_full_table,
 )
-from fewdim._fit.drift import Blocks, find_blocks
+from fewdim._fit.drift import Blocks, find_blocks, is_spurious
 from fewdim._fit.folds import block_folds, given_folds, group_kfold
 from fewdim._fit.outputs.choice import select_outputs
 from fewdim._fit.outputs.searcher import Searcher
@@ -134,6 +134,14 @@ def fit_arrays(
     with one_thread():
         searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
         selection = select_outputs(searcher, y_scale)
+        if blocks and blocks.drifting and options.rank is None and not loss.is_classification:
+            tested = np.concatenate([fold.test.rows for fold in folds])
+            if is_spurious(
+                blocks, dataset.Y, distinct.row_means(tested, loss.predict(selection.F))
+            ):
+                blocks, options = replace(blocks, is_spurious=True), replace(options, rank=0)
+                searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
+                selection = select_outputs(searcher, y_scale)
         if selection.out_of_fold.folds[0].train.dataset is dataset:  # it may have divided them
             folds = selection.out_of_fold.folds
         y_mean = y_mean.reshape(shape)
