@@ -164,7 +164,7 @@ def test_a_new_column_leaves_each_cell_as_it_was_written(run):
     assert (
         Path("runs.csv")
         .read_text()
-        .startswith(' span , "ribs","alloy",mass\n2.50 , "4" ,"a, b",\n')
+        .startswith(' span , "ribs","alloy",mass,run_inputs\n2.50 , "4" ,"a, b",,span|ribs|alloy\n')
     )
 
 

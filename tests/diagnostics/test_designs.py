@@ -56,6 +56,16 @@ def test_unrelated_walks_score_nothing_and_related_ones_keep_their_score(seed):
     assert quick(X, X[:, 0] + 0.1 * y).cv_score_ > 0.8
 
 
+def test_intervals_cover_the_later_rows_of_walks():
+    covered = []
+    for rng in seeds():
+        walks = rng.normal(size=(120, 3)).cumsum(axis=0)
+        X, y = walks[:, 1:], walks[:, 0]
+        lower, upper = quick(X[:100], y[:100]).predict_interval(X[100:])
+        covered.append((lower <= y[100:]) & (y[100:] <= upper))
+    assert 0.8 <= np.mean(covered) <= 0.98
+
+
 def test_the_users_own_folds_are_not_cut_into_blocks():
     walks = np.random.default_rng(0).normal(size=(120, 4)).cumsum(axis=0)
     X, y = walks[:, 1:], walks[:, 0]

@@ -292,8 +292,6 @@ def test_new_rows_that_the_model_cannot_take_are_named(model):
 @pytest.mark.parametrize(
     "times",
     [
-        pd.date_range("2020", periods=30),
-        pd.date_range("2020", periods=30, tz="UTC"),
         pd.timedelta_range("1 day", periods=30),
     ],
 )

@@ -19,7 +19,7 @@ from fewdim._math.arrays import Array
 SEARCHED_ROWS, FEWEST_ROWS, MOST_INPUTS, MOST_TARGETS = 300, 16, 40, 3
 # The other inputs that a formula may take, and the rows that each term of a regression needs.
 MOST_PARTNERS, ROWS_PER_TERM = 3, 2
-# A formula is exact if the column divides the error of most rows by this, which allows for rounding.
+# A formula is exact if the column divides the error of most rows by this, to allow for rounding.
 EXACT, MOST = 15.0, 0.85
 # Errors under this share of a column's spread are round-off.
 ROUND_OFF = 1e-9

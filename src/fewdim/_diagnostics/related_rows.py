@@ -55,6 +55,7 @@ def serial_rows(observed: Observed, blocks: Blocks) -> Finding:
     message = (
         f"The rows look like a time series: {subject} from each row to the next. They were held "
         f"out in {counted(blocks.labels.max() + 1, 'block')}, in {order}, so the score is that of "
-        f"a new stretch of rows.{chance} To choose the folds yourself, pass groups (--groups) or cv."
+        f"a new stretch of rows.{chance} To choose the folds yourself, pass groups (--groups) "
+        "or cv."
     )
     return Finding("serial_rows", message, columns=names)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from fewdim._fit.clusters import SEARCHED_COLUMNS, are_classes, evenly, is_grid, standardized
@@ -21,7 +22,7 @@ LAG_WEIGHTS = np.array([8, 4, 2, 1]) / 15
 # Their mean counts from this many standard errors, and from a size that could move a score.
 STANDARD_ERRORS, LEAST_CORRELATION = 3.5, 0.15
 # A column that is sorted, or that a loop counts through, turns back in under this share of moves.
-# A target that turns back in under the second is what the table is sorted by, perhaps within groups.
+# A target that turns back in under the second is what the table, or each group, is sorted by.
 TURNS, SORTED_TURNS = 0.2, 0.08
 # From a search's first third to its last, its inputs' steps shrink by the first factor, or by the
 # second while its target's shrink by the third. Chance adds CHANCE / sqrt(cells) to the first.
@@ -29,6 +30,8 @@ CONVERGED, NARROWED, SETTLED, CHANCE = 1.3, 1.15, 3.0, 5.0
 # Errors wander if neighbours' are correlated by more than this. The predictions' changes over one
 # of these numbers of rows must then follow the target's, by so many standard errors.
 WANDERING, SPANS, FOLLOWING = 0.5, (1, 4, 16), 2.5
+# The upper end of the usual 90% interval.
+USUAL_QUANTILE = 0.95
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ def is_spurious(blocks: Blocks, Y: Array, F: Array) -> bool:
     such a regression wander, and its changes ΔF are unrelated to ΔY (Granger and Newbold, 1974):
     ``Σ ΔF ΔY / sqrt(span Σ (ΔF ΔY)²)`` is then about standard normal, or smaller.
     """
+    if not blocks.drifting:
+        return False
     rows = blocks.steps[~np.isnan(F[blocks.steps]).any(axis=1)]
     Y, F, block = Y[rows], F[rows], blocks.labels[rows]
     errors = Y - F - (Y - F).mean(axis=0)
@@ -103,6 +108,21 @@ def is_spurious(blocks: Blocks, Y: Array, F: Array) -> bool:
         if (products.sum(axis=0) > FOLLOWING * error).any():
             return False
     return True
+
+
+def widening(blocks: Blocks, Y: Array, F: Array) -> Array:
+    """(outputs,) how much larger than the held-out errors Y - F later ones must be taken to be.
+
+    The share ρ of their square that a block's rows have in common was seen only once in each
+    block. The factor is ``sqrt(1 + ρ (K² - 1))``, where K is Student's allowance for that.
+    """
+    rows = blocks.steps[~np.isnan(F[blocks.steps]).any(axis=1)]
+    errors, count = pd.DataFrame(Y[rows] - F[rows]), blocks.labels.max() + 1
+    common = errors.groupby(blocks.labels[rows]).transform("mean")
+    share = np.square(common).sum() / (np.square(errors).sum() + np.finfo(float).tiny)
+    # Blocks that train on each other's rows err together, so only about half of them count.
+    allowance = stdtrit(count / 2, USUAL_QUANTILE) / ndtri(USUAL_QUANTILE)
+    return np.asarray(np.sqrt(1 + share * (allowance**2 - 1)))
 
 
 def _series(cells: Array, times: Array) -> Iterator[Array]:

@@ -15,10 +15,11 @@ from fewdim._fit.dataset import (
     scale_dataset,
     scaled_full_table,
 )
-from fewdim._fit.drift import Blocks, find_blocks, is_spurious
+from fewdim._fit.drift import Blocks, find_blocks, is_spurious, widening
 from fewdim._fit.folds import block_folds, given_folds, group_kfold
 from fewdim._fit.outputs.choice import select_outputs
 from fewdim._fit.outputs.searcher import Searcher
+from fewdim._fit.select import Selection
 from fewdim._fit.summary import summarize
 from fewdim._math.arrays import Array
 from fewdim._model.numeric import HeldOut, NumericModel
@@ -131,17 +132,19 @@ def fit_arrays(
         options = replace(options, config=options.config.for_stream(all_rows.mean_loss(constant)))
     if device == "cpu":
         native.warn_if_missing()
+
+    def by_row(selection: Selection) -> Array:
+        tested = np.concatenate([fold.test.rows for fold in folds])
+        return distinct.row_means(tested, loss.predict(selection.F))
+
     with one_thread():
         searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
         selection = select_outputs(searcher, y_scale)
-        if blocks and blocks.drifting and options.rank is None and not loss.is_classification:
-            tested = np.concatenate([fold.test.rows for fold in folds])
-            if is_spurious(
-                blocks, dataset.Y, distinct.row_means(tested, loss.predict(selection.F))
-            ):
-                blocks, options = replace(blocks, is_spurious=True), replace(options, rank=0)
-                searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
-                selection = select_outputs(searcher, y_scale)
+        may_be_spurious = options.rank is None and not loss.is_classification
+        if blocks and may_be_spurious and is_spurious(blocks, dataset.Y, by_row(selection)):
+            blocks, options = replace(blocks, is_spurious=True), replace(options, rank=0)
+            searcher = Searcher(all_rows, folds, options, n_jobs, device, seed)
+            selection = select_outputs(searcher, y_scale)
         if selection.out_of_fold.folds[0].train.dataset is dataset:  # it may have divided them
             folds = selection.out_of_fold.folds
         y_mean = y_mean.reshape(shape)
@@ -151,14 +154,16 @@ def fit_arrays(
         uncertainty = None
         if not loss.is_classification:
             F = selection.F * y_scale + y_mean
-            uncertainty = Uncertainty.learn(model, support, splits, folds, Y, F, y_scale)
+            factor = widening(blocks, dataset.Y, by_row(selection)) if blocks else 1
+            later = replace(model, errors=model.errors * factor)
+            uncertainty = Uncertainty.learn(later, support, splits, folds, Y, F, y_scale)
     n_designs = int(distinct.same_inputs[-1]) + 1
     predictions = loss.predict(selection.F) * y_scale + y_mean
     out_of_fold, tested = selection.out_of_fold, np.concatenate([f.test.rows for f in folds])
     held_out = HeldOut(tested, predictions, out_of_fold.normalized_weights, out_of_fold.clusters)
-    by_row = distinct.row_means(tested, predictions)
+    means = distinct.row_means(tested, predictions)
     ratios = selection.gradient_ratios
-    result = FitResult(model, ratios, n_designs, held_out, support, uncertainty, by_row, clusters)
+    result = FitResult(model, ratios, n_designs, held_out, support, uncertainty, means, clusters)
     return replace(result, blocks=blocks)
 
 
