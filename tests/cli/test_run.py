@@ -83,7 +83,12 @@ def test_a_study_runs_the_pending_rows_and_then_its_own(run):
     assert "6 done, 0 failed and 0 pending.\nThe best is on line 2: y = 1.5" in result.out
     assert "Run 6 of 6: y = " in result.err and "(best y = 1.5)" in result.err
     lines = Path("runs.csv").read_text().splitlines()
-    assert lines[:4] == ["x;y;notes;steps", "500;1,5;old;", "7;7,0;first;7", "7;7,0;again;7"]
+    assert lines[:4] == [
+        "x;y;notes;steps;run_inputs",
+        "500;1,5;old;;x",
+        "7;7,0;first;7;x",
+        "7;7,0;again;7;x",
+    ]
     table = pd.read_csv("runs.csv", sep=";", decimal=",")[1:]
     assert (table.x == table.y).all() and sorted(table.x) == logged("started")
     assert run(*STUDY, "--budget", 6, *COMMAND).status == 0 and len(logged("started")) == 5
@@ -145,7 +150,10 @@ def test_a_result_whose_row_was_changed_meanwhile_gets_a_row_of_its_own(run):
     Path("runs.csv").write_text("x,y\n5,\n")
     script = "[ {x} = 5 ] && printf 'x,y\\n6,\\n' > runs.csv; sh simulator.sh {x}"
     assert run(*STUDY, "--budget", 2, "--", "sh", "-c", script).status == 0
-    assert Path("runs.csv").read_text() == "x,y,steps,notes\n6,6.0,7,mine\n5,5.0,7,mine\n"
+    assert (
+        Path("runs.csv").read_text()
+        == "x,y,steps,notes,run_inputs\n6,6.0,7,mine,x\n5,5.0,7,mine,x\n"
+    )
 
 
 def test_a_result_finds_its_row_after_a_spreadsheet_has_rounded_it(run):
@@ -153,7 +161,10 @@ def test_a_result_finds_its_row_after_a_spreadsheet_has_rounded_it(run):
     Path("runs.csv").write_text("x,y\n0.123456789,\n")
     script = "printf 'x,y\\n0.123457,\\n' > runs.csv; sh simulator.sh {x}"
     assert run(*STUDY, "--budget", 1, "--", "sh", "-c", script).status == 0
-    assert Path("runs.csv").read_text() == "x,y,steps,notes\n0.123457,0.123456789,7,mine\n"
+    assert (
+        Path("runs.csv").read_text()
+        == "x,y,steps,notes,run_inputs\n0.123457,0.123456789,7,mine,x\n"
+    )
 
 
 def test_a_further_output_that_is_no_number_leaves_a_workbook_readable(run):
@@ -252,6 +263,9 @@ def test_an_interrupt_ends_the_runs_and_keeps_what_the_user_wrote_meanwhile(run)
     study.terminate()
     assert study.wait() == 128 + signal.SIGTERM
     wait_until(lambda: all(map(has_ended, logged("started", 1))))
-    assert Path("runs.csv").read_text() == "x,y,notes,steps\n3,,,\n2,,,\n1,1.0,sorted,7\n"
+    assert (
+        Path("runs.csv").read_text()
+        == "x,y,notes,steps,run_inputs\n3,,,,x\n2,,,,x\n1,1.0,sorted,7,x\n"
+    )
     release()
     assert "3 done" in run(*STUDY, "--budget", 3, *COMMAND).out

@@ -86,11 +86,11 @@ def test_the_terminal_the_json_the_file_and_the_report_say_the_same(tmp_path, ca
     flags = ["--target", "stress", "--effort", "quick", "--jobs", "1", "--json"]
     assert main(["fit", table, *flags, "-o", model, "--report", page]) == 0
     out, err = capsys.readouterr()
-    (finding,) = fewdim.load(model).diagnostics_
-    assert finding.message.startswith("'stress' is -9999 on line 9,")
-    assert finding.rows == (7,)
-    assert json.loads(out)["diagnostics"] == [{"code": "outliers", "message": finding.message}]
-    assert err.count(finding.message) == 1
+    (saved,), (shown,) = fewdim.load(model).diagnostics_, json.loads(out)["diagnostics"]
+    assert shown["message"].startswith("'stress' is -9999 on line 9,")
+    assert shown["code"] == saved.code == "outliers"
+    assert saved.columns == ("stress",) and "-9999" not in saved.message
+    assert err.count(shown["message"]) == 1
     html = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert html.count("is -9999 on line 9") == 1
     assert "too few" not in html.lower()

@@ -75,7 +75,8 @@ def find_blocks(
         steps = order[evenly(len(order), MOST_STEPS)]
         cells = np.c_[X[np.ix_(rows[steps], columns)], Y[np.ix_(rows[steps], outputs)]]
         for series in _series(cells.astype(np.float64), times[steps]):
-            drifts = _drifting(*np.hsplit(series, [len(columns)]), is_dated=name is not None)
+            inputs, targets = np.hsplit(series, [len(columns)])
+            drifts = _drifting(inputs, targets, is_dated=name is not None)
             if drifts is None:
                 continue
             earlier = np.searchsorted(times[order], times)

@@ -64,7 +64,7 @@ class RunFile(RunTable):
 
     def store(self) -> None:
         """Put new runs under the last row in use, and results in their runs' empty cells."""
-        width = len(self._header) if self._content else 0
+        width = len(self._header) if self._rows else 0
         for name in self._outputs:
             self._column(name)
         end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
@@ -76,8 +76,11 @@ class RunFile(RunTable):
         for row, run in zip(self._rows, self.runs, strict=True):
             if run not in self._stored:
                 self._put_results(row, run)
-        # The user's own table, with one output and no column of the study's, is only added to.
-        if INPUTS in self._columns or len(self._header) > width or len(self._outputs) > 1:
+        # The user's own runs, with one output and no column of the study's, are only added to.
+        has_more = len(self._outputs) > 1 or any(
+            run.others for run in self.runs if run.status != "pending"
+        )
+        if has_more or INPUTS in self._columns or len(self._header) > width:
             self._name_inputs()
         with replacing(self.path) as file:
             file.write(self._grid.content())
