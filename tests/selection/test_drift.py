@@ -144,7 +144,7 @@ def test_replicates_of_a_factorial_share_a_fold(name, levels):
     assert right >= 9
 
 
-def test_a_factor_with_an_effect_numbers_no_replicates():
+def test_a_factor_of_a_grid_numbers_no_replicates():
     a, b, c = (X := grid(range(4), range(4), range(4))).T
-    for y in a + b + 0.05 * c, a * b * c, np.sin(a + b) + (a - 1.5) * (c - 1.5):
+    for y in a * b, a + b + 0.05 * c, a * b * c, np.sin(a + b) + (a - 1.5) * (c - 1.5):
         assert related(np.c_[X, y]) == (None, None)

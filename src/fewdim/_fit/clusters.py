@@ -48,8 +48,9 @@ LOOSENESS_EACH, LOOSEST = 0.002, 0.1
 HARMLESS = 0.05
 # A grid with a few runs missing has up to this many cells for each row.
 GRID_CELLS = 1.25
-# An effect is real if luck gives it less often than this.
-LUCK = 1e-3
+# An effect is real if luck gives it less often than the first, and a trend over few cells than the
+# second.
+LUCK, PLAIN = 1e-3, 1e-2
 # A column with more values than this is tried for a trend, and not for an effect of each value.
 MOST_LEVELS = 12
 
@@ -155,9 +156,35 @@ def _replicates(X: Array, Y: Array, rows: Array, owners: Array) -> Clusters | No
             slack = HARMLESS * (set(owners[counts & ~is_serial]) == {owner})
             at = np.argsort(cells, kind="stable")[:SEARCHED_ROWS]
             part = X[rows[at]].astype(np.float64)
-            if _only_numbers(part[:, tried], part[:, ~tried & ~swept], Y[at], cells[at], slack):
+            numbers, others = part[:, tried], part[:, ~tried & ~swept]
+            if _is_idle_factor(numbers, others, Y[at], cells[at]):
+                continue
+            if _only_numbers(numbers, others, Y[at], cells[at], slack):
                 key, labels, swept = rest, cells, swept | tried
     return None if labels is None else Clusters(labels, tuple(np.flatnonzero(swept).tolist()))
+
+
+def _is_idle_factor(numbers: Array, others: Array, Y: Array, cells: Array) -> bool:
+    """Whether a column has the levels of another, in a design whose cells follow a plain trend.
+
+    It is then one more factor of a grid, and the cells are not learned by heart.
+    """
+    if numbers.shape[1] > 1 or all({*x} != {*numbers[:, 0]} for x in others.T):
+        return False
+    means = pd.DataFrame(np.c_[others, Y]).groupby(cells).mean().to_numpy()
+    Z, means = (
+        standardized(A[:, np.ptp(A, axis=0) > 0])[0] for A in np.hsplit(means, [others.shape[1]])
+    )
+    first, second = np.triu_indices(Z.shape[1])
+    for terms in (Z, np.c_[Z, Z[:, first] * Z[:, second]]):
+        terms = terms - terms.mean(axis=0)
+        slopes, _, rank, _ = np.linalg.lstsq(terms, means, rcond=ROUND_OFF)
+        left = np.square(means - terms @ slopes).mean(axis=0) + ROUND_OFF
+        if 0 < rank < len(Z) - 1:
+            freedom = len(Z) - 1 - rank
+            if (fdtrc(rank, freedom, (1 - left) / rank / (left / freedom)) < PLAIN).all():
+                return True
+    return False
 
 
 def _only_numbers(numbers: Array, others: Array, Y: Array, cells: Array, slack: float) -> bool:

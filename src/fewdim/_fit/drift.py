@@ -121,8 +121,9 @@ def widening(blocks: Blocks, Y: Array, F: Array) -> Array:
     errors, count = pd.DataFrame(Y[rows] - F[rows]), blocks.labels.max() + 1
     common = errors.groupby(blocks.labels[rows]).transform("mean")
     share = np.square(common).sum() / (np.square(errors).sum() + np.finfo(float).tiny)
-    # Blocks that train on each other's rows err together, so only about half of them count.
-    allowance = stdtrit(count / 2, USUAL_QUANTILE) / ndtri(USUAL_QUANTILE)
+    # Blocks that train on each other's rows err together, so they count for less. With a third,
+    # 90% intervals hold 75% to 90% of the later rows of simulated walks.
+    allowance = stdtrit(max(count / 3, 1), USUAL_QUANTILE) / ndtri(USUAL_QUANTILE)
     return np.asarray(np.sqrt(1 + share * (allowance**2 - 1)))
 
 
@@ -150,8 +151,9 @@ def _drifting(X: Array, Y: Array, is_dated: bool) -> Array | None:
     is_set = np.array([_is_set(column) for column in ranks.T])
     is_key = is_set & is_serial
     is_key[d:] &= [_is_sorted(column) for column in ranks.T[d:]]
-    # Without dates, a plain trend may come from sorting by something that is not in the table.
-    trend = np.vander(np.linspace(-1, 1, n), 1 if is_dated else 3)
+    # A plain trend may come from sorting by something that is not in the table, or from a search.
+    is_history = is_dated and np.ptp(X, axis=0).any() and _shrinkage(X) <= NARROWED
+    trend = np.vander(np.linspace(-1, 1, n), 1 if is_history else 3)
     causes = np.c_[trend, ranks[:, is_key]]
     left = ranks - causes @ np.linalg.lstsq(causes, ranks, rcond=None)[0]
     drifts = ~is_set & is_serial & _is_serial(left)
@@ -172,7 +174,8 @@ def _is_serial(A: Array) -> Array:
 def _is_set(column: Array) -> bool:
     """Whether a column is sorted, or keeps to a few levels, as the factor of a design does."""
     shares = np.unique(column, return_counts=True)[1] / len(column)
-    return _is_sorted(column) or bool(1 / (shares @ shares) <= np.sqrt(len(column)) / 2)
+    levels = min(len(shares), 2 / (shares @ shares))  # rare values count for little
+    return _is_sorted(column) or bool(levels <= np.sqrt(len(column)))
 
 
 def _is_sorted(column: Array, turns: float = TURNS) -> bool:
@@ -187,7 +190,9 @@ def _is_sorted(column: Array, turns: float = TURNS) -> bool:
 
 def converges(X: Array, Y: Array) -> bool:
     """Whether the steps shrink, as they do while a search closes in on its best design."""
-    inputs = _shrinkage(X)
+    # The steps of a price shrink as it falls, but not those of its logarithm.
+    logs = np.log(X, out=X.copy(), where=(X > 0).all(axis=0))
+    inputs = min(_shrinkage(X), _shrinkage(logs))
     return bool(
         inputs > CONVERGED + CHANCE / np.sqrt(X.size)
         or (inputs > NARROWED and _shrinkage(Y) > SETTLED)
