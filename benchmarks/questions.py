@@ -6,6 +6,7 @@ points, so that sampling costs them next to nothing. fewdim's are those of `sens
 
 import time
 import warnings
+from dataclasses import dataclass
 from itertools import product
 
 import methods
@@ -13,17 +14,24 @@ import numpy as np
 import pandas as pd
 from common import command_line, geometric_mean, print_machine, print_table
 from joblib import Memory
-from simulators import QUANTILE, ROWS, Simulator, sobol_indices, true_answers
+from scipy.stats import qmc
+from simulators import QUANTILE, ROWS, Simulator, sobol_indices
 
 import fewdim
 
 PEERS = ("Gaussian process", "polynomial chaos")
-TRUE_ROWS, PEER_ROWS = 2**18, 2**11
+TRUE_ROWS, PEER_ROWS = 2**16, 2**11
 INDICES = ("first", "total")
 # Indices from this size up are also scored apart, since an input without effect has no error.
 NOTABLE = 0.001
 # The noise of the training runs in the part `noisy`, as a share of the output's spread.
 RUN_NOISE = 0.2
+# The chance of the limits that are asked about, on either side.
+CHANCE = 0.03
+# A search has this many batches of this many runs, in a box that holds this share of each input.
+BATCHES, BATCH, SEARCHED = 15, 4, 0.98
+# The space around its best run spans this share of that box in each input.
+NEAR = 0.1
 # The borehole's radius and length are found from flows at this many settings of the other inputs.
 UNKNOWN, MEASUREMENTS, TRIALS = ["x0", "x6"], 10, 50
 # The noise, as a share of the flow's spread. The second is under the model's own error.
@@ -40,8 +48,49 @@ def fit(name, seed, noise=0):
     return seconds(fewdim.MultiIndexRegressor(random_state=seed).fit, X, y)
 
 
-def truth(name):
-    return true_answers(Simulator(name), TRUE_ROWS)
+@dataclass(frozen=True)
+class Box(Simulator):
+    """A simulator whose inputs are uniform between these ends."""
+
+    lower: tuple
+    upper: tuple
+
+    @property
+    def space(self):
+        return fewdim.Space(
+            dict(zip(self.laws, zip(self.lower, self.upper, strict=True), strict=True))
+        )
+
+    def inputs(self, U):
+        return self.lower + U * np.subtract(self.upper, self.lower)
+
+
+def search(name, seed):
+    """A model of a search's table, and the ends of a small box around its best run."""
+    simulator, sign = Simulator(name), (-1) ** (seed + list(ROWS).index(name))
+    names = list(simulator.laws)
+    low, high = simulator.inputs(np.tile([[1 - SEARCHED], [1 + SEARCHED]], len(names)) / 2)
+    space = Box(name, tuple(low), tuple(high)).space
+    study = fewdim.Study(space, minimize="y", budget=BATCHES * BATCH, random_state=seed)
+    for _ in range(BATCHES):
+        runs = study.ask(BATCH)
+        study.tell(runs.assign(y=sign * simulator(runs[names].to_numpy())))
+    X, y, half = study.table[names], study.table.y, NEAR * (high - low) / 2
+    best = X.loc[y.idxmin()].to_numpy().clip(low + half, high - half)
+    model = fewdim.MultiIndexRegressor(random_state=seed).fit(X, sign * y)
+    return model, (tuple(best - half), tuple(best + half))
+
+
+def simulator_of(name, ends):
+    return Simulator(name) if ends is None else Box(name, *ends)
+
+
+def truth(name, ends):
+    """The indices, and a large sample of the output. A small box needs fewer points."""
+    simulator, rows = simulator_of(name, ends), TRUE_ROWS if ends is None else TRUE_ROWS // 8
+    first, total = sobol_indices(simulator, simulator, rows)
+    points = qmc.Sobol(len(simulator.laws), seed=1).random(4 * rows)
+    return {"first": first, "total": total, "y": simulator(simulator.inputs(points))}
 
 
 def peer_error(peer, name, seed):
@@ -62,52 +111,74 @@ def coverage(frame):
     """The count, the share of ranges that hold the truth, and the median width over the error's."""
     held = (frame.lower <= frame.truth) & (frame.truth <= frame.upper)
     width, error = (frame.upper - frame.lower), abs(frame.estimate - frame.truth)
-    return len(frame), f"{held.mean():.0%}", width.median() / error.median()
+    return len(frame), f"{held.mean():.0%}", width.median(), width.median() / error.median()
 
 
-def answers(name, seed, noise, cached):
-    """A row for each index, the mean and the quantile. The last two are over the true spread."""
-    model, true = cached(fit)(name, seed, noise)[0], cached(truth)(name)
-    space, rng = Simulator(name).space, np.random.default_rng([seed, list(ROWS).index(name)])
+def answers(name, seed, noise, cached, is_search):
+    """A row for each index and each other answer. Means and quantiles are over the true spread."""
+    model, ends = (
+        cached(search)(name, seed) if is_search else (cached(fit)(name, seed, noise)[0], None)
+    )
+    true, space = cached(truth)(name, ends), simulator_of(name, ends).space
+    rng = np.random.default_rng([seed, list(ROWS).index(name)])
     shares = fewdim.sensitivity(model, space, random_state=rng)
-    spread = fewdim.propagate(model, space, random_state=rng)
     frames = [getattr(shares, kind).assign(truth=true[kind], kind=kind) for kind in INDICES]
-    for kind, answer in (("mean", spread.mean), ("quantile", spread.quantile(QUANTILE))):
-        frame = pd.DataFrame([answer]).assign(truth=true[kind]) / true["std"]
-        frames.append(frame.assign(kind=kind))
+
+    spread, unit = fewdim.propagate(model, space, random_state=rng), true["y"].std()
+    y = true["y"] + rng.normal(
+        0, noise * Simulator(name).runs(ROWS[name], seed)[1].std(), len(true["y"])
+    )
+    tails, chances = np.array([1 - QUANTILE, QUANTILE]), np.array([CHANCE, 1 - CHANCE])
+    others = {
+        "means": pd.DataFrame([spread.mean]).assign(truth=y.mean()) / unit,
+        "standard deviations": pd.DataFrame([spread.std]).assign(truth=y.std()) / unit,
+        "1% and 99% quantiles": spread.quantile(tails).assign(truth=np.quantile(y, tails)) / unit,
+        "chances": spread.exceedance(np.quantile(y, 1 - chances)).assign(truth=chances),
+    }
+    frames += [frame.assign(kind=kind) for kind, frame in others.items()]
     return pd.concat(frames).assign(name=name, seed=seed)
 
 
-def print_answers(options, seeds, noise, cached):
-    cases = product(options.only, seeds)
-    found = pd.concat([answers(*case, noise, cached) for case in cases], ignore_index=True)
-    indices = found[found.kind.isin(INDICES)]
-    large = indices[indices.truth >= NOTABLE]
-    kinds = [*found.groupby("kind"), ("both indices", indices), (f"from {NOTABLE} up", large)]
-    print_ranges(f"indices, means and {QUANTILE:.0%} quantiles, with {noise:.0%} noise", kinds)
+def print_answers(title, options, cached, noise=0, is_search=False):
+    cases = product(options.only, options.seeds)
+    found = pd.concat(
+        [answers(*case, noise, cached, is_search) for case in cases], ignore_index=True
+    )
+    is_index = found.kind.isin(INDICES)
+    large = found[is_index & (found.truth >= NOTABLE)]
+    print_ranges(title, [*found[~is_index].groupby("kind"), (f"indices from {NOTABLE} up", large)])
     return found
 
 
 def exact(options, cached):
-    found, rows = print_answers(options, options.seeds, 0, cached), []
+    print_answers("answers without noise", options, cached)
+
+
+def peers(options, cached):
+    cases, rows = product(options.only, options.seeds), []
+    found = pd.concat([answers(*case, 0, cached, False) for case in cases], ignore_index=True)
     for name, total in found[found.kind == "total"].groupby("name"):
         own = geometric_mean(abs(total.estimate - total.truth).groupby(total.seed).max())
-        peers = [
+        others = [
             geometric_mean([cached(peer_error)(peer, name, seed) for seed in options.seeds])
             for peer in PEERS
         ]
-        rows.append([name, own, *peers, own / min(peers)])
+        rows.append([name, own, *others, own / min(others)])
     rows.append(["geometric mean", *map(geometric_mean, np.array([row[1:] for row in rows]).T)])
     header = ["Simulator", "fewdim", *PEERS, "Over the better peer"]
     print_table("The largest error in a total index", header, rows)
 
 
 def noisy(options, cached):
-    print_answers(options, options.seeds, RUN_NOISE, cached)
+    print_answers(f"answers with {RUN_NOISE:.0%} noise", options, cached, RUN_NOISE)
+
+
+def searched(options, cached):
+    print_answers("answers near the best run of a search", options, cached, is_search=True)
 
 
 def print_ranges(title, frames):
-    header = ["", "Ranges", "Hold the truth", "Median width over median error"]
+    header = ["", "Ranges", "Hold the truth", "Median width", "Over median error"]
     print_table(f"90% ranges of {title}", header, [[kind, *coverage(f)] for kind, f in frames])
 
 
@@ -153,7 +224,7 @@ def speed(options, cached):
     print_table("Processor time, in default fits", ["", "A fit, s", *calls], map(row, TIMED))
 
 
-PARTS = {part.__name__: part for part in (exact, noisy, calibration, speed)}
+PARTS = {part.__name__: part for part in (exact, noisy, searched, peers, calibration, speed)}
 
 
 def main():

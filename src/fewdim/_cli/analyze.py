@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from fewdim import _progress
 from fewdim._cli import options, outputs, space_options, terminal
 from fewdim._text.wording import counted
 
@@ -29,6 +30,9 @@ def analyze(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write a page with pictures too.")
     ] = None,
+    no_noise: Annotated[
+        bool, Option("--no-noise", help="Describe the noise-free function, not new observations.")
+    ] = False,
     require: space_options.Require = None,
     seed: space_options.Seed = 0,
 ) -> None:
@@ -50,9 +54,9 @@ def analyze(
     fitted, laws = load(model), space_options.read_space(space, require)
     wanted, analyses = _wanted(fitted, target or [], limits), []
     with terminal.collected_warnings() as warned, terminal.progress_bar("Analysing") as advance:
-        for at, ends in wanted.items():
-            analyses.append(Analysis.of(fitted, laws, at, ends, seed))
-            advance(len(analyses) / len(wanted))
+        for number, (at, ends) in enumerate(wanted.items()):
+            with _progress.reporting(advance), _progress.part(number, len(wanted)):
+                analyses.append(Analysis.of(fitted, laws, at, ends, seed, noise=not no_noise))
     if as_json:
         result = {"outputs": [found.as_object() for found in analyses], "warnings": warned}
         terminal.show(json.dumps(result, allow_nan=False))

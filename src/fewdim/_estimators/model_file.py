@@ -30,6 +30,7 @@ from fewdim._model.finding import Finding
 from fewdim._model.fitted import FittedModel
 from fewdim._model.numeric import NumericModel
 from fewdim._model.slopes import Slopes
+from fewdim._model.uncertainty.noise import Noise
 from fewdim._model.uncertainty.spread import Spread
 from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
@@ -168,6 +169,9 @@ SPREAD = {
     "spread.limits": "limits",
     "spread.coefficients": "coefficients",
 }
+NOISE = {
+    f"noise.{key}": key for key in ("fractions", "length", "scores", "counts", "gross", "coherence")
+}
 DISPERSION = "posterior.dispersion"
 SLOPES = {
     "slopes.estimates": "estimates",
@@ -205,6 +209,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         arrays |= _keys(fitted.support, SUPPORT)
     if fitted.uncertainty is not None:
         arrays |= _keys(fitted.uncertainty, UNCERTAINTY) | _keys(fitted.uncertainty.spread, SPREAD)
+        arrays |= _keys(fitted.uncertainty.noise, NOISE)
     if fitted.dispersion is not None:
         arrays[DISPERSION] = fitted.dispersion
     if fitted.slopes is not None:
@@ -248,8 +253,9 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
     if UNCERTAINTY.keys() & arrays and fitted.support:
-        spread = Spread(**_fields(arrays, SPREAD))
-        uncertainty = Uncertainty(fitted.support, spread=spread, **_fields(arrays, UNCERTAINTY))
+        spread, noise = Spread(**_fields(arrays, SPREAD)), Noise(**_fields(arrays, NOISE))
+        parts = _fields(arrays, UNCERTAINTY)
+        uncertainty = Uncertainty(fitted.support, spread=spread, noise=noise, **parts)
         fitted = replace(fitted, uncertainty=uncertainty)
     if SLOPES.keys() & arrays:
         fitted = replace(fitted, slopes=Slopes(**_fields(arrays, SLOPES)))
@@ -294,6 +300,15 @@ def from_format_2(document: Document) -> Document:
     added = {"fingerprint": counters}
     if "posterior.y_scale" in arrays:
         added["posterior.smearing"] = np.zeros_like(arrays["posterior.y_scale"])
+        rows, outputs = arrays["posterior.scores"].shape
+        noise = Noise.normal(outputs, rows)
+        if DISPERSION in arrays:  # it did not record whether the counts were whole
+            added[DISPERSION] = np.vstack(
+                [arrays[DISPERSION], np.minimum(arrays[DISPERSION][0], 1)]
+            )
+        else:
+            noise = noise.of_unknown_kind(arrays["support.anchors"])
+        added |= _keys(noise, NOISE)
     return Document(content | {"holds_rows": True}, arrays | added)
 
 

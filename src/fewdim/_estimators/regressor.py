@@ -128,6 +128,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The predictions, of shape (n,) or (n, outputs) as y was.
 
+        They are means in y's own units, also after a logarithm.
+
         With `return_std`, also the standard deviation of a new observation at each row. That holds
         both the noise and the model's own error, which grows away from the training rows.
         """
@@ -159,7 +161,8 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
     ) -> Array:
         """Draws of the noise-free function: shape (n, n_samples), or (n, outputs, n_samples).
 
-        One seed gives the same functions at any X. They spread as far as the model is ignorant.
+        One seed gives the same functions at any X. They spread as far as the model is ignorant,
+        which includes any detail that it failed to learn.
         """
         count = checked_integer(n_samples, "n_samples", 1)
         fitted, encoded = fitted_model(self), self._encoded(X)

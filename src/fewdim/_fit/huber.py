@@ -229,7 +229,11 @@ def fit_huber(data: TrainingSet, fit: Callable[[TrainingSet], FitResult]) -> Rob
         result = rescored(result, data, np.where(last.rejected, last.values, Y))
         left_out = (working.weights < data.weights)[:, None]
         predictions = np.where(left_out, last.held_out, result.row_predictions)
-        result = replace(result, row_predictions=predictions)
+        uncertainty = result.uncertainty
+        assert uncertainty is not None
+        noise = uncertainty.noise.with_gross(last.rejected * (Y - last.held_out))
+        uncertainty = replace(uncertainty, noise=noise)
+        result = replace(result, row_predictions=predictions, uncertainty=uncertainty)
     curvature = np.average(unchanged, axis=0, weights=working.weights[:, None] * ~last.rejected)
     return RobustFit(result, working, last.rejected, curvature)
 

@@ -42,3 +42,20 @@ class SinglePrecisionNetwork(Network):
             z += squared_softness
             values[rows] += np.sqrt(z, out=z) @ scaled * scale
         return np.asarray(values.reshape(len(X), *self.c.shape))
+
+    def gradient(self, X: ArrayLike) -> Array:
+        """``sum_k a_k (1 + z_k / root_k) w_k / 2``, in single precision if there is one output."""
+        X = np.asarray(X)
+        if self.c.ndim or not abs(X).max(initial=0) < LARGEST:
+            return super().gradient(X)
+        slopes = self.a[:, None] * self.W / 2
+        scale = np.abs(slopes).max(initial=np.finfo(float).tiny)
+        least = np.maximum(self.softness**2, np.finfo(np.float32).tiny)
+        parts = np.c_[X, np.ones(len(X))], np.vstack([self.W.T, self.b]), slopes / scale, least
+        padded, W, scaled, squared_softness = (part.astype(np.float32) for part in parts)
+        gradients = np.tile(slopes.sum(axis=0), (len(X), 1))
+        for rows in row_blocks(len(X), len(self.b)):
+            z = padded[rows] @ W
+            z /= np.sqrt(z * z + squared_softness)
+            gradients[rows] += z @ scaled * scale
+        return gradients

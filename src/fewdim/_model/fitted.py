@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._math.arrays import Array
+from fewdim._math.network import Network
 from fewdim._model.finding import Finding
-from fewdim._model.likelihood import Latent, Likelihood, likelihood_of
+from fewdim._model.likelihood import Counts, Latent, Likelihood, likelihood_of
 from fewdim._model.numeric import NumericModel, conformal_quantile
 from fewdim._model.slopes import Slopes
 from fewdim._model.uncertainty.support import Support, coordinates
@@ -73,6 +74,20 @@ class FittedModel:
             self, encoder=encoder, support=support, uncertainty=uncertainty, holds_rows=False
         )
 
+    def of_output(self, at: int) -> "FittedModel":
+        """A regressor of one of its outputs, which answers questions about it with less work."""
+        numeric, link, m = self.numeric, self.numeric.link, len(self.encoder.targets)
+        a, c = link.a.reshape(len(link.a), m)[:, at], link.c.reshape(m)[at]
+        used = a != 0
+        link = Network(link.W[used], link.b[used], a[used], c, softness=link.softness[used])
+        return replace(
+            self,
+            encoder=replace(self.encoder, targets=(self.encoder.targets[at],)),
+            numeric=replace(numeric, link=link, errors=numeric.errors[:, [at]]),
+            uncertainty=_required(self.uncertainty, "ranges").of_outputs([at]),
+            dispersion=None if self.dispersion is None else self.dispersion[:, [at]],
+        )
+
     def link(self, Z: ArrayLike) -> Array:
         """The predicted values, or the likeliest labels."""
         if self.classes is not None:
@@ -114,9 +129,34 @@ class FittedModel:
     def draws(self, X: Array, count: int, seed: int) -> Array:
         """Noise-free functions at encoded rows: the predictions' shape, and then `count`."""
         uncertainty, middle = _required(self.uncertainty, "random functions"), self._middle(X)
-        offsets = np.moveaxis(uncertainty.draws(self.numeric, X, count, seed), 2, 0)
+        offsets = np.moveaxis(
+            uncertainty.draws(self.numeric, X, count, seed, self.holds_rows), 2, 0
+        )
         values = self.likelihood.inverse_link(middle + offsets.reshape(count, *middle.shape))
         return np.moveaxis(values, 0, -1)
+
+    def observed(self, X: Array, levels: Array, values: Array, seed: int) -> Array:
+        """New observations of a model's only output, at encoded rows and at `levels` (n, 2).
+
+        `values` (n, 1 + count) are the predictions, and then any `draws` of this seed. The levels
+        are those of the noise and of the gross errors, between 0 and 1.
+        """
+        uncertainty, count = _required(self.uncertainty, "noise"), values.shape[1] - 1
+        noise, numeric, share = uncertainty.noise, self.numeric, uncertainty.noise_share
+        # The estimate takes the greatest fraction, as missed detail spreads the output too.
+        fractions = np.r_[noise.fractions[-1], noise.drawn_fractions(count, seed)[0]]
+        variances = share * fractions * np.r_[1, noise.drawn_sizes(count, seed) ** 2]
+        if isinstance(likelihood := self.likelihood, Counts):
+            return likelihood.quantiles(values, variances, levels[:, :1])
+        errors = noise.gross_errors(levels[:, 1], numeric.n_distinct_rows, count, seed)
+        if variances.any():
+            h = uncertainty.typical_errors(numeric, X, coordinates(numeric, X))
+            errors = errors + h * np.sqrt(variances) * noise.standard(levels[:, 0], count, seed)
+        if not self.encoder.targets[0].log:
+            return np.asarray(values + errors)
+        return np.asarray(
+            values * likelihood.inverse_link(errors - variances * uncertainty.smearing)
+        )
 
     def summary(self) -> pd.DataFrame:
         return _required(self.slopes, "standard errors").table(self.encoder)

@@ -102,6 +102,10 @@ class FittedSurrogate:
         """(n, m, DRAWS) functions that the model could be. They are the same in every call."""
         return self._selected(lambda rows: self.fitted.draws(rows, DRAWS, self._seed), X, DRAWS)
 
+    def observed(self, X: Array, levels: Array, values: Array) -> Array:
+        """`FittedModel.observed`, for predictions and for this surrogate's `draws`."""
+        return self.fitted.observed(X, levels, values, self._seed)
+
     def try_single_precision(self, X: Array) -> None:
         """Work in it from here on, if at rows X its rounding is lost in the model's error."""
         numeric = self.fitted.numeric

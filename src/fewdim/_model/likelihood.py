@@ -18,9 +18,11 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._model.numeric import HeldOut, NumericModel
+from fewdim._model.uncertainty.noise import Noise
 from fewdim._model.uncertainty.spread import TINY, Spread
 from fewdim._model.uncertainty.support import CALIBRATION_ROWS, LARGEST
 from fewdim._model.uncertainty.variance import Uncertainty, largest_scores
+from fewdim._sampling.designs import normal_scores
 from fewdim._solvers.losses import LOG_REACH, Loss, Poisson, Squared
 from fewdim._text.wording import named, quoted
 
@@ -141,6 +143,8 @@ EXCESSES = np.r_[0, np.logspace(-2, 3, 26)]
 # No row's variance is taken at under this share of the mean count. One event where the model
 # expected almost none would otherwise set the dispersion alone.
 LEAST_MEAN = 0.01
+# A quantile is found by adding up chances, for means under the first and for counts to the second.
+SMALL_MEAN, MOST_STEPS = 20, 200
 
 
 @dataclass(frozen=True)
@@ -156,7 +160,8 @@ class Counts:
         u = (((y + c) / (mu + c))^q - 1) / q * (mu + c) / sqrt(V).
     """
 
-    #: (3, m): phi, kappa, and the least mean that V is taken at. None before the fit.
+    #: (4, m): phi, kappa, the least mean that V is taken at, and the step between two values, which
+    #: is 1 for whole counts and phi for a rate. None before the fit.
     dispersion: Array | None = None
 
     def checked_targets(
@@ -216,6 +221,7 @@ class Counts:
             scores=scores,
             score_weights=weights,
             worst_scores=largest_scores(scores, weights),
+            noise=Noise.normal(len(mean), len(Y)),
         )
         return Calibrated(model, uncertainty, counts.dispersion)
 
@@ -242,12 +248,34 @@ class Counts:
 
     def variance(self, mu: Array) -> Array:
         """That of counts of mean mu."""
-        phi, kappa, least = np.asarray(self.dispersion)
+        phi, kappa, least, _ = np.asarray(self.dispersion)
         mu = np.maximum(mu, least)
         return np.asarray(phi * mu + kappa * mu**2)
 
+    def quantiles(self, mu: Array, factors: Array, levels: Array) -> Array:
+        """Of one output's counts with these means, and variances `factors` times V. All broadcast.
+
+        Small counts are negative binomial, with ``p(k + 1) / p(k) = (k + r) (1 - p) / (k + 1)``
+        for ``p = mean / variance``. Large ones follow Wilson and Hilferty's form of a gamma.
+        """
+        step, mu = float(np.asarray(self.dispersion)[3, 0]), mu.clip(TINY, LARGEST_COUNT)
+        mean, u = np.broadcast_arrays(mu / step, levels)
+        ratio = np.maximum(factors * self.variance(mu) / (step * mu), 1 + 1e-6)
+        c = ratio / (9 * mean)
+        counts = np.round(mean * np.maximum(1 - c + np.sqrt(c) * normal_scores(levels), 0) ** 3)
+        left = np.flatnonzero(mean < SMALL_MEAN)
+        p, u = 1 / ratio.flat[left], u.flat[left]
+        r = mean.flat[left] * p / (1 - p)
+        chance = p**r
+        for k in range(MOST_STEPS):
+            counts.flat[left[done := u <= chance]] = k
+            left, p, r, u, chance = (x[~done] for x in (left, p, r, u - chance, chance))
+            chance = chance * (k + r) * (1 - p) / (k + 1)
+        counts.flat[left] = np.maximum(counts.flat[left], MOST_STEPS)
+        return np.asarray(step * counts)
+
     def _offset_and_power(self, mu: Array) -> tuple[Array, Array]:
-        phi, kappa, _ = np.asarray(self.dispersion)
+        phi, kappa, *_ = np.asarray(self.dispersion)
         return phi / 2, (1 + phi / (phi + kappa * mu)) / 3
 
 
@@ -255,11 +283,14 @@ def _likeliest_dispersion(Y: Array, mu: Array, weights: Array) -> Array:
     """The variance function under which normal errors of these sizes are likeliest."""
     mean = weights @ mu
     least, trials, costs = LEAST_MEAN * mean, [], []
+    is_whole = (Y % 1 == 0).all(axis=0)
     for excess in EXCESSES:
-        shape = Counts(np.array([np.ones_like(mean), excess / mean, least])).variance(mu)
+        shape = Counts(np.array([np.ones_like(mean), excess / mean, least, least])).variance(mu)
         phi = weights @ (np.square(Y - mu) / shape) + TINY * mean
-        trials.append([phi, phi * excess / mean, least])
-        costs.append(np.log(phi) + weights @ np.log(shape))
+        trials.append([phi, phi * excess / mean, least, np.where(is_whole, 1, phi)])
+        # No whole count varies less than one of 0 or 1, however many zeros would reward that.
+        V = np.maximum(phi * shape, is_whole * mu * (1 - mu))
+        costs.append(weights @ (np.square(Y - mu) / V + np.log(V)))
     return np.array(trials)[np.argmin(costs, axis=0), :, np.arange(len(mean))].T
 
 

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fewdim import _progress
 from fewdim._model.finding import DataWarning
-from fewdim._questions.answers import COLUMNS, warn
-from fewdim._questions.propagation import Propagation, propagate
+from fewdim._questions.answers import COLUMNS, regressor_of, warn
+from fewdim._questions.propagation import Propagation, propagate, what_is_included
 from fewdim._questions.sensitivity import NoIndices, Sensitivity, sensitivity
 from fewdim._space.space import Space
 
@@ -26,31 +27,45 @@ class Analysis:
     chances: pd.DataFrame
     #: None if the space has constraints, or the prediction is constant.
     indices: Sensitivity | None
+    #: What the mean, the quantiles and the chances describe, as a sentence.
+    includes: str
 
     @classmethod
     def of(
-        cls, model: Any, space: Space, at: int, limits: tuple[float | None, ...], seed: int
+        cls,
+        model: Any,
+        space: Space,
+        at: int,
+        limits: tuple[float | None, ...],
+        seed: int,
+        noise: bool = True,
     ) -> Self:
         """For the output at this place, with its lower and upper limit."""
-        spread = propagate(model, space, output=at, random_state=seed)
+        spread = propagate(model, space, output=at, noise=noise, random_state=seed)
+        _progress.report(1 / 3)
         sides = [(side, x) for side, x in zip(SIDES, limits, strict=True) if x is not None]
         chances = pd.DataFrame(
             [chance_of(spread, side, np.array([x])).iloc[0] for side, x in sides], columns=COLUMNS
         ).set_axis(pd.MultiIndex.from_tuples(sides, names=["side", "limit"]))
         quantiles, indices = spread.quantile(QUANTILES), None
+        _progress.report(2 / 3)
         try:
-            # It would repeat the warnings that `propagate` gave about the space.
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
+            with warnings.catch_warnings():
+                # It would repeat the warnings that `propagate` gave about the space.
+                warnings.filterwarnings("ignore", "The model (extrapolates|has no)", DataWarning)
                 indices = sensitivity(model, space, output=at, random_state=seed)
         except NoIndices as reason:
             warn(str(reason))
-        return cls(spread.samples.columns[-1], spread, quantiles, chances, indices)
+        _progress.report(1)
+        includes = what_is_included(regressor_of(model), noise, at)
+        return cls(spread.samples.columns[-1], spread, quantiles, chances, indices, includes)
 
     def as_object(self) -> dict[str, Any]:
         """As JSON takes it."""
         kinds = ("first", "total", "pairs")
         return {
             "name": self.output,
+            "includes": self.includes,
             "mean": _plain(self.spread.mean),
             "std": _plain(self.spread.std),
             "quantiles": _records(self.quantiles),

@@ -1,7 +1,6 @@
 """What the questions share: the model that they ask, an answer's 90% range, and their warnings."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,20 @@ from fewdim._model.finding import DataWarning
 from fewdim._model.fitted import FittedModel
 from fewdim._model.fitted_surrogate import FittedSurrogate
 from fewdim._space.space import Space, domain_of, seed_from
-from fewdim._text.wording import named
+from fewdim._text.wording import named, quoted
 
+TINY = float(np.finfo(float).tiny)
 COLUMNS = ["estimate", "lower", "upper"]
 COVERAGE = 0.9
 # A sample is made of this many independent ones, whose disagreement shows the sampling's error.
 REPLICATES = 8
 # The drawn functions' spread counts this much in an answer that pools many predictions: a mean, a
-# quantile or a likelihood. A real model's errors are more alike than theirs, so they cancel less.
-POOLED_WIDTH = 2.0
+# quantile, a chance or a likelihood. A real model's errors are more alike than theirs.
+POOLED_WIDTH = 1.2
 # The share of rows that may extrapolate without a warning. Of held-out rows, up to 3% do.
 ORDINARY_SHARE = 0.1
+# A model cannot resolve a space over which its error has this share of the predictions' variance.
+UNRESOLVED = 0.25
 
 
 def regressor_of(model: Any) -> FittedModel:
@@ -40,7 +42,7 @@ def regressor_of(model: Any) -> FittedModel:
             "This model was fitted by the first release, which kept nothing to give the ranges "
             "of these answers from. Refit it on its table."
         )
-    return fitted
+    return fitted.without_rows()
 
 
 def one_output(
@@ -57,22 +59,7 @@ def one_output(
     at = 0 if output is None else output_position(model, output)
     if not domain.dimension:
         raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    return FittedSurrogate(_with_inflated_variance(fitted), domain, [at], seed_from(rng))
-
-
-def _with_inflated_variance(fitted: FittedModel) -> FittedModel:
-    """The model, with drawn functions that carry its whole held-out error, noise included.
-
-    Noise cannot be told from detail that the fit missed, and an average over the space errs by
-    either one over the root of the rows. A drawn function is only as rough as its anchors are many,
-    so in a larger table it carries that share of the noise.
-    """
-    if (uncertainty := fitted.uncertainty) is None:
-        return fitted
-    left = max(1 - len(uncertainty.support.anchors) / fitted.numeric.n_distinct_rows, 0)
-    return replace(
-        fitted, uncertainty=replace(uncertainty, noise_share=left * uncertainty.noise_share)
-    )
+    return FittedSurrogate(fitted.of_output(at), domain, [0], seed_from(rng))
 
 
 def standard_error(replicates: Array) -> Array:
@@ -80,19 +67,34 @@ def standard_error(replicates: Array) -> Array:
     return np.asarray(replicates.std(axis=-1, ddof=1) / np.sqrt(replicates.shape[-1]))
 
 
-def ranged(estimate: Array, shifts: Array, error: Array, width: float = 1.0) -> Array:
+def ranged(estimate: Array, shifts: Array, error: Array, width: float = POOLED_WIDTH) -> Array:
     """(..., 3) from estimates (...), the drawn functions' shifts of them (..., draws), and the
     standard errors of sampling (...). The shifts' spread counts `width` times.
 
     A drawn function has more variance than the fit, so the shifts lean to one side. The truth leans
-    as far if the model's error is detail that it missed, and not at all if it is noise. So the
+    as far if the model smoothed it, and not at all if the model's error is its own scatter. So the
     range stretches over both.
     """
-    lean = shifts.mean(axis=-1)
-    spread = np.quantile(np.abs(shifts - lean[..., None]), COVERAGE, axis=-1)
-    half = np.hypot(width * spread, t.ppf((1 + COVERAGE) / 2, REPLICATES - 1) * error)
-    ends = estimate + np.minimum(lean, 0) - half, estimate + np.maximum(lean, 0) + half
-    return np.stack([estimate, *ends], axis=-1)
+    low, lean, high = np.quantile(shifts, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2], axis=-1)
+    sampling = t.ppf((1 + COVERAGE) / 2, REPLICATES - 1) * error
+    below = np.hypot(width * (lean - low), sampling) - np.minimum(lean, 0)
+    above = np.hypot(width * (high - lean), sampling) + np.maximum(lean, 0)
+    return np.stack([estimate, estimate - below, estimate + above], axis=-1)
+
+
+def ranged_by_ratios(
+    estimate: float, drawn: Array, reference: float, error: Array, floor: float = TINY
+) -> Array:
+    """(3,) `ranged` in logarithms, for an answer that cannot be negative.
+
+    The `drawn` answers share the rows, and so the sampling error, of the estimate's `reference`.
+    Answers under the `floor` are all much the same.
+    """
+    middle, shifts = estimate + floor, np.log(drawn + floor) - np.log(reference + floor)
+    ends = np.exp(ranged(np.log(middle), shifts, error / middle, 1)[1:]) / middle
+    # A ratio is widened toward 0 by a power, and upward in proportion, so that it cannot explode.
+    lower, above = middle * ends[0] ** POOLED_WIDTH - floor, middle * (ends[1] - 1) * POOLED_WIDTH
+    return np.array([estimate, np.clip(lower, 0, estimate), estimate + above])
 
 
 def warn_of_extrapolation(share: float, where: str) -> None:
@@ -101,6 +103,26 @@ def warn_of_extrapolation(share: float, where: str) -> None:
             f"The model extrapolates {where.format(f'{share:.0%}')}, so the answer and its range "
             "rest on a guess. Add runs there."
         )
+
+
+def unresolved_share(surrogate: FittedSurrogate, y: Array, draws: Array) -> float:
+    """The variance of an exact simulator's errors over that of its predictions y (n, 1), or 0.
+
+    It is 0 unless it is large enough to warn of. That happens in a small space, such as that around
+    the best design of a search, whose runs did not vary each input there.
+    """
+    uncertainty, variance = surrogate.fitted.uncertainty, float(y.var())
+    if uncertainty is None or uncertainty.noise.fractions.any() or not variance > 0:
+        return 0.0
+    share = float(np.quantile((draws - y).var(axis=0), COVERAGE)) / variance
+    if not share > UNRESOLVED:
+        return 0.0
+    warn(
+        f"The model's own error may be {share**0.5:.0%} of the variation of "
+        f"{quoted(surrogate.name)} over this space, so it cannot tell well which inputs matter "
+        "there. Add runs that follow the space."
+    )
+    return share
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:

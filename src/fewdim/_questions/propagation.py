@@ -2,32 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from fewdim._math.arrays import Array, finite_array
+from fewdim._model.fitted import FittedModel
 from fewdim._model.fitted_surrogate import FittedSurrogate
 from fewdim._questions.answers import (
     COLUMNS,
     COVERAGE,
     ORDINARY_SHARE,
-    POOLED_WIDTH,
     REPLICATES,
+    TINY,
     one_output,
     ranged,
+    ranged_by_ratios,
     standard_error,
     warn_of_extrapolation,
 )
+from fewdim._sampling.designs import sobol
 from fewdim._sampling.tails import PARTICLES, RAREST, Proposal
 from fewdim._space.space import Space, seed_from
+from fewdim._text.wording import counted
 
-# The rows of one replicate.
-ROWS = 4096
+# The rows of one replicate, and those that `samples` shows.
+ROWS, SHOWN_ROWS = 2048, 4096
 # A chance under this is taken from an importance sample of its tail.
-TAIL = 0.05
+TAIL = 0.005
 # If constraints allow less of the cube than this, its tails are not explored.
 LEAST_ALLOWED = 0.05
 # A quantile's shift is averaged over chances within these factors of its own, since a single one
@@ -35,6 +39,8 @@ LEAST_ALLOWED = 0.05
 NEARBY = np.geomspace(0.8, 1.25, 9)
 # The rows at a limit that are checked for extrapolation.
 CHECKED = 256
+# An observation has this many coordinates besides its inputs: for its noise, and a gross error.
+NOISE_LEVELS = 2
 
 
 @dataclass(frozen=True)
@@ -52,66 +58,88 @@ class WeightedSample:
 
     def chance(self, limit: float) -> Array:
         """(3,) that of a value over `limit`, with its range."""
-        replicates = (self.weights * (self.y > limit)).mean(axis=1)
-        p, drawn = replicates.mean(), self.weights[0] @ (self.draws > limit) / ROWS
-        # The drawn functions share the first replicate's sampling error, which this ratio removes.
-        drawn *= (p + self.resolution) / (replicates[0] + self.resolution)
-        sampling = ranged(p, np.zeros(1), standard_error(replicates))[2] - p
-        low, middle, high = np.quantile(drawn, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
-        # As in `ranged`, the range stretches over their spread about p too, here as ratios.
-        unleaned = (p + self.resolution) / (middle + self.resolution)
-        low, high = low * min(unleaned, 1) - p, high * max(unleaned, 1) - p
-        below, above = np.hypot([min(low, 0), max(high, 0)], sampling)
-        return np.array([p, p - below, max(p + above, self.resolution)]).clip(0, 1)
+        passes, drawn_passes = self.y > limit, self.draws > limit
+        replicates, drawn = (
+            (self.weights * passes).mean(axis=1),
+            self.weights[0] @ drawn_passes / ROWS,
+        )
+        # One replicate cannot tell apart chances that differ by less than a typical row's weight.
+        w = self.weights[passes] if replicates.any() else self.weights[0, drawn_passes.any(axis=1)]
+        floor = max(w @ w / (w.sum() + TINY) / ROWS, self.resolution)
+        error = standard_error(replicates)
+        found = ranged_by_ratios(replicates.mean(), drawn, replicates[0], error, floor)
+        return np.array([*found[:2], max(found[2], self.resolution)]).clip(0, 1)
 
-    def level(self, chance: float) -> Array:
-        """(3,) the value that is passed with this chance, with its range."""
-        chances = (chance * NEARBY).clip(0, 1)
-        drawn = np.array([_passed(f, self.weights[0], chances) for f in self.draws.T])
-        shifts = (drawn - _passed(self.y[0], self.weights[0], chances)).mean(axis=1)
-        replicates = [_passed(y, w, chance) for y, w in zip(self.y, self.weights, strict=True)]
-        estimate = _passed(self.y.ravel(), self.weights.ravel(), chance)
-        return ranged(estimate, shifts, standard_error(np.array(replicates)), POOLED_WIDTH)
+    def level(self, chance: float) -> tuple[float, Array, float, Array]:
+        """The value that is passed with this chance, as `ranged_by_ratios` takes it."""
+        pooled, replicates, drawn = self._sorted
+        nearby = np.mean([drawn.passed(x) for x in chance * NEARBY], axis=0)
+        error = standard_error(replicates.passed(chance))
+        return float(pooled.passed(chance)[0]), nearby[1:], float(nearby[0]), error
+
+    @cached_property
+    def _sorted(self) -> tuple["Sorted", "Sorted", "Sorted"]:
+        drawn = np.vstack([self.y[0], self.draws.T])
+        return (
+            Sorted.of(self.y.reshape(1, -1), self.weights.reshape(1, -1)),
+            Sorted.of(self.y, self.weights),
+            Sorted.of(drawn, np.broadcast_to(self.weights[0], drawn.shape)),
+        )
 
 
-def _passed(y: Array, weights: Array, chances: Any) -> Array:
-    order = np.argsort(-y)
-    places = np.searchsorted(np.cumsum(weights[order]) / len(y), chances)
-    return np.asarray(y[order[np.minimum(places, len(y) - 1)]])
+class Sorted(NamedTuple):
+    """Each row's values from the greatest down, and the chance of each value or more."""
+
+    values: Array
+    chances: Array
+
+    @classmethod
+    def of(cls, y: Array, weights: Array) -> "Sorted":
+        order = np.argsort(-y, axis=1)
+        values, weights = (np.take_along_axis(x, order, axis=1) for x in (y, weights))
+        return cls(values, weights.cumsum(axis=1) / y.shape[1])
+
+    def passed(self, chance: float) -> Array:
+        places = np.minimum((self.chances < chance).sum(axis=1), self.chances.shape[1] - 1)
+        return np.asarray(self.values[np.arange(len(places)), places])
 
 
 class Propagation:
     """What `propagate` found. Each answer has an ``estimate``, and the ``lower`` and ``upper`` ends
-    of a 90% range that includes the model's own error. All describe the output without its noise.
+    of a 90% range that includes the model's own error.
 
     Attributes
     ----------
     mean, std : Series
     samples : DataFrame
-        4,096 rows that follow the space, with the prediction in the last column.
+        4,096 rows that follow the space, with the output in the last column.
     """
 
-    def __init__(self, surrogate: FittedSurrogate, rng: np.random.Generator) -> None:
-        self._surrogate, self._seed = surrogate, int(rng.integers(2**63))
-        cubes = [surrogate.domain.draw(ROWS, rng) for _ in range(REPLICATES)]
-        X = surrogate.encoded(cubes[0])
+    def __init__(self, surrogate: FittedSurrogate, noise: bool, rng: np.random.Generator) -> None:
+        self._surrogate, self._noise, self._seed = surrogate, noise, int(rng.integers(2**63))
+        self._is_positive = surrogate.fitted.encoder.targets[0].log_link
+        cubes = [self._cube(rng) for _ in range(REPLICATES)]
+        X = self._encoded(cubes[0])
         surrogate.try_single_precision(X[:CHECKED])
-        y = np.array([surrogate(U) for U in cubes])
-        draws, resolution = surrogate.draws(X)[:, 0], -np.log(1 - COVERAGE) / y.size
-        self._start = cubes[0][:PARTICLES]
+        y, draws = self._values(np.vstack(cubes)).reshape(REPLICATES, -1), self._draws(cubes[0], X)
+        self._start, resolution = cubes[0][:PARTICLES], -np.log(1 - COVERAGE) / y.size
         self._plain = {
             sign: WeightedSample(sign * y, np.ones_like(y), X, sign * draws, resolution)
             for sign in (1, -1)
         }
         self._tails: dict[int, WeightedSample] = {}
         mean, std = (
-            ranged(f(y), f(draws, axis=0) - f(y[0]), standard_error(f(y, axis=1)), POOLED_WIDTH)
+            (float(f(y)), f(draws, axis=0), f(y[0]), standard_error(f(y, axis=1)))
             for f in (np.mean, np.std)
         )
-        self.mean = pd.Series(mean, COLUMNS, name="mean")
-        self.std = pd.Series(std.clip(0), COLUMNS, name="std")
-        self.samples = surrogate.domain.from_unit(cubes[0])
-        self.samples.insert(self.samples.shape[1], surrogate.name, y[0], allow_duplicates=True)
+        self.mean = pd.Series(self._ranged(*mean), COLUMNS, name="mean")
+        self.std = pd.Series(ranged_by_ratios(*std), COLUMNS, name="std")
+        self.samples = surrogate.domain.from_unit(
+            np.vstack(cubes)[:SHOWN_ROWS, : surrogate.domain.dimension]
+        )
+        self.samples.insert(
+            self.samples.shape[1], surrogate.name, y.ravel()[:SHOWN_ROWS], allow_duplicates=True
+        )
         self._extrapolated = surrogate.fitted.extrapolates(X).mean()
         warn_of_extrapolation(self._extrapolated, "in {} of the space")
 
@@ -136,7 +164,40 @@ class Propagation:
         return _answer([self._exceedance(x) for x in limits.flat], limits, "limit")
 
     def __repr__(self) -> str:
-        return f"Propagation to {self._surrogate.name}\n{pd.DataFrame([self.mean, self.std])}"
+        table = pd.DataFrame([self.mean, self.std])
+        included = what_is_included(self._surrogate.fitted, self._noise)
+        return f"Propagation to {self._surrogate.name}\n{table}\n{included}"
+
+    def _cube(self, rng: np.random.Generator) -> Array:
+        """One replicate's rows: the space's coordinates, and then any of the noise."""
+        domain, extra = self._surrogate.domain, NOISE_LEVELS * self._noise
+        U = sobol(ROWS, domain.dimension + extra, rng)
+        if domain.constrained:
+            return np.asarray(np.c_[rng.permutation(domain.draw(ROWS, rng)), U[:, :extra]])
+        return np.asarray(np.c_[domain.snapped(U[:, extra:]), U[:, :extra]])
+
+    def _encoded(self, U: Array) -> Array:
+        return self._surrogate.encoded(U[:, : self._surrogate.domain.dimension])
+
+    def _values(self, U: Array) -> Array:
+        """(n,) the output as estimated."""
+        y = self._surrogate.predict(X := self._encoded(U))
+        return self._observed(U, X, y)[:, 0]
+
+    def _draws(self, U: Array, X: Array) -> Array:
+        """(n, draws) the output as it could be."""
+        y = np.c_[self._surrogate.predict(X), self._surrogate.draws(X)[:, 0]]
+        return self._observed(U, X, y)[:, 1:]
+
+    def _observed(self, U: Array, X: Array, y: Array) -> Array:
+        return self._surrogate.observed(X, U[:, -NOISE_LEVELS:], y) if self._noise else y
+
+    def _ranged(self, estimate: float, drawn: Array, reference: float, error: Array) -> Array:
+        """(3,) a value of the output, with a range that stays where the output can be."""
+        if self._is_positive and min(estimate, reference, drawn.min()) > 0:
+            return ranged_by_ratios(estimate, drawn, reference, error)
+        found = ranged(np.asarray(estimate), drawn - reference, error)
+        return np.asarray(found.clip(0) if self._is_positive else found)
 
     def _quantile(self, q: float) -> Array:
         sign, chance = (1, 1 - q) if q >= 0.5 else (-1, q)
@@ -145,9 +206,9 @@ class Propagation:
             raise ValueError(
                 f"q must be at least {sample.resolution:.0e} from 0 and 1, but is {float(q)!r}."
             )
-        level = sample.level(chance)
-        self._check(sample, level[0], f"beyond the {q:.10g} quantile")
-        return level if sign > 0 else -level[[0, 2, 1]]
+        level, drawn, reference, error = sample.level(chance)
+        self._check(sample, level, f"beyond the {q:.10g} quantile")
+        return self._ranged(sign * level, sign * drawn, sign * reference, error)
 
     def _exceedance(self, limit: float) -> Array:
         over = (self._plain[1].y > limit).mean()
@@ -178,18 +239,35 @@ class Propagation:
         if self._allowed_share < LEAST_ALLOWED:
             return self._plain[sign]
         if sign not in self._tails:
-            surrogate, rng = self._surrogate, np.random.default_rng([self._seed, sign + 1])
+            domain, rng = self._surrogate.domain, np.random.default_rng([self._seed, sign + 1])
 
             def f(U: Array) -> Array:
-                return np.where(surrogate.domain.meets_constraints(U), sign * surrogate(U), -np.inf)
+                allowed = domain.meets_constraints(U[:, : domain.dimension])
+                return np.where(allowed, sign * self._values(U), -np.inf)
 
             proposal = Proposal(f, self._start, rng)
             U, ratios = zip(*(proposal.sample(ROWS, rng) for _ in range(REPLICATES)), strict=True)
-            y, X = np.array([f(part) for part in U]), surrogate.encoded(U[0])
+            y, X = f(np.vstack(U)).reshape(REPLICATES, -1), self._encoded(U[0])
             weights = np.where(y > -np.inf, ratios, 0) / self._allowed_share
-            draws = sign * surrogate.draws(X)[:, 0]
+            draws = sign * self._draws(U[0], X)
             self._tails[sign] = WeightedSample(y, weights, X, draws, RAREST)
         return self._tails[sign]
+
+
+def what_is_included(fitted: FittedModel, noise: bool, at: int = 0) -> str:
+    """What the answers about the output at this place describe, in one line."""
+    assert fitted.uncertainty is not None
+    if not noise:
+        return "This describes the noise-free function, and not single observations."
+    found = fitted.uncertainty.noise.of_outputs([at])
+    if gross := int(found.gross[0].sum()):
+        return (
+            "This describes new observations, with their noise, and with gross errors like the "
+            f"{counted(gross, 'value')} that the fit set aside."
+        )
+    if not found.fractions.any():
+        return "This describes new observations, in which the fit found no noise."
+    return "This describes new observations, with their noise."
 
 
 def _answer(rows: list[Array], asked: Array, name: str) -> Any:
@@ -198,7 +276,12 @@ def _answer(rows: list[Array], asked: Array, name: str) -> Any:
 
 
 def propagate(
-    model: Any, space: Space, *, output: str | int | None = None, random_state: Any = None
+    model: Any,
+    space: Space,
+    *,
+    output: str | int | None = None,
+    noise: bool = True,
+    random_state: Any = None,
 ) -> Propagation:
     """How an output varies when the inputs follow their distributions in `space`.
 
@@ -211,7 +294,10 @@ def propagate(
         It must have each of the model's inputs: by name, or in order if they had no names.
     output : str or int, optional
         Which of several outputs.
+    noise : bool, default=True
+        Describe new observations, with their noise and with gross errors like those that Huber's
+        loss set aside. If false, describe the noise-free function, which is their mean at each row.
     random_state : int, numpy.random.Generator or None
     """
     rng = np.random.default_rng(seed_from(random_state))
-    return Propagation(one_output(model, space, output, rng), rng)
+    return Propagation(one_output(model, space, output, rng), noise, rng)

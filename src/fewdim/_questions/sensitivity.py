@@ -14,23 +14,23 @@ from fewdim._questions.anova import Polynomial, crossed, partial_variances
 from fewdim._questions.answers import (
     COLUMNS,
     REPLICATES,
+    TINY,
     one_output,
     ranged,
     standard_error,
+    unresolved_share,
     warn_of_extrapolation,
 )
 from fewdim._sampling.designs import sobol
 from fewdim._space.space import Space, seed_from
 from fewdim._text.wording import quoted
 
-# The pairs of rows in one replicate, and those on which the drawn functions are compared.
-ROWS, DRAWN_ROWS = 512, 512
+# The pairs of rows in one replicate.
+ROWS = 256
 # Inputs are measured this many at a time, the strongest first. Only the first group has pairs.
 GROUP = 32
 # The pairs of rows that rank the inputs, and that measure the later groups in each replicate.
 FEW_ROWS = 32
-# The drawn functions' spread of an index counts this much: on the simulators, 90% ranges then hold.
-WIDTH = 0.85
 # An effect that is under this many rows' share of the held-out error can go unseen.
 UNSEEN_ROWS = 3
 # A prediction whose spread is under this share of its size is constant but for round-off.
@@ -78,6 +78,8 @@ class _Sample:
         self.rows = surrogate.encoded(self.U.reshape(-1, domain.dimension))
         surrogate.try_single_precision(self.rows[:ROWS])
         self.X, self.y = self.rows.reshape(2, REPLICATES, ROWS, -1), surrogate.predict(self.rows)
+        #: The drawn functions at the first replicate's rows.
+        self.drawn = surrogate.draws(self.rows[:ROWS])[:, 0]
         owners = np.array(surrogate.columns)[surrogate.fitted.encoder.owners]
         #: (inputs, encoded columns): which belong to each input of the domain.
         self.masks = np.array(domain.names)[:, None] == owners
@@ -109,25 +111,34 @@ class _Sample:
         predict, draws = self.surrogate.predict, self.surrogate.draws
         replicates = self.X[:, :, :rows].swapaxes(0, 1)
         V = np.vstack([self.effects(predict, pairs, inputs) for pairs in replicates])
+        # The drawn functions share the first replicate's sampling error, which this removes.
+        shifts = _shares(self.effects(draws, replicates[0], inputs)) - _shares(V[0])
         if rows == ROWS:
             V -= self.sampling_errors(inputs)
-        pairs = np.hstack(list(replicates))[:, : DRAWN_ROWS * rows // ROWS]
-        shifts = _shares(self.effects(draws, pairs, inputs))
-        shifts -= _shares(self.effects(predict, pairs, inputs))
-        found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), WIDTH)
+        found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), 1)
         found[:, 2] = np.maximum(found[:, 2], self._least_seen())
         return found.clip(0, 1)
 
     def _least_seen(self) -> float:
         """The share of variance that an input may have although the fit dropped it."""
-        fitted, X = self.surrogate.fitted, self.rows[:ROWS]
-        errors = self.surrogate.draws(X)[:, 0] - self.y[:ROWS]
-        share = np.square(errors).mean() / self.y.var()
-        return float(UNSEEN_ROWS * share / fitted.numeric.n_distinct_rows)
+        share = np.square(self.drawn - self.y[:ROWS]).mean() / self.y.var()
+        return float(UNSEEN_ROWS * share / self.surrogate.fitted.numeric.n_distinct_rows)
+
+
+def _stretched(found: Array, share: float) -> Array:
+    """Indices (..., 3), with ranges that let an error with this share of variance lie in any input.
+
+    The drawn functions spread their error over all inputs, and a real one need not. An index S
+    becomes ``a^2 / (a^2 + 1 - S)`` if the error moves its amplitude a from ``sqrt(S)``.
+    """
+    S, lower, upper = np.moveaxis(found, -1, 0)
+    least, most = (np.maximum(np.sqrt(S) + sign * share**0.5, 0) ** 2 for sign in (-1, 1))
+    least, most = (a / np.maximum(a + 1 - S, TINY) for a in (least, most))
+    return np.stack([S, np.minimum(lower, least), np.maximum(upper, most)], axis=-1)
 
 
 def _shares(V: Array) -> Array:
-    return np.asarray(V[..., 1:] / np.maximum(V[..., :1], np.finfo(float).tiny))
+    return np.asarray(V[..., 1:] / np.maximum(V[..., :1], TINY))
 
 
 def sensitivity(
@@ -163,7 +174,7 @@ def sensitivity(
             "no variance to share out."
         )
     warn_of_extrapolation(
-        surrogate.fitted.extrapolates(sample.rows[:DRAWN_ROWS]).mean(), "in {} of the space"
+        surrogate.fitted.extrapolates(sample.rows[: 2 * ROWS]).mean(), "in {} of the space"
     )
 
     order, single = sample.strongest_first(), np.empty((2, domain.dimension, len(COLUMNS)))
@@ -173,6 +184,8 @@ def sensitivity(
         single[:, inputs] = found[: 2 * len(inputs)].reshape(2, len(inputs), -1)
         if not start:
             pairs = _pairs_frame(found[2 * len(inputs) :], inputs, domain.names)
+    if share := unresolved_share(surrogate, sample.y[:ROWS], sample.drawn):
+        single = _stretched(single, share)
     single[0] = np.minimum(*single)  # sampling may put a share alone over the total one
     first, total = (pd.DataFrame(x, pd.Index(domain.names, name="input"), COLUMNS) for x in single)
     return Sensitivity(first, total, pairs, surrogate.name)

@@ -27,7 +27,7 @@ def of_analysis(found: Analysis) -> Iterator[Picture]:
     yield picture(
         partial(_histogram, found),
         f"The distribution of {found.output}",
-        f"Predictions for {len(found.spread.samples):,} cases from the space, without the most "
+        f"Values for {len(found.spread.samples):,} cases from the space, without the most "
         f"extreme {2 * TRIMMED:.1%}." + " A dashed line is a limit." * bool(len(found.chances)),
     )
     if found.indices is not None:

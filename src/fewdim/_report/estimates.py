@@ -70,7 +70,9 @@ def moments(found: Analysis) -> list[list[str]]:
 def tables(found: Analysis) -> Iterator[Estimates]:
     quantiles = [[f"{q:.0%} quantile", *amount(row)] for q, row in found.quantiles.iterrows()]
     yield Estimates(
-        [found.output, "Estimate", "Range"], moments(found) + quantiles + chances(found)
+        [found.output, "Estimate", "Range"],
+        moments(found) + quantiles + chances(found),
+        found.includes,
     )
     if found.indices is None:
         return

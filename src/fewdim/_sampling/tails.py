@@ -27,7 +27,7 @@ Function: TypeAlias = Callable[[Array], Array]
 # The rarest level. A chance of 1e-6 then still has levels beyond it.
 RAREST = 1e-8
 # Each level keeps this share of the particles, and moves their copies this many times.
-PARTICLES, KEPT, MOVES = 512, 0.25, 5
+PARTICLES, KEPT, MOVES = 256, 0.25, 5
 # The particles of each level that carry kernels, and those at which the gradient is taken.
 CENTRES, GRADIENTS = 32, 8
 # A gradient is a difference over this long a step, so that it sees whole numbers and choices too.
@@ -36,7 +36,7 @@ STEP = 0.5
 EXPLAINED, MOST_DIRECTIONS = 0.99, 10
 # A particle has a kernel of width 1, and one that reaches its neighbour of this rank, which finds
 # a small region. That is never narrower than the last number.
-NEIGHBOUR, NARROWEST = 16, 1e-3
+NEIGHBOUR, NARROWEST = 8, 1e-3
 # The share of the kernels that are p itself, so that no weight is more than one over this.
 PLAIN = 1 / 8
 

@@ -56,6 +56,14 @@ def mixing_of(changes: Array) -> Array:
     return np.asarray(mixing / np.linalg.norm(mixing, axis=0))
 
 
+def prior_draws(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """(n, count) functions of the process before it is given any anchor."""
+    features = KERNEL.random_features(points.shape[1], FREQUENCIES // 2, rng, single=True)
+    weights = rng.normal(size=(count, FREQUENCIES)).T
+    blocks = row_blocks(len(points), FREQUENCIES // 4)
+    return np.concatenate([features({"x": points[rows]}) @ weights for rows in blocks])
+
+
 @dataclass(frozen=True)
 class AnchoredProcess:
     """The process given anchors (A, k). All points are coordinates times the metric."""
@@ -72,7 +80,7 @@ class AnchoredProcess:
         variances = [self._process.predict({"x": points[rows]}).variance for rows in blocks]
         return np.asarray(np.maximum(np.concatenate(variances), self.nugget / len(self.anchors)))
 
-    def draws(self, points: Array, count: int, rng: np.random.Generator) -> Array:
+    def draws(self, points: Array, count: int, rng: np.random.Generator, single: bool) -> Array:
         """(n, count) functions that are correlated as the process is, of variance 1 at every x."""
-        features = KERNEL.random_features(points.shape[1], FREQUENCIES, rng)
+        features = KERNEL.random_features(points.shape[1], FREQUENCIES, rng, single)
         return self._process.standard_draws(features, {"x": points}, count, rng)

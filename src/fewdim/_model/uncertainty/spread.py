@@ -90,6 +90,10 @@ class Spread:
         coefficients[:, 0] += np.log(factors)
         return replace(self, coefficients=coefficients)
 
+    def of_outputs(self, at: list[int]) -> "Spread":
+        parts = self.references, self.direction, self.limits
+        return Spread(parts[0][:, at], parts[1][:, at], parts[2][:, at], self.coefficients[at])
+
     def _at(self, features: Array) -> Array:
         terms = np.clip(features, *self.limits) * self.coefficients[:, 1:]
         return np.asarray(np.exp(self.coefficients[:, 0] + terms.sum(axis=2)))

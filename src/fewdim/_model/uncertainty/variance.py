@@ -5,6 +5,8 @@ With the process's variance v, the spread h and the novelty rho, both parts are
     noise(x)     = h(x)^2 q
     epistemic(x) = h(x)^2 (1 - q) (v(x) / typical v)^p + var(y) far(rho(x))^2.
 
+`Noise` says how much of the second may be detail that the model missed.
+
 The noise's share q is ``sqrt(training error / held-out error)``, which is exact for a linear
 smoother by the formula of generalised cross-validation. The held-out rows cannot show how wrong the
 model is where there are none, so `far` rises from 0 at the edge of the support to y's own spread.
@@ -24,7 +26,9 @@ from fewdim._model.uncertainty.epistemic import (
     AnchoredProcess,
     metric_of,
     mixing_of,
+    prior_draws,
 )
+from fewdim._model.uncertainty.noise import Noise
 from fewdim._model.uncertainty.spread import TINY, Spread
 from fewdim._model.uncertainty.support import LARGEST, Split, Support, coordinates
 from fewdim._solvers.problem import Fold
@@ -58,6 +62,7 @@ class Uncertainty:
     #: How far the network lies above the centre of the errors. It is the logarithm of the smearing
     #: factor, by which a logged output's network gives its mean, and 0 for any other output.
     smearing: Array
+    noise: Noise
 
     @classmethod
     def learn(
@@ -102,7 +107,12 @@ class Uncertainty:
         process = support, metric, nugget, typical, mixing
         scores /= factor
         worst = largest_scores(scores, weights, h / unpulled)
-        return cls(*process, share, spread, y_scale, scores, weights, worst, np.zeros_like(share))
+        once = np.sort(np.unique(rows, return_index=True)[1])
+        signed, values = np.sign(Y[rows] - tested[places]) * scores, Y[rows[once]] / unit
+        noise = Noise.learn(C[once], values, values - F[once], signed[once], weights[once])
+        noise = noise.mixed_by(mixing, signed)
+        smearing = np.zeros_like(share)
+        return cls(*process, share, spread, y_scale, scores, weights, worst, smearing, noise)
 
     def summarised(self) -> Self:
         """From anchors that are training rows. Held-out rows keep their typical variance."""
@@ -117,24 +127,60 @@ class Uncertainty:
     def _process(self) -> AnchoredProcess:
         return AnchoredProcess(self.support.anchors * self.metric, self.nugget)
 
+    def of_outputs(self, at: list[int]) -> Self:
+        """That of some outputs alone."""
+        return replace(
+            self,
+            mixing=self.mixing[:, at] if at[1:] else np.ones((1, 1)),
+            noise_share=self.noise_share[at],
+            spread=self.spread.of_outputs(at),
+            y_scale=self.y_scale[at],
+            scores=self.scores[:, at],
+            smearing=self.smearing[at],
+            noise=self.noise.of_outputs(at),
+        )
+
+    def typical_errors(self, numeric: NumericModel, X: Array, C: Array) -> Array:
+        """(n, m) the spread h, at rows X whose coordinates are C."""
+        unit = np.where(self.y_scale > 0, self.y_scale, 1)
+        F, S = _level_and_slope(numeric, X, unit)
+        return np.asarray(self.y_scale * self.spread(F - self.smearing / unit, S, C))
+
     def deviations(self, numeric: NumericModel, X: Array) -> tuple[Array, Array]:
         """The epistemic standard deviations (n, m), and those of the noise."""
-        C, unit = coordinates(numeric, X), np.where(self.y_scale > 0, self.y_scale, 1)
-        F, S = _level_and_slope(numeric, X, unit)
-        h = self.y_scale * self.spread(F - self.smearing / unit, S, C)
+        h = self.typical_errors(numeric, X, C := coordinates(numeric, X))
         relative = self._process.variance(C * self.metric)[:, None] / self.typical_variance
         beyond = np.log(np.maximum(self.support.novelty(numeric, X, C), 1))[:, None]
         near = h * np.sqrt((1 - self.noise_share) * relative**POWER)
         far = self.y_scale * beyond**2 / (1 + beyond)
         return np.hypot(near, far), h * np.sqrt(self.noise_share)
 
-    def draws(self, numeric: NumericModel, X: Array, count: int, seed: int) -> Array:
-        """(n, m, count) draws of the noise-free function, less the prediction."""
-        epistemic = self.deviations(numeric, X)[0]
-        points, rng = coordinates(numeric, X) * self.metric, np.random.default_rng(seed)
-        functions = self._process.draws(points, count * len(self.mixing), rng)
-        unit = functions.reshape(len(X), count, len(self.mixing)) @ self.mixing
-        return np.asarray(epistemic[:, :, None] * unit.mT)
+    def draws(self, numeric: NumericModel, X: Array, count: int, seed: int, plain: bool) -> Array:
+        """(n, m, count) draws of the noise-free function, less the prediction.
+
+        Each is ``s (epistemic(x) f(x) + noise(x) (sqrt(1 - t) g(x) + z / sqrt(rows)))``. The smooth
+        f is the error in what the model learned, the rough g is the detail that it missed, and the
+        number z is the mean of the rows' noise. `Noise` gives each draw its size s and fraction t.
+        `plain` draws, which are those of format 2, have only the first term.
+        """
+        (epistemic, noise), C = self.deviations(numeric, X), coordinates(numeric, X)
+        rng, functions = np.random.default_rng(seed), count * len(self.mixing)
+
+        def mixed(values: Array) -> Array:
+            return np.asarray(
+                (values.reshape(len(values), count, len(self.mixing)) @ self.mixing).mT
+            )
+
+        smooth = self._process.draws(C * self.metric, functions, rng, single=not plain)
+        draws = epistemic[:, :, None] * mixed(smooth)
+        if plain:
+            return np.asarray(draws)
+        for_means, for_detail = rng.spawn(2)
+        rest = mixed(for_means.normal(size=(1, functions))) / np.sqrt(self.noise.counts.sum())
+        if (detail := np.sqrt(1 - self.noise.drawn_fractions(count, seed))).any():
+            rest = rest + detail * mixed(prior_draws(C / self.noise.length, functions, for_detail))
+        draws += self.noise.coherence * noise[:, :, None] * rest
+        return np.asarray(draws * self.noise.drawn_sizes(count, seed))
 
 
 def largest_scores(scores: Array, weights: Array, pulls: Array | float = 1) -> Array:
