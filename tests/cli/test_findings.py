@@ -67,4 +67,5 @@ def test_a_report_on_a_saved_model_shows_its_findings(run, tmp_path):
     runs("y", [-9999]).to_csv(table, index=False)
     run("fit", table, *FIT, "-o", model)
     run("report", model, table, "-o", page)
-    assert page.read_text(encoding="utf-8").count("is -9999 on line 9") == 1
+    text = page.read_text(encoding="utf-8")
+    assert text.count("was far from its other values on 1 training row") == 1

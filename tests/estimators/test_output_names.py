@@ -90,3 +90,9 @@ def test_the_summary_and_the_command_line_use_the_names(model, path, tmp_path):
     X.to_csv(table := tmp_path / "new.csv", index=False)
     assert main(["predict", str(path), str(table), "-o", str(tmp_path / "out.csv")]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), Y, atol=0.01)
+
+
+def test_the_report_command_takes_no_outputs_in_order_beside_a_named_one(path, tmp_path, capsys):
+    X.assign(top=Y.right, left=Y.left).to_csv(table := tmp_path / "new.csv", index=False)
+    assert main(["report", str(path), str(table), "-o", str(tmp_path / "page.html")]) == 2
+    assert "no column 'right'" in capsys.readouterr().err

@@ -68,13 +68,13 @@ def _locate_targets(
     encoder: Encoder, names: Names, inputs: list[int], notes: list[str]
 ) -> dict[str, int]:
     """What to call each target, and where the table has it."""
-    wanted = [column.name for column in encoder.targets]
+    called = encoder.target_names_in(names)
+    wanted = called or encoder.target_names
     found = {name: names.match(name) for name in wanted}
     positions = {name: at for name, at in found.items() if at is not None and at not in inputs}
     if len(positions) == len(wanted):
         return positions
-    # A fit in Python never learns what its targets are called.
-    nameless = not encoder.names_targets or encoder.numbered or not names.has_header
+    nameless = called is None or not encoder.has_target_names or not names.has_header
     others = {name: at for at, name in enumerate(names.names) if at not in inputs}
     if not nameless or len(names.names) - len(inputs) != len(wanted) or len(others) != len(wanted):
         lacking = [name for name in wanted if name not in positions]

@@ -231,7 +231,8 @@ def of_table(
     pairs = zip(fitted.encoder.targets, targets, strict=True)
     encoder = replace(
         fitted.encoder,
-        targets=tuple(replace(column, name=name, anonymous=False) for column, name in pairs),
+        targets=tuple(replace(column, name=name) for column, name in pairs),
+        by_name=True,
         numbered=fitted.encoder.numbered or numbered,
     )
     return with_fitted(copy(model), replace(fitted, encoder=encoder, notes=(*fitted.notes, *notes)))

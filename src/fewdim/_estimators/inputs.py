@@ -104,8 +104,7 @@ def learned_encoder(
 
     values, checked_y = validate_data(estimator, values, y, **AS_NUMBERS, **y_checks)
     weights, index = checked_weights(sample_weight, len(values)), row_index(X, len(values))
-    name = getattr(y, "name", None)
-    names = [name] if name and isinstance(name, str) else column_names(y)
+    names = column_names(y)
     rows = CheckedRows(
         values, checked_y, weights, index, names, X, auto_inputs, auto_targets, streamed, dates
     )
@@ -146,10 +145,10 @@ def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     """New rows as numbers, with NaN in the missing cells.
 
     Inputs are found by name if the model and X both have names, and else by position. A model that
-    knows only what scikit-learn's estimators do, plain numbers and no name for y, also keeps their
+    knows only what scikit-learn's estimators do, plain numbers fitted in Python, also keeps their
     stricter rule: the same columns in the same order.
     """
-    if encoder.is_identity and not encoder.names_targets:
+    if encoder.is_identity and not encoder.by_name:
         (X,) = gathered(X)
         if not encoder.numbered and (dates := {*date_columns(X)} - {*encoder.input_names}):
             X = as_frame(X).drop(columns=list(dates))

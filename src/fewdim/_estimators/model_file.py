@@ -149,7 +149,7 @@ IMPUTER = {
     "imputer.neighbours": "neighbours",
     "imputer.priors": "priors",
 }
-ENCODER = {"numbered": "numbered", "missing_indicators": "flagged"}
+ENCODER = {"numbered": "numbered", "missing_indicators": "flagged", "from_table": "by_name"}
 SUPPORT = {f"support.{field}": field for field in ("anchors", "whitener", "reach", "overshoot")}
 UNCERTAINTY = {
     "posterior.metric": "metric",
@@ -191,7 +191,6 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         "inputs": [_keys(column, COLUMN) for column in encoder.inputs],
         "targets": [_keys(column, COLUMN) for column in encoder.targets],
         **_keys(encoder, ENCODER),
-        "from_table": encoder.names_targets,
         **_keys(numeric, NUMERIC_VALUES),
         "classes": None if fitted.classes is None else _labels(fitted.classes),
         "notes": fitted.notes,
@@ -220,13 +219,10 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
 def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     """The fitted model, and its estimator's arguments."""
     content, arrays = document
-    counts, anonymous = DISPERSION in arrays, not content["from_table"]
+    counts = DISPERSION in arrays
     encoder = Encoder(
         inputs=tuple(Column(**_fields(column, COLUMN)) for column in content["inputs"]),
-        targets=tuple(
-            Column(**_fields(c, COLUMN), counts=counts, anonymous=anonymous)
-            for c in content["targets"]
-        ),
+        targets=tuple(Column(**_fields(c, COLUMN), counts=counts) for c in content["targets"]),
         imputer=Imputer(**_fields(arrays, IMPUTER)) if IMPUTER.keys() & arrays else None,
         **_fields(content, ENCODER),
     )

@@ -176,7 +176,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         The columns are `estimate`, `std_error`, the 90% interval `lower` and `upper`, and the
         `p_value` of a slope of 0. A category has a row for each level but its first: the mean
         change on moving to it from the first. Several outputs add a level to the index, in
-        which those of a fit in Python are y_1, y_2 and so on.
+        which those without names are y_1, y_2 and so on.
 
         The estimates are corrected for the fit's shrinkage, so they differ a little from the means
         of `predict_gradient`. The errors allow for unequal noise and for `groups`. An input whose

@@ -108,7 +108,7 @@ def _with_shape(given: Any, name: str) -> Any:
 def _categories(chosen: Any, X: Any) -> frozenset[int]:
     if isinstance(chosen, str):
         return frozenset(
-            at for at, dtype in enumerate(getattr(X, "dtypes", ())) if dtype.kind == "O"
+            at for at, dtype in enumerate(getattr(X, "dtypes", ())) if dtype.kind in "OU"
         )
     return frozenset(positions(chosen, "categorical_features", "X", column_names(X), X.shape[1]))
 

@@ -219,7 +219,7 @@ def kept_together(fitted: FittedModel, data: TrainingSet) -> Array | None:
         order = canonical_order(X, Y, data.weights, data.n_flags)
         distinct = distinct_rows(X if order is None else X[:, order], [Y], data.weights)
         classes = None if labels is None else labels[distinct.rows]
-        if clusters := find_clusters(X, Y, order, distinct, classes):
+        if clusters := find_clusters(X, Y, order, distinct, classes, fitted.encoder.owners):
             return clusters.labels
     return None
 

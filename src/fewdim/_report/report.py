@@ -54,7 +54,7 @@ def report(
     if fitted.classes is not None:
         values = fitted.classes[class_numbers(model, values, len(values))]
     names, given = encoder.target_names, column_names(y)
-    is_unnamed = not (encoder.from_table or encoder.has_target_names)
+    is_unnamed = not (encoder.by_name or encoder.has_target_names)
     if is_unnamed and given and encoder.target_places(y) is None:
         names = [new or old for new, old in zip(given, names, strict=True)]
     rows = ReportRows(of_table(model, names), encoder.select(X), values, source="", title=title)

@@ -49,8 +49,7 @@ class Column:
 
     A category has one indicator for each of its `levels`, but one in all if it has only two.
     `unseen` are levels that its dtype declared and no training row had. A target of `counts` is
-    fitted as it is, by a network that gives the logarithm of its mean. A target is `anonymous`
-    unless the model was fitted to a table's file.
+    fitted as it is, by a network that gives the logarithm of its mean.
     """
 
     name: str
@@ -58,7 +57,6 @@ class Column:
     levels: tuple[Level, ...] = ()
     unseen: tuple[Level, ...] = ()
     counts: bool = False
-    anonymous: bool = False
 
     @property
     def log_link(self) -> bool:

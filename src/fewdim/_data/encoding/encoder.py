@@ -36,6 +36,8 @@ class Encoder:
         None if a missing input is an error.
     flagged : tuple of int
         The inputs that were missing in some training row. Each has a missing indicator.
+    by_name : bool
+        Whether columns are always found by name, as in a table's file, where a number is one too.
     """
 
     inputs: tuple[Column, ...]
@@ -43,10 +45,11 @@ class Encoder:
     numbered: bool = False
     imputer: Imputer | None = None
     flagged: tuple[int, ...] = ()
+    by_name: bool = False
 
     def __post_init__(self) -> None:
         """Drop the targets' names unless each is its own: pandas calls ``2 * X.load`` load too."""
-        if self.from_table or not self.targets:
+        if self.by_name or not self.targets:
             return
         own = {tidy(column.name) for column in self.targets} - {"", *map(tidy, self.input_names)}
         if len(own) < len(self.targets):
@@ -54,21 +57,14 @@ class Encoder:
             object.__setattr__(self, "targets", tuple(replace(c, name=name) for c, name in pairs))
 
     @property
-    def from_table(self) -> bool:
-        """Whether the model belongs to a table's file, where even a number serves as a name."""
-        return any(not column.anonymous for column in self.targets)
-
-    names_targets = from_table
-
-    @property
     def has_names(self) -> bool:
         """Whether the inputs have names. If not, they are known by position alone."""
-        return self.from_table or not self.numbered
+        return self.by_name or not self.numbered
 
     @property
     def has_target_names(self) -> bool:
         """Whether the user named the targets."""
-        if self.from_table:
+        if self.by_name:
             return not self.numbered
         return self.target_names != stand_in_names(len(self.targets))
 
@@ -217,7 +213,7 @@ class Encoder:
 
         Those of a fit in Python also answer to their stand-in names.
         """
-        if self.from_table:
+        if self.by_name:
             return self.target_names
         for called in self.target_names, stand_in_names(len(self.targets)):
             found = (names.names[at] for at in map(names.match, called) if at is not None)
@@ -228,7 +224,7 @@ class Encoder:
     def target_places(self, y: Any) -> list[int] | None:
         """Where a frame y has each target, or None if y is to be taken as it is."""
         names = column_names(y)
-        if names is None or len(names) < 2 or (self.from_table and self.numbered):
+        if names is None or len(names) < 2 or (self.by_name and self.numbered):
             return None
         if (called := self.target_names_in(columns := Names(names, "y"))) is not None:
             return [columns.find(name) for name in called]

@@ -57,7 +57,7 @@ def target_columns(given: list[str] | None, count: int, log: Any) -> tuple[Colum
         log = [log] * count
     logs = positions(log, "log_target", "y", given, count)
     names = given or stand_in_names(count)
-    return tuple(Column(name, log=at in logs, anonymous=True) for at, name in enumerate(names))
+    return tuple(Column(name, log=at in logs) for at, name in enumerate(names))
 
 
 def with_imputer(encoder: Encoder, values: Array, weights: Array) -> Encoder:

@@ -11,9 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from fewdim._data.columns.runs import FAILURE, INPUTS
+from fewdim._data.columns.runs import ERROR, FAILURE, INPUTS, STATUS
 from fewdim._design.campaign import Campaign
-from fewdim._design.goal import ERROR, STATUS
 from fewdim._space.inputs import Input
 from fewdim._text.cells import FAILED, TWO_WAYS, is_number, label, parse_cell, unguarded
 from fewdim._text.wording import named, quoted

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from fewdim._data.columns.runs import BAR, INPUTS
+from fewdim._data.columns.runs import BAR, ERROR, INPUTS, STATUS
 from fewdim._data.results import as_text
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
 from fewdim._data.tables.table import TOTAL_TOLERANCE, labelled_as_total, reading
 from fewdim._data.writing import beside, check_writable, is_stream, replacing
 from fewdim._design.campaign import Campaign
-from fewdim._design.goal import ERROR, STATUS
 from fewdim._design.table.rows import Cells, Run, is_value_of, read_input, read_run
 from fewdim._design.table.run_table import RunTable
 from fewdim._text.cells import FAILED, UNCALCULATED, folded, label, parse_cell, tidy, unguarded

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fewdim._data.columns.runs import ERROR, STATUS
 from fewdim._design.campaign import Campaign
-from fewdim._design.goal import ERROR, STATUS
 from fewdim._design.policy import History
 from fewdim._design.table.rows import Outcome, Run, frame_rows, read_run
 from fewdim._math.arrays import Array

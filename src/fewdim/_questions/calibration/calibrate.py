@@ -110,8 +110,8 @@ def calibrate(
         the unknown ones. They have one value for all the measurements.
     measurements : DataFrame
         A row for each measurement, with the known inputs and the outputs, by name. NaN is an
-        output that was not measured. A model fitted in Python calls its outputs ``y``, or ``y_1``,
-        ``y_2`` and so on; without those names, the columns that are not inputs are taken in order.
+        output that was not measured. Outputs that were fitted without names are ``y``, or ``y_1``,
+        ``y_2`` and so on. If no column names an output, those that are not inputs count in order.
     noise : float, list or dict
         The standard deviation of a measurement in the output's own units, or one for each output.
     output : str or int, optional
