@@ -1,7 +1,7 @@
-"""A study beside Optuna's two samplers, BoTorch and COBYQA, on BoTorch's test functions.
+"""A study beside Optuna's samplers, CMA-ES, BoTorch and COBYQA.
 
-Regret is the best allowed cost less the least, over the same for the median cost in the box.
-None of these problems was used to develop the search.
+Regret is the best allowed cost less the least, over the same for the median cost in the box. The
+suite `botorch` has BoTorch's test functions, and `bbob` has the 24 functions of BBOB, from `ioh`.
 """
 
 import warnings
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+import ioh
 import numpy as np
 import optuna
 import pandas as pd
@@ -37,6 +38,7 @@ PROBLEMS = {
     "Gramacy, 2 limits": (synthetic.ConstrainedGramacy, 2, 0, 30),
     "Hartmann 6, 1 limit": (lambda: synthetic.ConstrainedHartmann(6), 6, 0, 60),
 }
+BBOB_RUNS_PER_INPUT, BBOB_FLOOR = 12, 1e-8  # the latter is its own final target
 
 
 class Problem(NamedTuple):
@@ -44,6 +46,7 @@ class Problem(NamedTuple):
     budget: int
     outputs: Callable  #: (n, d) to (n, 1 + limits): the regret, then values to keep at most 0
     observe: Callable  #: the same with noise
+    floor: float = FLOOR
 
 
 def problem(name, seed, small):
@@ -67,6 +70,21 @@ def problem(name, seed, small):
         return raw(U) / scale + noise * random.standard_normal((len(U), len(scale)))
 
     return Problem(d, FIRST_RUNS + 2 if small else budget, lambda U: raw(U) / scale, observe)
+
+
+def bbob_problem(number, instance, d, small):
+    f = ioh.get_problem(number, instance, d)
+
+    def raw(U):
+        return np.array([[f(10 * u - 5) - f.optimum.y] for u in U])
+
+    scale = np.median(raw(np.random.default_rng(0).random((2000, d))))
+
+    def outputs(U):
+        return raw(U) / scale
+
+    budget = FIRST_RUNS + 2 if small else BBOB_RUNS_PER_INPUT * d
+    return Problem(d, budget, outputs, outputs, BBOB_FLOOR / scale)
 
 
 def study(p, seed, batch=1):
@@ -122,7 +140,7 @@ def with_botorch(p, seed):
 
 
 def with_cobyqa(p, seed):
-    """From a random start, and from another whenever it stops with runs to spare."""
+    """From the centre, and from a random start whenever it stops with runs to spare."""
     runs, random = {}, np.random.default_rng(seed)
 
     def observe(u):
@@ -138,7 +156,7 @@ def with_cobyqa(p, seed):
         while True:
             minimize(
                 lambda u: observe(u)[0],
-                random.random(p.d),
+                random.random(p.d) if runs else np.full(p.d, 0.5),
                 method="COBYQA",
                 bounds=[(0, 1)] * p.d,
                 constraints=limits,
@@ -152,35 +170,44 @@ METHODS = {
     "fewdim-in-fours": lambda p, seed: study(p, seed, batch=4),
     "Optuna-GP": with_optuna(optuna.samplers.GPSampler),
     "Optuna-TPE": with_optuna(optuna.samplers.TPESampler),
+    "CMA-ES": with_optuna(optuna.samplers.CmaEsSampler),
     "BoTorch": with_botorch,
     "COBYQA": with_cobyqa,
 }
 
 
-def measure(method, name, seed, small):
+def measure(method, name, seed, options):
     torch.set_num_threads(1)
-    p = problem(name, seed, small)
+    if options.suite == "bbob":
+        p = bbob_problem(int(name[1:]), seed + 1, options.inputs, options.small)
+    else:
+        p = problem(name, seed, options.small)
     U, seconds = timed(METHODS[method], p, seed)
     Y = p.outputs(U)
-    regret = np.clip(Y[(Y[:, 1:] <= 0).all(axis=1), 0].min(initial=1), FLOOR, 1)
+    regret = np.clip(Y[(Y[:, 1:] <= 0).all(axis=1), 0].min(initial=1), p.floor, 1)
     return {"method": method, "problem": name, "regret": regret, "seconds": seconds / p.budget}
 
 
 def main():
     parser = command_line(__doc__, METHODS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--suite", choices=["botorch", "bbob"], default="botorch")
+    parser.add_argument("--inputs", type=int, default=5, help="of BBOB's functions")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="instances less 1")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print_machine("optuna", "botorch")
-    seeds, methods = range(1 if options.small else options.seeds), options.parts
-    cases = [(m, name, seed, options.small) for seed in seeds for name in PROBLEMS for m in methods]
+    print_machine("optuna", "botorch", "ioh")
+    names = [f"f{k}" for k in range(1, 25)] if options.suite == "bbob" else list(PROBLEMS)
+    seeds, methods = options.seeds[: 1 if options.small else None], options.parts
+    cases = [(m, name, seed, options) for seed in seeds for name in names for m in methods]
     results = pd.DataFrame(side_by_side(measure, cases, options.jobs))
     regrets = results.pivot_table("regret", "problem", "method", geometric_mean, sort=False)
-    rows = [[name, *map(PROBLEMS[name].__getitem__, (1, 3)), *r] for name, r in regrets.iterrows()]
-    rows.append(["geometric mean", "", "", *regrets.apply(geometric_mean)])
-    rows.append(["seconds a run", "", "", *results.groupby("method", sort=False).seconds.mean()])
-    print_table("Regret", ["problem", "inputs", "runs", *regrets.columns], rows)
+    best_peer = regrets.filter(regex="^(?!fewdim)").min(axis=1)
+    rows = [[name, *row] for name, row in regrets.iterrows()]
+    rows.append(["geometric mean", *regrets.apply(geometric_mean)])
+    rows.append(["over the best peer", *regrets.div(best_peer, axis=0).apply(geometric_mean)])
+    rows.append(["seconds a run", *results.groupby("method", sort=False).seconds.mean()])
+    print_table("Regret", ["problem", *regrets.columns], rows)
 
 
 if __name__ == "__main__":

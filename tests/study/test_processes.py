@@ -15,7 +15,7 @@ from fewdim._design.policy import History
 from fewdim._space.space import domain_of
 
 DOMAIN = domain_of(Space({"a": (1, 30), "c": ["p", "q", "r"], "b": (-1, 1), "e": (2, 5)}))
-FEATURES = Features.of(DOMAIN)
+FEATURES = Features.of(DOMAIN, np.zeros((0, 4)))
 U = DOMAIN.sample(25, np.random.default_rng(0))
 Z = (np.sin(4 * U[:, 0] + 2 * U[:, 2]) + U[:, 1] + 1) / 3
 DENSITY = HyperparameterDensity(FEATURES, U, Z, Z.min())
@@ -92,7 +92,7 @@ def test_a_fit_finds_an_oblique_direction():
     domain = domain_of(Space({f"x{j}": (-1, 1) for j in range(8)}))
     runs, v = domain.sample(50, np.random.default_rng(0)), np.linspace(1, 2, 8)[:, None] / 4
     y = np.sin(3 * (runs - 0.5) @ v)[:, 0]
-    P = fit(Features.of(domain), runs, y, y.min(), 60).projection
+    P = fit(Features.of(domain, runs), runs, y, y.min(), 60).process.projection
     assert subspace_distance(np.linalg.eigh(P.T @ P)[1][:, -1:], v) < 0.1
 
 

@@ -21,7 +21,7 @@ def status_lines(table: RunFile) -> list[str]:
         f"{table.path} has {counted(len(history.U), 'run')}: {history.done.sum():,} done, "
         f"{history.failed.sum():,} failed and {history.pending.sum():,} pending."
     ]
-    if (at := campaign.best(history)) is not None:
+    if (at := campaign.lowest(history)) is not None:
         lines.append(f"The best is on {table.place(at)}: {_pairs(table.runs[at].outputs)}")
         lines.append(f"Its inputs: {_pairs(table.runs[at].inputs)}")
     elif history.done.any() and not campaign.goal.learns:
@@ -53,7 +53,7 @@ def progress(table: RunFile, budget: int) -> Iterator[Callable[[int, Outcome], N
 
 def _so_far(table: RunFile) -> str:
     history, campaign, parts = table.history, table.campaign, []
-    if (at := campaign.best(history)) is not None:
+    if (at := campaign.lowest(history)) is not None:
         parts.append(f"best {_pairs({as_text(campaign.goal.outputs[0]): history.Y[at, 0]})}")
     if failed := history.failed.sum():
         parts.append(f"{failed:,} failed")

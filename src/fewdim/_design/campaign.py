@@ -5,27 +5,40 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import ndtri
 
 from fewdim._design.goal import Goal
 from fewdim._design.learning.selection import informative_runs
-from fewdim._design.optimiser.search import improving_runs
-from fewdim._design.policy import History, Policy, Request
+from fewdim._design.maximise import NEW
+from fewdim._design.optimiser.search import beliefs_of, has_converged, improving_runs
+from fewdim._design.policy import History, Policy, Repeat, Request
 from fewdim._math.arrays import Array
 from fewdim._process_state import one_thread
 from fewdim._space.domain import Domain
 from fewdim._space.inputs import Input
 
-# Two runs are the same if no coordinate differs by more. A spreadsheet keeps about ten digits.
-SAME = 1e-10
 # Designs beyond those already run, among which a repeated proposal's replacement is chosen.
 SPARE = 64
 # After this many failures and no success, the fault is likelier the program's than the design's.
 # Where half of a space fails, they happen once in 256 studies.
 HOPELESS = 8
+# That of the best design's range.
+COVERAGE = 0.9
+# An input this near to a bound, on the unit cube, sits on it.
+ON_BOUND = 1e-3
+
+
+class Best(NamedTuple):
+    """A run's position and, if the runs are noisy, the mean of its output with a range."""
+
+    at: int
+    estimate: float | None = None
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,28 +54,33 @@ class Campaign:
         if not self.domain.dimension:
             raise ValueError("Every input of the space is fixed, so there is nothing to choose.")
 
+    def holding(self, values: Mapping[str, Any]) -> Self:
+        """The campaign with these inputs fixed."""
+        return replace(self, domain=self.domain.holding(values)) if values else self
+
     def coordinates(self, columns: Mapping[str, Sequence[Any]]) -> Array:
-        """`History.U` for these cells. A run with another value of a fixed input has no place."""
-        U = np.column_stack([i.unit(i.numbers(columns[i.name])) for i in self.domain.free])
-        for item in self.domain.inputs:
-            if item.kind == "fixed" and item.name in columns:
-                U[~_is_at_value(item, columns[item.name])] = np.nan
-        return U
+        """`History.U` for these cells."""
+        return np.column_stack([i.unit(i.numbers(columns[i.name])) for i in self.domain.free])
+
+    def history(self, columns: Mapping[str, Sequence[Any]], Y: Array, pending: Array) -> History:
+        """From each input's cells. A fixed input that has none was at its value."""
+        fixed = [i for i in self.domain.inputs if i.kind == "fixed" and i.name in columns]
+        held = [np.zeros((len(Y), 0)), *(_departures(item, columns[item.name]) for item in fixed)]
+        return History(self.coordinates(columns), Y, pending, np.hstack(held))
 
     def propose(self, history: History, count: int) -> Array:
-        """`count` allowed runs that are new, or as many as the space still holds."""
-        seen = history.U[history.placed]
-        if math.isfinite(self.domain.size):
-            inside = np.unique(seen[self.domain.allowed(seen)].round(9), axis=0)
-            count = int(min(count, self.domain.size - len(inside)))
+        """`count` allowed runs, or as many as the space holds. None is a copy by accident."""
+        seen = history.U[history.placed & history.as_held]
+        new = seen[:0]
         if count <= 0:
-            return seen[:0]
-        request, new = self._request(history, count), seen[:0]
+            return new
         policy: Policy = informative_runs if self.goal.learns else improving_runs
         with one_thread():
-            proposed = self.domain.repair(np.vstack([new, *islice(policy(request), count)]))
-        for u in chain(proposed, self._farthest(np.vstack([seen, proposed]), count)):
-            if not (abs(np.vstack([seen, new]) - u).max(axis=1) <= SAME).any():
+            proposed = list(islice(policy(self._request(history, count)), count))
+        ahead = np.vstack([seen, *(u for u in proposed if not isinstance(u, Repeat))])
+        for run in chain(proposed, self._farthest(ahead, count)):
+            u = self.domain.repair((run.u if isinstance(run, Repeat) else run)[None])
+            if isinstance(run, Repeat) or (abs(np.vstack([seen, new]) - u) > NEW).any(axis=1).all():
                 new = np.vstack([new, u])
             if len(new) == count:
                 break
@@ -70,15 +88,49 @@ class Campaign:
 
     def eligible(self, history: History) -> Array:
         """Whether each run succeeded, lies in the space, and is within the limits."""
-        good = history.done & history.placed & self.goal.within_limits(history.Y)
+        good = history.done & history.placed & history.as_held & self.goal.within_limits(history.Y)
         good[good] = self.domain.nearly_allowed(history.U[good])
         return np.asarray(good)
 
-    def best(self, history: History) -> int | None:
-        """The position of the best eligible run. A study that only learns has none."""
+    def lowest(self, history: History) -> int | None:
+        """The position of the eligible run of least cost. A study that only learns has none."""
         if self.goal.learns or not (eligible := self.eligible(history)).any():
             return None
         return int(np.argmin(np.where(eligible, self.goal.costs(history.Y)[:, 0], np.inf)))
+
+    def best(self, history: History) -> Best | None:
+        """The eligible run that is believed best. Without noise, that is the `lowest`."""
+        if (lowest := self.lowest(history)) is None:
+            return None
+        with one_thread():
+            if (beliefs := beliefs_of(self._request(history, 1))) is None:
+                return Best(lowest)
+            if not beliefs.is_repeated:
+                beliefs.is_noisy = beliefs.suspects_noise()
+            if not beliefs.is_noisy:
+                return Best(lowest)
+            at, mean, deviation = beliefs.believed
+        costs = beliefs.cost.unwarped(
+            mean + deviation * ndtri(0.5 + COVERAGE * np.r_[0, -1, 1] / 2)
+        )
+        estimate, *ends = self.goal.costs(costs[:, None])[:, 0].tolist()  # which undoes itself
+        ended = np.flatnonzero(history.placed & ~history.pending)
+        return Best(int(ended[beliefs.rows[at]]), estimate, *sorted(ends))
+
+    def has_converged(self, history: History) -> bool:
+        """Whether further runs are not expected to find a better design."""
+        with one_thread():
+            return not self.goal.learns and has_converged(self._request(history, 1))
+
+    def on_bounds(self, history: History, at: int) -> dict[str, str]:
+        """The inputs of this run that are at the "lower" or the "upper" end of their ranges."""
+        domain, u = self.domain, history.U[at]
+        ends = domain.snapped(np.outer([0, 1], np.ones(len(u))))
+        return {
+            domain.names[column]: ("lower", "upper")[side]
+            for column, side in np.argwhere((abs(ends - u) <= ON_BOUND).T)
+            if not domain.unordered[column] and domain.levels[column] != 2
+        }
 
     def _request(self, history: History, count: int) -> Request:
         runs = replace(history, Y=np.where(history.done[:, None], history.Y, np.nan))[
@@ -94,15 +146,22 @@ class Campaign:
         rng = np.random.default_rng([self.seed, len(seen)])
         pool = self.domain.sample(len(seen) + count + SPARE, rng)
         gaps = cdist(pool, seen).min(axis=1, initial=np.inf)
-        while gaps.max() > SAME:
+        while gaps.max() > NEW:
             yield (u := pool[gaps.argmax()])
             gaps = np.minimum(gaps, cdist(pool, u[None])[:, 0])
 
 
-def _is_at_value(item: Input, cells: Sequence[Any]) -> Array:
-    """Whether each cell holds a fixed input's value, to the digits that a spreadsheet shows."""
+def _departures(item: Input, cells: Sequence[Any]) -> Array:
+    """(n, h): how each cell differs from a fixed input's value. h is 0 if none does.
+
+    Numbers give one column of at most 1 in size. Each other word gets a column, as a choice does.
+    A number counts as the value if it agrees to the digits that a spreadsheet shows.
+    """
     same, value = np.isfinite(item.numbers(cells)), item.values[0]
     if isinstance(value, Real):
-        near = [isinstance(c, Real) and math.isclose(c, value, rel_tol=1e-4) for c in cells]
-        same |= np.array(near, dtype=bool)
-    return np.asarray(same)
+        steps = np.array([c if isinstance(c, Real) else math.nan for c in cells], float) - value
+        steps[same | (abs(steps) <= 1e-4 * abs(float(value)))] = 0
+        size = np.nanmax(abs(steps), initial=0) or 1
+        return np.asarray(steps[:, None][:, : int(steps.any())] / size)
+    words = np.array([str(cell) for cell in cells], dtype=object)
+    return np.asarray(words[:, None] == np.unique(words[~same]), dtype=float)

@@ -33,7 +33,7 @@ def success_chance(runs: History, domain: Domain, U: Array) -> Array:
     ended = runs[np.flatnonzero(~runs.pending)[-MAX_RUNS:]]
     if not ended.failed.any():
         return np.ones(len(U))
-    features = Features.of(domain)
+    features = Features.of(domain, ended.U)
     processes = Processes(features, ended.U, [classify(features, ended.U, ended.failed)])
     return chance_within(processes, U, np.array([-np.inf]), np.zeros(1))[:, 0]
 

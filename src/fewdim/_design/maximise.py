@@ -19,7 +19,7 @@ ROUGH = {"maxiter": 40, "ftol": 1e-4}
 PRECISE = {"maxiter": 200, "ftol": 1e-13}
 LEAST_SLOPE = 1e-8
 # A run that is nearer than this to an earlier one would repeat it, for all that a user can tell.
-NEW = 1e-7
+NEW = 1e-5
 # The step of the differences that give the constraints' slopes.
 STEP = 1e-6
 

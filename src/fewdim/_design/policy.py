@@ -1,8 +1,8 @@
 """What a policy is asked, and what it answers. A policy is a rule for what to run next."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol, Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -18,16 +18,32 @@ class History:
     U: Array  #: (n, d), with NaN in a row that has no place in the space
     Y: Array  #: (n, outputs)
     pending: Array  #: (n,) of bool
+    #: (n, h): how far each run is from the values at which today's fixed inputs are held.
+    held: Array = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def __post_init__(self) -> None:
+        if not self.held.size:
+            object.__setattr__(self, "held", np.zeros((len(self.U), 0)))
 
     def __len__(self) -> int:
         return len(self.U)
 
     def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.U[rows], self.Y[rows], self.pending[rows])
+        return type(self)(self.U[rows], self.Y[rows], self.pending[rows], self.held[rows])
+
+    @property
+    def X(self) -> Array:
+        """(n, d + h): all that a run's outputs depend on."""
+        return np.hstack([self.U, self.held])
+
+    @property
+    def as_held(self) -> Array:
+        """Whether each run has the fixed inputs at today's values."""
+        return np.asarray(~self.held.any(axis=1))
 
     @property
     def placed(self) -> Array:
-        return np.asarray(np.isfinite(self.U).all(axis=1))
+        return np.asarray(np.isfinite(self.X).all(axis=1))
 
     @property
     def done(self) -> Array:
@@ -53,9 +69,16 @@ class Request:
         return np.random.default_rng([self.seed, len(self.runs)])
 
 
+class Repeat(NamedTuple):
+    """A run that is in the table already, and is worth making again."""
+
+    u: Array
+
+
 class Policy(Protocol):
-    def __call__(self, request: Request, /) -> Iterator[Array]:
+    def __call__(self, request: Request, /) -> Iterator[Array | Repeat]:
         """Runs (d,), each chosen as if those before it were pending.
 
-        The campaign takes as many as it needs, and fills the space itself if there are too few.
+        The campaign takes as many as it needs, drops any that are copies by accident, and fills the
+        space itself if there are too few.
         """

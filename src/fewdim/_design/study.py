@@ -147,7 +147,7 @@ class Study:
     @property
     def best(self) -> pd.Series | None:
         """The best row of `table` within the space and the limits. None if none, or to `learn`."""
-        at = self._campaign.best(self._table.history)
+        at = self._campaign.lowest(self._table.history)
         return None if at is None else self.table.iloc[at]
 
     @property

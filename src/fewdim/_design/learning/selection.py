@@ -1,6 +1,7 @@
 """The next runs of a study that learns: first to fill the space, and then by the model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -42,6 +43,7 @@ def informative_runs(request: Request) -> Iterator[Array]:
 
     Given a limit on the output, they do so along that limit instead.
     """
+    request = replace(request, runs=request.runs[request.runs.as_held])
     domain, runs, goal, rng = request.domain, request.runs, request.goal, request.generator()
     limits = np.array([end for end in goal.limits.get(goal.outputs[0], ()) if np.isfinite(end)])
     if len(runs):

@@ -1,19 +1,22 @@
 """What a search believes after its runs: of the objective, of each limit, and of failure."""
 
-from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fewdim._design.failures import classify
 from fewdim._design.goal import Goal
+from fewdim._design.maximise import NEW
 from fewdim._design.optimiser.acquisition import Factor
-from fewdim._design.optimiser.fitting import fit
+from fewdim._design.optimiser.fitting import NuggetPart, Solution, fit
 from fewdim._design.optimiser.processes import Features, OutputProcess, Processes
 from fewdim._design.policy import History
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 
+# A fit's time grows as the cube of its runs. It sees this many, or this many for each input.
+MOST_RUNS, MOST_RUNS_PER_INPUT = 300, 3
 # Evaluations of the evidence in one fit. The cost must be known more exactly than a limit.
 COST_EVALUATIONS, LIMIT_EVALUATIONS = 60, 40
 # The chance of success counts this many times, since a failed run tells nothing of any output.
@@ -21,80 +24,178 @@ FAILURE_POWER = 3.0
 # Some programs answer a bad design with a value like 1e20. Values are cut off at this many times
 # the distance of a good run in the first plan, which the output's warp can still take in.
 WIDEST = 1e4
-# A gain below this share of the cost's spread is not worth a run.
-NEGLIGIBLE = 1e-6
+# Noise counts if it is over this share of the cost's spread. Where no run was repeated, it must
+# also raise the evidence by this many nats.
+LEAST_NOISE, CLEAR_EVIDENCE = 1e-3, 2.0
 
 
-@dataclass(frozen=True)
 class Beliefs:
-    features: Features
-    U: Array  #: the runs that succeeded, and then those that failed
-    outputs: list[OutputProcess]  #: the cost's comes first
-    conditions: list[Factor]  #: what a run must meet: the limits, and success
-    centre: Array  #: the best run, or the nearest to the limits if none is within them
-    best: float  #: the cost's process there, or inf if no run is within the limits
-    negligible: float  #: a gain, on the scale of the cost's process
-    has_failures: bool  #: if so, the last output and the last condition are about failure
+    """For runs that have ended, of which the `first` were a plan. Processes are fitted when read.
 
-    @classmethod
-    def of(
-        cls, domain: Domain, goal: Goal, runs: History, places: Array, eligible: Array, first: int
-    ) -> Self:
-        """For runs that have ended, of which the `first` were a plan. `places` ranks them."""
-        features, done = Features.of(domain), runs.done
-        U, Y, eligible = runs.U[done], runs.Y[done], eligible[done]
-        y, at = goal.costs(Y)[:, 0], int(places[done].argmin())
-        focus = y[at] if eligible.any() else y.min()
-        cost = _fitted(features, U, y, focus, first, COST_EVALUATIONS)
-        outputs, conditions = [cost], []
-        for column, lower, upper in zip(goal.limited(Y).T, *goal.ends, strict=True):
+    Attributes
+    ----------
+    places : each run's place. Those that could be the answer come first, by cost.
+    in_space : whether each run lies in today's space
+    rows : the positions of the runs that the processes see: those done, then those that failed
+    X : their inputs. `y` is the cost, and `eligible` whether it could be the answer, of those done.
+    spread : how much better the least cost is than a typical one
+    is_repeated : whether a design was run twice
+    is_noisy : whether its cost then changed. It may be set before a process is read.
+    """
+
+    def __init__(self, domain: Domain, goal: Goal, runs: History, first: int) -> None:
+        self.domain, self._goal, self._first = domain, goal, first
+        self.in_space = domain.nearly_allowed(runs.U) & runs.as_held
+        self.places, eligible = _ranks(runs, goal, self.in_space)
+        seen = _most_useful(self.places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
+        done = np.flatnonzero(seen & runs.done)
+        y = goal.costs(runs.Y[done])[:, 0]
+        self.spread = float(np.quantile(y[:first], 0.5, method="lower") - y.min() or np.ptp(y))
+        copies = np.tril(cdist(runs.X[done], runs.X[done], "chebyshev") < NEW / 2, -1)
+        self.is_repeated = bool(copies.any())
+        self.is_noisy = bool((abs(y[:, None] - y)[copies] > LEAST_NOISE * self.spread).any())
+        if not self.is_noisy:  # an exact copy would leave roughness no nugget
+            done = done[~copies.any(axis=1)]
+        self.rows = np.r_[done, np.flatnonzero(seen & runs.failed)]
+        self.X, self._Y, self.eligible = runs.X[self.rows], runs.Y[done], eligible[done]
+        self.y, self._done = goal.costs(self._Y)[:, 0], runs.X[done]
+        self.features, self.has_failures = Features.of(domain, self.X), len(done) < len(self.rows)
+
+    @cached_property
+    def lowest(self) -> int:
+        """Among the runs that are done, the best that was seen, or the nearest to the limits."""
+        return int(self.places[self.rows[: len(self.y)]].argmin())
+
+    def suspects_noise(self) -> bool:
+        """Whether a nugget that all runs share explains them clearly better than none does."""
+        noisy = self._fitted(self.y, self._focus, COST_EVALUATIONS, "log_growth")
+        process, least = noisy.process, self.y.min()
+        floor = process.warped(least + LEAST_NOISE * self.spread) - process.warped(least)
+        if process.scale * process.nugget**0.5 < floor:
+            return False
+        exact = self._fitted(self.y, self._focus, COST_EVALUATIONS, "log_nugget")
+        return bool(noisy.value < exact.value - CLEAR_EVIDENCE)
+
+    @cached_property
+    def cost(self) -> OutputProcess:
+        return self._process(self.y, self._focus, COST_EVALUATIONS)
+
+    @cached_property
+    def believed(self) -> tuple[int, float, float]:
+        """The eligible run of least mean cost, with that mean and its deviation, as warped.
+
+        With noise the least value is partly luck, so the process says which run is best.
+        """
+        found = Processes(self.features, self._done, [self.cost]).posterior(self._done)
+        at = int(np.where(self.eligible, found.mean[:, 0], np.inf).argmin())
+        return at, float(found.mean[at, 0]), float(found.deviation[at, 0])
+
+    @cached_property
+    def _constraints(self) -> tuple[list[OutputProcess], list[Factor]]:
+        outputs: list[OutputProcess] = []
+        conditions = []
+        for y, lower, upper in zip(self._goal.limited(self._Y).T, *self._goal.ends, strict=True):
             ends = [(sign, end) for sign, end in ((-1, lower), (1, upper)) if np.isfinite(end)]
-            if not ends or not np.ptp(column):
+            if not ends or not np.ptp(y):
                 continue
-            focus = lower if column[at] - lower < upper - column[at] else upper
-            if ((lower <= column) & (column <= upper)).any():
-                focus = np.clip(focus, column.min(), column.max())
-            limit = _fitted(features, U, column, focus, first, LIMIT_EVALUATIONS)
+            focus = lower if y[self.lowest] - lower < upper - y[self.lowest] else upper
+            if ((lower <= y) & (y <= upper)).any():
+                focus = np.clip(focus, y.min(), y.max())
+            outputs.append(limit := self._process(y, focus, LIMIT_EVALUATIONS))
             conditions += [Factor(len(outputs), sign, float(limit.warped(e))) for sign, e in ends]
-            outputs.append(limit)
-        known = np.vstack([U, runs.U[~done]])
-        if not done.all():
+        if self.has_failures:
+            outputs.append(classify(self.features, self.X, np.arange(len(self.X)) >= len(self.y)))
             conditions.append(Factor(len(outputs), 1, 0.0, is_noisy=True, power=FAILURE_POWER))
-            outputs.append(classify(features, known, np.arange(len(known)) >= len(U)))
-        best = np.inf
-        if eligible.any():
-            # With noise the least value is partly luck, so the process says which run is best.
-            means = np.where(eligible, Processes(features, U, [cost]).posterior(U).mean[:, 0], best)
-            at, best = int(means.argmin()), means.min()
-        gain = NEGLIGIBLE * (np.quantile(y[:first], 0.5, method="lower") - y.min())
-        negligible = float(cost.warped(y[at] + gain) - cost.warped(y[at]))
-        centre = domain.repair(U[at][None])[0]
-        return cls(features, known, outputs, conditions, centre, best, negligible, not done.all())
+        return outputs, conditions
+
+    @property
+    def conditions(self) -> list[Factor]:
+        """What a run must meet: the limits, and last, if any run has failed, success."""
+        return self._constraints[1]
+
+    @cached_property
+    def incumbent(self) -> tuple[Array, float]:
+        """Where to search from, and the warped cost to beat: inf if no run is within the limits.
+
+        A run outside today's space stands for the nearest design inside, as that is predicted.
+        """
+        at, best = self.believed[:2] if self.eligible.any() else (self.lowest, np.inf)
+        U, outside = (
+            self._done[:, : self.domain.dimension],
+            ~self.in_space[self.rows[: len(self.y)]],
+        )
+        if outside.any():
+            nearest = self.domain.repair(U[outside])
+            costs = self._costs_within_limits(self._processes(self.X), nearest)
+            if costs.min() < best:
+                return nearest[costs.argmin()], min(best, costs[costs < np.inf].max())
+        return self.domain.repair(U[at][None])[0], best
 
     @property
     def directions(self) -> Array:
         """(rank, d): the cost's directions, in the ordered inputs."""
-        A, ordered = self.outputs[0].directions, self.features.ordered
-        directions = np.zeros((len(A), self.U.shape[1]))
-        directions[:, ordered] = A[:, : len(ordered)]
+        A, ordered = self.cost.directions, self.features.ordered
+        directions = np.zeros((len(A), self.domain.dimension))
+        directions[:, ordered] = A[:, : len(ordered)] / self.features.span
         return directions
 
+    def warped_gain(self, share: float) -> float:
+        """This share of the spread, as a gain on the scale of the cost's process."""
+        y = self.y[self.lowest]
+        return float(self.cost.warped(y + share * self.spread) - self.cost.warped(y))
+
     def expecting(self, waiting: Array) -> tuple[Processes, float]:
-        """The processes and the best value, if the runs `waiting` turn out as predicted."""
-        processes = Processes(self.features, np.vstack([self.U, waiting]), self.outputs)
-        if not len(waiting):
-            return processes, self.best
-        means, met = processes.posterior(waiting).mean, np.ones(len(waiting), dtype=bool)
+        """The processes and the cost to beat, if the runs `waiting` turn out as predicted."""
+        processes, best = self._processes(np.vstack([self.X, waiting])), self.incumbent[1]
+        if len(here := waiting[~waiting[:, self.domain.dimension :].any(axis=1)]):
+            best = min(best, float(self._costs_within_limits(processes, here).min()))
+        return processes, best
+
+    def _processes(self, X: Array) -> Processes:
+        return Processes(self.features, X, [self.cost, *self._constraints[0]])
+
+    def _costs_within_limits(self, processes: Processes, U: Array) -> Array:
+        """The predicted costs, with inf where a run is not expected to meet the conditions."""
+        means, met = processes.posterior(U).mean, np.ones(len(U), dtype=bool)
         for factor in self.conditions:
             met &= factor.sign * (factor.threshold - means[:, factor.output]) >= 0
-        return processes, float(means[met, 0].min(initial=self.best))
+        return np.where(met, means[:, 0], np.inf)
+
+    @property
+    def _focus(self) -> float:
+        return float(self.y[self.lowest] if self.eligible.any() else self.y.min())
+
+    def _process(self, y: Array, focus: float, evaluations: int) -> OutputProcess:
+        """A nugget that grew away from the focus would trust a lucky run over its replicates."""
+        return self._fitted(y, focus, evaluations, "log_growth" if self.is_noisy else None).process
+
+    def _fitted(self, y: Array, focus: float, evaluations: int, without: NuggetPart) -> Solution:
+        distances = abs(y[: self._first] - focus)
+        if distances.any():
+            reach = WIDEST * np.quantile(distances[distances > 0], 0.25, method="higher")
+            y = np.clip(y, focus - reach, focus + reach)
+        return fit(self.features, self._done, y, focus, evaluations, without)
 
 
-def _fitted(
-    features: Features, U: Array, y: Array, focus: float, first: int, evaluations: int
-) -> OutputProcess:
-    distances = abs(y[:first] - focus)
-    if distances.any():
-        reach = WIDEST * np.quantile(distances[distances > 0], 0.25, method="higher")
-        y = np.clip(y, focus - reach, focus + reach)
-    return fit(features, U, y, focus, evaluations)
+def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:
+    """Each run's place, and whether it could be the answer.
+
+    Those that could come first, by cost. The others follow by how far they exceed the limits, and
+    then come the runs outside the space, and those that failed.
+    """
+    limited, (lower, upper) = goal.limited(runs.Y), goal.ends
+    excess = np.maximum(np.maximum(lower - limited, limited - upper), 0)
+    typical = [np.median(column[column > 0]) if (column > 0).any() else 1 for column in excess.T]
+    total = np.where(runs.failed, np.inf, np.log1p(excess / typical).sum(axis=1))
+    order = np.lexsort([goal.costs(runs.Y)[:, 0], total, ~in_space, runs.failed])
+    return np.argsort(order), in_space & (total == 0)
+
+
+def _most_useful(places: Array, most: int) -> Array:
+    """Which runs to fit: in equal parts the best, the latest, and others from all of the table."""
+    n, part = len(places), most // 3
+    kept = (places < part) | (np.arange(n) >= n - part)
+    others = np.flatnonzero(~kept)
+    room = min(most - kept.sum(), len(others))
+    kept[others[np.linspace(0, len(others) - 1, room).round().astype(int)]] = True
+    return np.asarray(kept)

@@ -1,6 +1,6 @@
 """One output's Gaussian process, with all its hyperparameters at their most probable."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Scalars(NamedTuple):
     log_decay: float  #: of the factor on that variance for each higher degree
 
 
+NuggetPart = Literal["log_nugget", "log_growth"] | None
+
 LOWEST = Scalars(np.log(JITTER), -25, -8, 0, -20, -4)
 HIGHEST = Scalars(1, 2, 14, 1, 9, 0)
 LOG_INVERSE_LENGTHS = (-9.0, 5.0)
@@ -41,18 +43,35 @@ FIRST_WARPS = (0, 3, 7)
 # Then the additive part is let in, and the metric's size is shared by its diagonal and directions.
 FIRST_LOG_ADDITIVE = -1.0
 DIAGONAL_SHARE = 0.3
+# Where only one part of the nugget is fitted, it starts here.
+LOG_NOISY = -4.0
 # The step of the differences for the two warps.
 STEP = 1e-5
 
 
-def fit(features: Features, U: Array, y: Array, focus: float, evaluations: int) -> OutputProcess:
-    """The process for values y that are not all equal, which is most exact where y is `focus`."""
+def fit(
+    features: Features,
+    U: Array,
+    y: Array,
+    focus: float,
+    evaluations: int,
+    without: NuggetPart = None,
+) -> "Solution":
+    """The process for values y that are not all equal, which is most exact where y is `focus`.
+
+    `without` leaves out a part of the nugget: the one that all runs share, or the one that grows.
+    """
     density = HyperparameterDensity(features, U, y, focus)
     free = [(-np.inf, np.inf)] * (density.rank * density.D)
-    bounds = [*zip(LOWEST, HIGHEST, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
+    highest = HIGHEST._replace(**{without: getattr(LOWEST, without)}) if without else HIGHEST
+    bounds = np.array(
+        [*zip(LOWEST, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
+    )
     units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
-    theta = quasi_newton(density, _start(density), np.array(bounds), evaluations, units)
-    return density.solve(theta).process
+    start = _start(density)
+    if without:  # the other part takes its place
+        start[:2] = LOG_NOISY
+    return density.solve(quasi_newton(density, start.clip(*bounds.T), bounds, evaluations, units))
 
 
 class Solution(NamedTuple):

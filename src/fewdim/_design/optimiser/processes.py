@@ -49,20 +49,30 @@ def warp(z: Array, amount: Array | float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Features:
-    """p ordered inputs, warped towards their logarithms, then a column for each choice's value."""
+    """p ordered inputs, warped towards their logarithms, then a column for each choice's value.
+
+    The ordered inputs go from 0 to 1 across a box that holds the unit cube and every run. Last come
+    the columns of `History.held`, which are 0 for a row that lacks them.
+    """
 
     domain: Domain
     ordered: Array  #: (p,), positions among the domain's inputs
-    log_ratios: Array  #: (p,), ``log(high / low)``, or 0 where there is no logarithm to take
+    low: Array  #: (p,), the box's corner
+    span: Array  #: (p,), and its sides
+    log_ratios: Array  #: (p,), ``log(high / low)`` of the values, or 0 if they have no logarithm
+    n_held: int
 
     @classmethod
-    def of(cls, domain: Domain) -> Self:
-        ordered = np.flatnonzero(~domain.unordered)
-        ratios = [
-            item.high / item.low if item.kind in ("uniform", "integer") and item.low > 0 else 1
-            for item in (domain.free[at] for at in ordered)
-        ]
-        return cls(domain, ordered, np.log(np.array(ratios, dtype=float)))
+    def of(cls, domain: Domain, X: Array) -> Self:
+        """For the runs X (n, d + h)."""
+        ordered, ratios = np.flatnonzero(~domain.unordered), []
+        low, high = X[:, ordered].min(axis=0, initial=0), X[:, ordered].max(axis=0, initial=1)
+        for at, ends in zip(ordered, np.c_[low, high], strict=True):
+            item = domain.free[at]
+            least, most = item.low + ends * (item.high - item.low)
+            ratios.append(most / least if item.kind in ("uniform", "integer") and least > 0 else 1)
+        log_ratios = np.log(np.array(ratios, dtype=float))
+        return cls(domain, ordered, low, high - low, log_ratios, X.shape[1] - domain.dimension)
 
     def __call__(self, U: Array, strength: Array | float) -> tuple[Array, Array]:
         """z (n, D) and its slopes (n, p).
@@ -70,17 +80,26 @@ class Features:
         A strength of 0 leaves the inputs as they are, and 1 takes their logarithms. One of
         shape (m, 1, 1) adds a leading axis.
         """
-        warped, slopes = warp(U[:, self.ordered], strength * self.log_ratios)
-        if len(self.ordered) == U.shape[1]:
+        warped, slopes = warp(self._in_box(U), strength * self.log_ratios)
+        slopes = slopes / self.span
+        p, d = len(self.ordered), self.domain.dimension
+        if p == d and not self.n_held:
             return warped - 0.5, slopes
-        choices = self.domain.embedded(U)[:, len(self.ordered) :]
-        choices = np.broadcast_to(choices, (*warped.shape[:-1], choices.shape[1]))
-        return np.concatenate([warped - 0.5, choices], axis=-1), slopes
+        rest = np.hstack([self.domain.embedded(U[:, :d])[:, p:], self.padded(U)[:, d:]])
+        rest = np.broadcast_to(rest, (*warped.shape[:-1], rest.shape[1]))
+        return np.concatenate([warped - 0.5, rest], axis=-1), slopes
+
+    def padded(self, U: Array) -> Array:
+        """(n, d + h), from rows that may lack the last h columns."""
+        return np.hstack([U, np.zeros((len(U), self.domain.dimension + self.n_held - U.shape[1]))])
 
     def polynomials(self, U: Array) -> Array:
         """(n, p, DEGREE + 1): T_0 to T_DEGREE in each ordered input."""
-        angles = np.arccos((2 * U[:, self.ordered] - 1).clip(-1, 1))
+        angles = np.arccos((2 * self._in_box(U) - 1).clip(-1, 1))
         return np.asarray(np.cos(angles[..., None] * np.arange(DEGREE + 1)))
+
+    def _in_box(self, U: Array) -> Array:
+        return np.asarray((U[:, self.ordered] - self.low) / self.span)
 
 
 class OutputProcess(NamedTuple):
@@ -108,6 +127,11 @@ class OutputProcess(NamedTuple):
 
     def warped(self, y: Array | float) -> Array:
         return warp(np.asarray((y - self.low) / self.span), self.output_warp)[0]
+
+    def unwarped(self, t: Array) -> Array:
+        amount, inside = self.output_warp + STRAIGHT, t.clip(0, 1)
+        z = np.expm1(amount * inside) / np.expm1(amount)
+        return np.asarray(self.low + self.span * (z + (t - inside) / warp(z, amount)[1]))
 
     def padded(self, n: int) -> Self:
         """On n runs, of which those past its own have no value yet."""
@@ -143,7 +167,7 @@ class Processes:
         mean, variance, by = self._process.with_slopes(point)
         slopes = (by["projected"] @ self._all.projection)[..., : T.shape[1]] * stretch
         by_T = (by["polynomials"] * self._amplitudes).reshape(*slopes.shape, DEGREE)
-        slopes += np.vecdot(by_T, 2 * T[0, :, :-1] @ DERIVATIVES.T)
+        slopes += np.vecdot(by_T, 2 * T[0, :, :-1] @ DERIVATIVES.T) / self._features.span
         found, scale = self._marginals(mean, variance), self._all.scale
         by_variance = scale**2 / (2 * found.deviation)
         return found, np.reshape(scale, (-1, 1)) * slopes[:, 0], by_variance[:, None] * slopes[:, 1]

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fewdim._design.goal import Goal
 from fewdim._design.maximise import NEW, Ball, maximise
 from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
 from fewdim._design.optimiser.beliefs import Beliefs
 from fewdim._design.optimiser.processes import Processes
-from fewdim._design.policy import History, Request
+from fewdim._design.policy import Repeat, Request
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 
@@ -41,50 +40,108 @@ STEPS = (Step(1, 0.1, 1), Step(REACH, 1.0, 1), Step(np.inf, 1.5, 2))
 CYCLE = (0, 1, 0, 2)
 # What these last runs of a budget might discover could no longer be used, so they only polish.
 LAST_RUNS = 4
+STAY, NOISY_CYCLE, BATCH = False, (1, 2), None
+# A gain below this share of the cost's spread is not worth a run.
+NEGLIGIBLE = 1e-8
+# A search has converged once neither its latest runs nor any other promise this share.
+CONVERGED = 1e-3
 # A process needs this many values.
 FEWEST_RUNS = 3
-# A fit's time grows as the cube of its runs. It sees this many, or this many for each input.
-MOST_RUNS, MOST_RUNS_PER_INPUT = 300, 3
 # The margin of success that a fallback seeks, in standard deviations. It is a chance of 88%.
 SAFE = 1.2
 # The lengths of fallback that are tried, over the run's distance from the best one.
 FALLBACKS = np.r_[0, np.geomspace(0.01, 2, 40)]
 
 
-def improving_runs(request: Request) -> Iterator[Array]:
-    """A `Policy`. It ends with its plan while the table says too little to choose by."""
-    domain, goal, runs, budget = request.domain, request.goal, request.runs, request.budget
-    first, taken = _plan_size(domain, budget), runs.U
+def improving_runs(request: Request) -> Iterator[Array | Repeat]:
+    """A `Policy`. It ends if the table says too little, or no run promises a gain."""
+    domain, runs, budget = request.domain, request.runs, request.budget
+    first, new = _plan_size(domain, budget), runs.U[:0]
     if len(runs) < first:
-        yield from (plan := _first_plan(domain, first, request.seed)[len(runs) :])
-        taken = np.vstack([taken, plan])
-    ended = runs[~runs.pending]
-    if ended.done.sum() < FEWEST_RUNS:
+        yield from (new := _first_plan(domain, first, request.seed)[len(runs) :])
+    if (beliefs := beliefs_of(request)) is None:
         return
-    places, eligible = _ranks(ended, goal, domain.nearly_allowed(ended.U))
-    seen = _most_useful(places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
-    if not np.ptp(ended.Y[seen & ended.done, 0]):
-        return
-    beliefs = Beliefs.of(domain, goal, ended[seen], places[seen], eligible[seen], first)
-    radius = _trust_radius(ended.U[:, ~domain.unordered], places, first)
-    rng = request.generator()
+    ended, rng = runs[~runs.pending], request.generator()
+    radius, failures = _trust_radius(ended.U[:, ~domain.unordered], beliefs, first)
+    done, waiting = ended.U[ended.as_held], runs.U[runs.pending & runs.as_held]
+    if _is_time_to_test_noise(request, beliefs, first) and beliefs.suspects_noise():
+        yield Repeat(u := beliefs.X[beliefs.lowest, : domain.dimension])
+        new = np.vstack([new, u])
     while True:
-        processes, best = beliefs.expecting(np.vstack([runs.U[runs.pending], taken[len(runs) :]]))
+        pending = np.vstack([runs.X[runs.pending], beliefs.features.padded(new)])
+        (processes, best), position = beliefs.expecting(pending), len(runs) + len(new)
         if np.isinf(best) and not beliefs.conditions:
             return
-        is_last = budget is not None and budget - len(taken) <= LAST_RUNS
-        for step in STEPS[0 if is_last else CYCLE[(len(taken) - first) % len(CYCLE)] :]:
-            gain = [Factor(0, 1, best, step.inflation, is_goal=True)] if best < np.inf else []
-            acquisition = ExpectedImprovement(processes, beliefs.conditions + gain)
-            ball = Ball(domain, beliefs.centre, step.reach * radius)
-            candidates = ball.candidates(beliefs.directions, rng)
-            u, log_gain = maximise(acquisition, ball, candidates, taken, step.starts)
-            if np.exp(log_gain) > beliefs.negligible:
+        is_last = budget is not None and budget - position <= LAST_RUNS
+        cycle = NOISY_CYCLE if beliefs.is_noisy else CYCLE
+        taken = done[:0] if beliefs.is_noisy else np.vstack([done, waiting, new])
+        turn = failures + len(pending) if STAY else position - first
+        k = cycle[turn % len(cycle)]
+        if BATCH and len(pending):
+            k = BATCH[len(pending) % len(BATCH)]
+        for step in STEPS[0 if is_last else k :]:
+            reach = step.reach * (max(radius, FIRST_RADIUS) if beliefs.is_noisy else radius)
+            ball = Ball(domain, beliefs.incumbent[0], reach)
+            u, gain = _most_promising(beliefs, processes, best, ball, step, taken, rng)
+            if gain > beliefs.warped_gain(NEGLIGIBLE):
                 break
+        else:
+            return
         if beliefs.has_failures and not is_last:
             u = _fallback(processes, ball, u, taken)
-        yield u
-        taken = np.vstack([taken, u])
+        earlier = np.vstack([done, waiting, new])
+        copies = earlier[abs(earlier - u).max(axis=1) <= NEW]
+        yield Repeat(copies[0]) if beliefs.is_noisy and len(copies) else u
+        new = np.vstack([new, u])
+
+
+def beliefs_of(request: Request) -> Beliefs | None:
+    """None while the runs that have ended say too little."""
+    ended, first = request.runs[~request.runs.pending], _plan_size(request.domain, request.budget)
+    if ended.done.sum() < FEWEST_RUNS:
+        return None
+    beliefs = Beliefs(request.domain, request.goal, ended, first)
+    return beliefs if np.ptp(beliefs.y) else None
+
+
+def has_converged(request: Request) -> bool:
+    """Whether a plan's worth of the latest runs gained nothing, and no run anywhere promises to."""
+    domain, first = request.domain, _plan_size(request.domain, None)
+    if (beliefs := beliefs_of(request)) is None:
+        return False
+    costs = np.where(beliefs.eligible, beliefs.y, np.inf)
+    if not costs[:-first].min(initial=np.inf) < costs.min() + CONVERGED * beliefs.spread:
+        return False
+    ball, step = Ball(domain, beliefs.incumbent[0], np.inf), STEPS[-1]._replace(inflation=1)
+    taken = request.runs.U[request.runs.as_held & ~request.runs.pending]
+    expected = beliefs.expecting(beliefs.X[:0])
+    gain = _most_promising(beliefs, *expected, ball, step, taken, request.generator())[1]
+    return gain < beliefs.warped_gain(CONVERGED)
+
+
+def _most_promising(
+    beliefs: Beliefs,
+    processes: Processes,
+    best: float,
+    ball: Ball,
+    step: Step,
+    taken: Array,
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """A run in the ball that is not taken, and its expected gain."""
+    gain = [Factor(0, 1, best, step.inflation, is_goal=True)] if best < np.inf else []
+    acquisition = ExpectedImprovement(processes, beliefs.conditions + gain)
+    candidates = ball.candidates(beliefs.directions, rng)
+    u, log_gain = maximise(acquisition, ball, candidates, taken, step.starts)
+    return u, float(np.exp(log_gain)) if gain or np.isinf(log_gain) else np.inf
+
+
+def _is_time_to_test_noise(request: Request, beliefs: Beliefs, first: int) -> bool:
+    """Only a repeated run can tell noise from roughness. It is weighed every few runs."""
+    runs, n, period = request.runs, len(request.runs), max(first, LAST_RUNS)
+    is_due = n >= 2 * first and n % period < request.count and beliefs.eligible.any()
+    is_waiting = (abs(runs.X[runs.pending] - beliefs.X[beliefs.lowest]) <= NEW).all(axis=1).any()
+    return bool(is_due and not (beliefs.is_repeated or is_waiting))
 
 
 def _plan_size(domain: Domain, budget: int | None) -> int:
@@ -106,42 +163,22 @@ def _first_plan(domain: Domain, size: int, seed: int) -> Array:
     return domain.repair(np.vstack([centre, around]))
 
 
-def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:
-    """Each run's place, and whether it could be the answer.
-
-    Those that could come first, by cost. The others follow by how far they exceed the limits, and
-    then come the runs outside the space, and those that failed.
-    """
-    limited, (lower, upper) = goal.limited(runs.Y), goal.ends
-    excess = np.maximum(np.maximum(lower - limited, limited - upper), 0)
-    typical = [np.median(column[column > 0]) if (column > 0).any() else 1 for column in excess.T]
-    total = np.where(runs.failed, np.inf, np.log1p(excess / typical).sum(axis=1))
-    order = np.lexsort([goal.costs(runs.Y)[:, 0], total, ~in_space, runs.failed])
-    return np.argsort(order), in_space & (total == 0)
-
-
-def _trust_radius(U: Array, places: Array, first: int) -> float:
-    """The radius after the runs U, in their order, of which the `first` were a plan."""
-    best, size = int(places[:first].argmin()), FIRST_RADIUS
+def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
+    """After those of the runs U that are in the space, of which the `first` were a plan."""
+    U, places, failures = U[beliefs.in_space], beliefs.places[beliefs.in_space], 0
+    first = max(beliefs.in_space[:first].sum(), 1)
+    best, size = int(places[:first].argmin()) if len(U) else 0, FIRST_RADIUS
     half_diagonal = np.sqrt(U.shape[1]) / 2
     for at in range(first, len(U)):
         step = float(np.linalg.norm(U[at] - U[best]))
         if places[at] < places[best]:
             best, size = at, max(size, GROWTH * step)
-        elif step <= SLACK * REACH * size:
-            size *= SHRINK
+        else:
+            failures += 1
+            if step <= SLACK * REACH * size:
+                size *= SHRINK
         size = min(size, half_diagonal)
-    return size
-
-
-def _most_useful(places: Array, most: int) -> Array:
-    """Which runs to fit: in equal parts the best, the latest, and others from all of the table."""
-    n, part = len(places), most // 3
-    kept = (places < part) | (np.arange(n) >= n - part)
-    others = np.flatnonzero(~kept)
-    room = min(most - kept.sum(), len(others))
-    kept[others[np.linspace(0, len(others) - 1, room).round().astype(int)]] = True
-    return np.asarray(kept)
+    return size, failures
 
 
 def _fallback(processes: Processes, ball: Ball, u: Array, seen: Array) -> Array:
