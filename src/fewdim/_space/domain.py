@@ -1,8 +1,9 @@
 """A space as the unit cube of its free inputs, on which searches and integrals work."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from fewdim._sampling.designs import DECIMALS, distinct, latin_hypercube, repres
 from fewdim._space.constraints import Constraint, parse_constraints
 from fewdim._space.inputs import Input
 from fewdim._space.region import Region
+from fewdim._text.names import Names
 
 # Under constraints, a plan of up to `MAX_CHOSEN` rows is chosen from a pool of at least `POOL`.
 POOL = 512
@@ -59,6 +61,22 @@ class Domain:
         self.constrained = self._region is not None
         self.tied = np.isin(range(self.dimension), region.columns if region else [])
         self.equalities = self._region.equal if self._region else np.zeros(0, dtype=bool)
+
+    def holding(self, values: Mapping[str, Any]) -> "Domain":
+        """The domain with these inputs fixed, at values or at their texts, and its rules kept.
+
+        A number may lie outside the input's range.
+        """
+        inputs = list(self.inputs)
+        names = Names([item.name for item in inputs], "The space", noun="input")
+        for name, value in values.items():
+            at = names.find(str(name))
+            inputs[at] = self.inputs[at].held(value)
+        try:
+            return Domain(inputs, self.constraints)
+        except ValueError as error:
+            held = ", ".join(f"{name}={value}" for name, value in values.items())
+            raise ValueError(f"Cannot hold {held}. {error}") from None
 
     @cached_property
     def size(self) -> float:

@@ -12,7 +12,7 @@ from scipy import stats
 
 from fewdim._math.arrays import Array
 from fewdim._text.cells import folded, label, parse_cell
-from fewdim._text.wording import quoted
+from fewdim._text.wording import named, quoted
 
 Kind = Literal["uniform", "log", "distribution", "discrete", "integer", "choice", "fixed"]
 
@@ -97,6 +97,25 @@ class Input:
         codes = {t: exact.get(t, loose.get(spelling(t), math.nan)) for t in set(map(str, cells))}
         return np.array([codes[str(cell)] for cell in cells], dtype=float)
 
+    def held(self, given: Any) -> "Input":
+        """This input, fixed at a value or at the one that a text spells."""
+        name, shown = quoted(self.name), quoted(str(given))
+        if self.kind in ("choice", "fixed") and np.isfinite(code := self.numbers([given])[0]):
+            return fixed(self.name, self.values[int(code)])
+        if self.kind == "choice":
+            raise ValueError(
+                f"{name} has no choice {shown}. It has {named(map(str, self.values))}."
+            )
+        if self.kind == "fixed" and not isinstance(self.values[0], Real):
+            return fixed(self.name, given)
+        number = parse_cell(given, ".") if isinstance(given, str) else given
+        if not isinstance(number, Real) or not math.isfinite(number):
+            raise ValueError(f"{name} must be held at a number, not at {shown}.")
+        x = float(number)
+        if self.kind == "integer" and not x.is_integer():
+            raise ValueError(f"{name} is a whole number, so it cannot be held at {shown}.")
+        return fixed(self.name, int(x) if self.step and x.is_integer() else x)
+
 
 def spelling(value: object) -> str:
     """A key that survives a spreadsheet, which turns "7.0" into 7 and "True" into TRUE."""
@@ -116,7 +135,7 @@ def input_from(name: str, given: Any) -> Input:
         values = given if given.step > 0 else given[::-1]
         return Input(name, "integer", values[0], values[-1], values=values)
     if isinstance(given, list | np.ndarray | pd.Series | pd.Index):
-        return _choice(name, given if isinstance(given, list) else given.tolist())
+        return choice(name, given if isinstance(given, list) else given.tolist())
     if hasattr(given, "ppf"):
         return _distribution(name, given)
     if isinstance(given, str) or (isinstance(given, Real) and math.isfinite(given)):
@@ -149,7 +168,8 @@ def _range(name: str, ends: tuple[Any, ...]) -> Input:
     return Input(name, "uniform", low, high, stats.uniform(low, high - low))
 
 
-def _choice(name: str, values: list[Any]) -> Input:
+def choice(name: str, values: list[Any]) -> Input:
+    """A choice among values that have no order, even if they are numbers."""
     if not values:
         raise ValueError(f"{quoted(name)} has no choices.")
     texts = [str(value) for value in values]
