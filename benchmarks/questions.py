@@ -1,5 +1,7 @@
 """Sobol indices, means, quantiles and calibration, against the truth from the simulators.
 
+The parts `exact`, `noisy` and `searched` count how often the ranges hold the truth.
+
 The peers' indices come from scipy's sampling, and are compared with the simulator's on the same
 points, so that sampling costs them next to nothing. fewdim's are those of `sensitivity`.
 """
