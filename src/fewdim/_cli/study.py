@@ -34,6 +34,10 @@ Names = list[str] | None
 Minimize = Annotated[Names, Option(metavar="COL", help="Seek the least value of this output.")]
 Maximize = Annotated[Names, Option(metavar="COL", help="Seek its greatest value.")]
 Learn = Annotated[Names, Option(metavar="COL", help="Seek the best model of it.")]
+Sheet = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The workbook's sheet. Default: the one with the study's columns."),
+]
 BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
 
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
@@ -89,6 +93,7 @@ def next_runs(
     limit: Limit = None,
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
     budget: Annotated[int | None, BUDGET] = None,
+    sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
 ) -> None:
@@ -104,7 +109,7 @@ def next_runs(
     from fewdim._data.results import write_csv
     from fewdim._design.table.run_file import RunFile
 
-    table = RunFile(runs, campaign)  # first, so that a refused table has no lock left beside it
+    table = RunFile(runs, campaign, sheet)  # first, so that a refused table gets no lock beside it
     with table.locked():
         verb = "Added" if runs.exists() else "Wrote"
         wanted = table.within_budget(n)
@@ -146,6 +151,7 @@ def run(
         str | None,
         Option(metavar="ADDRESS", help="Run on this Dask cluster, --parallel at a time."),
     ] = None,
+    sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
 ) -> None:
@@ -168,7 +174,7 @@ def run(
     from fewdim._runner.launchers import DaskLauncher, LocalLauncher
     from fewdim._runner.simulator import CommandSimulator
 
-    words, table = Command(command, campaign.domain), RunFile(runs, campaign)
+    words, table = Command(command, campaign.domain), RunFile(runs, campaign, sheet)
     log = runs.with_name(f"{runs.name}.log")
     if scheduler is None:
         words.check_program()

@@ -28,8 +28,19 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         os.fsync(file.fileno())
         file.close()
         if target.exists():
-            shutil.copymode(target, draft)
+            copy_access(target, draft)
         draft.replace(target)
+
+
+def copy_access(source: Path, new: Path) -> None:
+    """Give a new file the group, owner, mode and access list of another, as far as is allowed."""
+    status = source.stat()
+    if hasattr(os, "chown"):
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, owner, group)
+    shutil.copystat(source, new)
+    os.utime(new)
 
 
 def check_writable(path: Path) -> None:

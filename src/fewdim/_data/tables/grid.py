@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -14,12 +14,14 @@ from fewdim._data.tables.layout import HEAD_LINES, lacks_first_name
 from fewdim._data.tables.opening import OTHER_FORMATS
 from fewdim._data.tables.options import SPACES
 from fewdim._data.tables.text import find_encoding
+from fewdim._text.cells import TWO_WAYS
 
 Value = str | int | float
 
 # Endings that promise a format which cannot be filled in.
 OTHER_SUFFIXES = {".parquet", ".pq", ".xls", ".xlsm", ".ods", ".json", ".gz", ".zip", ".fewdim"}
 _FORMATS = "A table of runs must be CSV, TSV or .xlsx."
+_NO_SHEETS = "It is not an .xlsx workbook, so it has no sheets. Leave out --sheet."
 _LINE = re.compile(r"[^\r\n]*+(?:\r*\n|\r)|[^\r\n]+")
 
 
@@ -30,6 +32,7 @@ class Grid(Protocol):
     top: int  # the header's row
     sep: str
     decimal: str | None  # the mark with which numbers are written, once it is known
+    formulas: Mapping[tuple[int, int], str]  # by row and column
 
     def place(self, row: int) -> str:
         """Where the user finds a row, such as "line 3"."""
@@ -40,14 +43,16 @@ class Grid(Protocol):
     def content(self) -> bytes: ...
 
 
-def read_grid(data: bytes, path: Path, names: Sequence[str]) -> Grid:
+def read_grid(data: bytes, path: Path, names: Sequence[str], sheet: str | None = None) -> Grid:
     """The cells in a file's `data`, whose header is the row with the most of `names`."""
     if not data.strip():
-        return empty_grid(path)
+        return empty_grid(path, sheet)
     if data.startswith(b"PK\x03\x04"):
         from fewdim._data.tables.sheet_grid import SheetGrid  # openpyxl is slow to import
 
-        return SheetGrid(data, names)
+        return SheetGrid(data, names, sheet)
+    if sheet is not None:
+        raise ValueError(_NO_SHEETS)
     if any(re.match(start, data) for start in (*OTHER_FORMATS, b"PAR1\x15")):
         raise ValueError(_FORMATS)
     if (encoding := find_encoding(data)) == "utf_16":  # with its order named, the mark is kept
@@ -58,14 +63,16 @@ def read_grid(data: bytes, path: Path, names: Sequence[str]) -> Grid:
         raise ValueError("It is not UTF-8, UTF-16 or Windows-1252 text.") from None
 
 
-def empty_grid(path: Path) -> Grid:
+def empty_grid(path: Path, sheet: str | None = None) -> Grid:
     """No cells, in the format that the file's name asks for."""
     if (suffix := path.suffix.lower()) in OTHER_SUFFIXES:
         raise ValueError(_FORMATS)
     if suffix == ".xlsx":
         from fewdim._data.tables.sheet_grid import SheetGrid, empty_workbook
 
-        return SheetGrid(empty_workbook(), [])
+        return SheetGrid(empty_workbook(sheet), [])
+    if sheet is not None:
+        raise ValueError(_NO_SHEETS)
     return TextGrid("", "utf_8", path, [])
 
 
@@ -79,6 +86,7 @@ class TextGrid:
         if self.sep == SPACES or self.sep not in text:  # it has one column, or none yet
             self.sep = "\t" if path.suffix.lower() == ".tsv" else ","
         self.decimal: str | None = None
+        self.formulas: Mapping[tuple[int, int], str] = {}
         self.rows: list[list[str]] = []
         self._written: list[list[str]] = []
         self._ends: list[str] = []
@@ -120,10 +128,15 @@ class TextGrid:
             cells += [""] * (column + 1 - len(cells))
         if value is None:
             return
-        text = value if isinstance(value, str) else repr(value).replace(".", self.decimal or ".")
+        text = value if isinstance(value, str) else self._spelt(value)
         csv.writer(written := io.StringIO(), delimiter=self.sep).writerow([text] if text else [])
         self.rows[row][column] = text
         self._written[row][column] = written.getvalue().removesuffix("\r\n")
+
+    def _spelt(self, number: float) -> str:
+        """Where 1,234 might be over a thousand, it is written as 1,2340."""
+        text = str(number).replace(".", self.decimal or ".")
+        return text + "0" * bool(("," in text or self.sep == ";") and TWO_WAYS.fullmatch(text))
 
     def content(self) -> bytes:
         lines = zip(self._written, self._ends, strict=True)

@@ -29,9 +29,10 @@ TABLE_ROWS = 3
 
 # What openpyxl leaves out when it streams a sheet's values: the places of the formulas that give
 # no text, the merged ranges, and whether the workbook asks to be calculated when it is opened.
+# A study asks for that too, in the first attribute, but keeps the values that Excel worked out.
 _FORMULA = re.compile(rb'<(?:\w+:)?c(?=[^>]*+>\s*<(?:\w+:)?f\b)(?![^>]* t="[^n])[^>]* r="(\w+)"')
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_STALE = re.compile(rb'fullCalcOnLoad="(1|true)"')
+_STALE = re.compile(rb'(?<!calcPr )fullCalcOnLoad="1"|fullCalcOnLoad="true"')
 
 Values = dict[int, list[object]]
 

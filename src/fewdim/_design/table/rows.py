@@ -94,13 +94,15 @@ def read_input(cell: Any, item: Input, decimal: str) -> Any:
         return item.values[0]
     value = _read_cell(cell, decimal)
     if item.kind in ("choice", "fixed"):
-        spellings = [None if _is_null(cell) else cell]
-        if isinstance(cell, str):
+        spellings = [None, "None"] if _is_null(cell) else [cell]
+        if _says(cell, ""):
+            spellings = [None]  # as pandas saves it
+        elif isinstance(cell, str):
             spellings = [unguarded(cell), *[label(value)] * is_number(value)]
         for spelt in spellings:
-            if isinstance(spelt, str) and spelt in item.values:
+            if isinstance(spelt, str | None) and spelt in item.values:
                 return spelt
-            if np.isfinite(code := item.numbers([spelt])[0]):
+            if spelt is not None and np.isfinite(code := item.numbers([spelt])[0]):
                 return item.values[int(code)]
     if not is_number(value):
         return cell

@@ -1,6 +1,9 @@
 """A study's table in a file, which is also the user's own: loading it, and storing it in place."""
 
+import errno
 import math
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,39 +18,57 @@ from fewdim._data.columns.runs import BAR, ERROR, INPUTS, STATUS
 from fewdim._data.results import as_text
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
-from fewdim._data.tables.table import TOTAL_TOLERANCE, labelled_as_total, reading
-from fewdim._data.writing import beside, check_writable, is_stream, replacing
+from fewdim._data.tables.table import labelled_as_total, reading
+from fewdim._data.writing import beside, check_writable, copy_access, is_stream, replacing
 from fewdim._design.campaign import Campaign
 from fewdim._design.table.rows import Cells, Run, is_value_of, read_input, read_run
-from fewdim._design.table.run_table import RunTable
+from fewdim._design.table.run_table import SIX_DIGITS, RunTable
+from fewdim._design.table.summaries import summary_rows
 from fewdim._text.cells import FAILED, UNCALCULATED, folded, label, parse_cell, tidy, unguarded
 from fewdim._text.names import Names
 from fewdim._text.wording import counted, quoted
+
+# A formula that sums up a span of rows or a Table's column, such as AVERAGE(B2:B13).
+_OVER_ROWS = re.compile(
+    r"[\w.]+\((\d+,)?(\$?([A-Z]+)\$?\d*:\$?\3\$?\d*|\w*\[[^@#\[\]]+\])\)", re.IGNORECASE
+)
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL}
 
 
 class RunFile(RunTable):
     """The runs in a file, or none if there is no file. `notes` say how it was read."""
 
-    def __init__(self, path: Path, campaign: Campaign) -> None:
+    def __init__(self, path: Path, campaign: Campaign, sheet: str | None = None) -> None:
         if str(path) == "-" or is_stream(path):
             raise ValueError(f"The table of runs is rewritten, so it must be a file, not {path}.")
         super().__init__(campaign)
         self.path, self._domain, self._outputs = path, campaign.domain, campaign.goal.outputs
         self._names = [item.name for item in self._domain.inputs] + self._outputs
         self._ranges = [item for item in self._domain.free if item.kind != "choice"]
-        self._read()
+        self._sheet = sheet
+        self._read(self._on_disk())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other studies off the file. The system lets go however this one ends."""
         check_writable(self.path)
+        lock = beside(self.path, "lock")
         try:
-            held = FileLock(beside(self.path, "lock"), timeout=0).acquire()
+            held = FileLock(lock, timeout=0).acquire()
         except Timeout:
             raise ValueError(
                 f"Another study is using {self.path}. Wait for it to end, or use another file."
             ) from None
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                raise
+            raise ValueError(
+                f"The file system of {self.path} cannot lock files, so two studies could overwrite "
+                "each other's results. Keep the table on a local disk, or mount this one with flock."
+            ) from None
         with held:
+            with suppress(OSError):  # whoever may write the table must be able to lock it
+                copy_access(self.path, lock)
             self.load()
             yield
 
@@ -59,14 +80,14 @@ class RunFile(RunTable):
             return
         if not content:  # an editor may be saving it, and a new table would take its place
             raise ValueError(f"{self.path} was emptied or moved while the study was using it.")
-        self._read()
+        self._read(content)
 
     def store(self) -> None:
         """Put new runs under the last row in use, and results in their runs' empty cells."""
         width = len(self._header) if self._rows else 0
         for name in self._outputs:
             self._column(name)
-        end = max(at for at, cells in enumerate(self._grid.rows) if any(cells)) + 1
+        end = max(filter(self._is_used, range(len(self._grid.rows)))) + 1
         for row, run in enumerate(self.runs[len(self._rows) :], end):
             self._rows.append(row)
             self._grid.put(row, len(self._header) - 1, None)
@@ -81,9 +102,34 @@ class RunFile(RunTable):
         )
         if has_more or INPUTS in self._columns or len(self._header) > width:
             self._name_inputs()
+        self._replace()
+
+    def _replace(self) -> None:
+        """The new file takes the old one's place only if the runs can be read back from it."""
+        content, written = self._grid.content(), dict(zip(self._rows, self.history.U, strict=True))
+        changed = [
+            r for r, run in zip(self._rows, self.runs, strict=True) if run not in self._stored
+        ]
+        try:
+            self._read(content)
+            found = dict(zip(self._rows, self.history.U, strict=True))
+            for row in changed:
+                if row not in found or not np.allclose(
+                    found[row], written[row], atol=SIX_DIGITS, equal_nan=True
+                ):
+                    raise ValueError(f"The run on {self._grid.place(row)} would be misread.")
+        except ValueError as error:
+            raise ValueError(
+                f"Left {self.path} as it was, as its new version does not read back. {error}"
+            ) from None
         with replacing(self.path) as file:
-            file.write(self._grid.content())
-        self._read()
+            file.write(content)
+
+    def _is_used(self, row: int) -> bool:
+        """Whether a row has more than the formulas that were filled down for runs to come."""
+        inputs = {self._columns.get(item.name) for item in self._domain.inputs}
+        filled = (at for at, text in enumerate(self._grid.rows[row]) if text)
+        return any(at in inputs or (row, at) not in self._grid.formulas for at in filled)
 
     def _name_inputs(self) -> None:
         """Say in each run's row which columns are inputs, so that a fit takes no output for one."""
@@ -130,30 +176,30 @@ class RunFile(RunTable):
     def _on_disk(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
 
-    def _read(self) -> None:
+    def _read(self, content: bytes) -> None:
         with reading(str(self.path)):
-            self._content = self._on_disk()
-            self._grid = grid = read_grid(self._content, self.path, self._names)
+            self._content = content
+            self._grid = grid = read_grid(content, self.path, self._names, self._sheet)
             if not any(map(any, grid.rows)):
                 for at, name in enumerate(self._names):
                     grid.put(grid.top, at, as_text(name))
             self._columns = _find_columns(self._header, [*self._names, STATUS, ERROR, INPUTS])
         self._check_columns()
-        below = range(grid.top + 1, len(grid.rows))
+        below = list(filter(self._is_used, range(grid.top + 1, len(grid.rows))))
         grid.decimal = decimal = grid.decimal or self._find_decimal(below)
         self._rows: list[int] = []  # each run's row of the grid
         runs: list[Run] = []
-        skipped = []
-        for row in filter(lambda row: any(grid.rows[row]), below):
+        summaries, skipped = self._summaries(below, decimal), []
+        for row in below:
             cells = {name: self._text(row, column) for name, column in self._columns.items()}
-            if self._is_run(row, cells, runs, decimal):
+            if row not in summaries and self._is_run(row, cells, decimal):
                 runs.append(self._read_run(row, cells, decimal))
                 self._rows.append(row)
-            else:
+            elif row not in summaries:
                 skipped.append(row)
         self._set(runs)
         self._stored = set(runs)
-        self.notes = self._notes(skipped)
+        self.notes = self._notes(skipped, sorted(summaries))
 
     def _check_columns(self) -> None:
         """A plan has only inputs. In any other table, a missing output may be a misspelt one."""
@@ -167,7 +213,7 @@ class RunFile(RunTable):
         if missing and not is_plan:
             raise ValueError(f"{names.unknown(missing)} For a new output, add an empty column.")
 
-    def _find_decimal(self, below: range) -> str:
+    def _find_decimal(self, below: list[int]) -> str:
         """The mark that the study's numbers show. If all are such as 1,234, the ranges tell."""
         names, sep = [item.name for item in self._ranges] + self._outputs, self._grid.sep
         rows = [[self._text(row, self._columns.get(name)) for name in names] for row in below]
@@ -185,19 +231,29 @@ class RunFile(RunTable):
             )
         return max(inside, key=inside.__getitem__)
 
-    def _is_run(self, row: int, cells: Cells, earlier: list[Run], decimal: str) -> bool:
-        """Whether a row is not a remark, units, the header again, or a total or mean of runs."""
+    def _summaries(self, below: list[int], decimal: str) -> set[int]:
+        """The rows such as "Min" and "Average", whether they hold values or formulas."""
+        grid, columns = self._grid, self._columns
+        inputs = [columns[item.name] for item in self._ranges]
+        numeric = inputs + [columns[name] for name in self._outputs if name in columns]
+        chosen = {columns[name] for name in self._domain.names}.difference(inputs)
+        computed = {
+            row
+            for (row, column), formula in grid.formulas.items()
+            if column in inputs and row > grid.top and _OVER_ROWS.fullmatch(formula)
+        }
+        rest = {row: grid.rows[row] for row in below if row not in computed}
+        return computed | (summary_rows(rest, numeric, chosen, decimal) if numeric else set())
+
+    def _is_run(self, row: int, cells: Cells, decimal: str) -> bool:
+        """Whether a row is not a remark, units, the header again, or a total of some columns."""
         texts, free = self._grid.rows[row], self._domain.free
-        inputs = {item.name: read_input(cells[item.name], item, decimal) for item in free}
-        known = [is_value_of(item, inputs[item.name]) for item in free]
-        is_total = labelled_as_total(texts)
-        if not all(known):
-            return any(known) and not is_total and not Row(row, row, texts).is_comment
-        if not is_total or len(earlier) < 2 or not self._ranges:
-            return True
-        X = np.array([[run.inputs[item.name] for item in self._ranges] for run in earlier], float)
-        own = [inputs[item.name] for item in self._ranges]
-        return not any(np.allclose(x, own, TOTAL_TOLERANCE, 0) for x in (X.sum(0), X.mean(0)))
+        known = {i.name for i in free if is_value_of(i, read_input(cells[i.name], i, decimal))}
+        if not any(cells[name] for name in known):  # an empty cell may be the choice None
+            return len(known) == len(free)
+        choices = {self._columns[name] for name in known}
+        is_total = labelled_as_total(text for at, text in enumerate(texts) if at not in choices)
+        return len(known) == len(free) or not (is_total or Row(row, row, texts).is_comment)
 
     def _read_run(self, row: int, cells: Cells, decimal: str) -> Run:
         texts, width = self._grid.rows[row], len(self._header)
@@ -213,7 +269,7 @@ class RunFile(RunTable):
             raise ValueError(f"{self.path}, {self._grid.place(row)}: {error}") from None
         return replace(run, others={})  # the file keeps those
 
-    def _notes(self, skipped: list[int]) -> list[str]:
+    def _notes(self, skipped: list[int], summaries: list[int]) -> list[str]:
         def note(rows: Any, text: str, why: str = "") -> list[str]:
             if not len(rows):
                 return []
@@ -223,6 +279,7 @@ class RunFile(RunTable):
         history, rows = self.history, np.array(self._rows, dtype=int)
         partial = history.pending & np.isfinite(history.Y).any(axis=1)
         notes = note(skipped, "Skipped {} with no run's inputs")
+        notes += note(summaries, "Skipped {} of summary figures")
         notes += note(rows[partial], "Took {} with only some outputs as pending")
         if len(strays := np.flatnonzero(~history.placed)):
             inputs = self.runs[strays[0]].inputs
@@ -237,13 +294,16 @@ def write_plan(runs: pd.DataFrame, path: Path) -> None:
     for row, values in enumerate([runs.columns, *runs.itertuples(index=False)]):
         for column, value in enumerate(values):
             grid.put(row, column, _cell_for(value))
+    content = grid.content()
+    with reading(f"the new {path}"):
+        read_grid(content, path, list(runs.columns))
     with replacing(path) as file:
-        file.write(grid.content())
+        file.write(content)
 
 
 def _cell_for(value: Any) -> Value:
     """What to write for a value. A choice that spells a number is one, for its decimal mark."""
-    if type(value) is int or (isinstance(value, float) and math.isfinite(value)):
+    if (type(value) is int or isinstance(value, float)) and abs(value) <= sys.float_info.max:
         return value
     cell = parse_cell(text := str(value), None)
     if isinstance(cell, float) and label(cell) == text != "nan":

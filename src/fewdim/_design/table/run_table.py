@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fewdim._design.campaign import Campaign
 from fewdim._design.policy import History
 from fewdim._design.table.rows import Outcome, Run, frame_rows, read_run
 from fewdim._math.arrays import Array
+from fewdim._space.inputs import spelling
 from fewdim._text.names import Names
 from fewdim._text.wording import quoted
 
@@ -23,6 +25,10 @@ Inputs = Mapping[str, Any]
 SIX_DIGITS, LAST_DIGIT = 5e-6, 1e-12
 # However few digits a told value has, it is no rounding of one this far away on the unit cube.
 FARTHEST_ROUNDING = 0.05
+# A row that still has its label from `ask` may have been rounded to any grid of five values or more.
+FARTHEST_LABELLED = 0.125
+# The steps to which people round, times a power of ten.
+STEPS = (5, 2.5, 2, 1)
 
 
 class RunTable:
@@ -70,9 +76,16 @@ class RunTable:
             *self.campaign.goal.outputs,
         ]
         columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
-        frame = pd.DataFrame(rows, columns=list(columns))
+        frame = self._frame_of(rows, list(columns))
         frame[self.campaign.goal.outputs] = self.history.Y
         frame[STATUS] = np.array([run.status for run in self.runs], dtype=str)
+        return frame
+
+    def _frame_of(self, rows: Sequence[Inputs], columns: list[Any]) -> pd.DataFrame:
+        frame = pd.DataFrame(rows, columns=columns)
+        for item in self.campaign.domain.inputs:  # pandas would make NaN of the choice None
+            if item.kind in ("choice", "fixed") and any(value is None for value in item.values):
+                frame[item.name] = pd.Series([row[item.name] for row in rows], dtype=object)
         return frame
 
     def ask(self, count: int) -> pd.DataFrame:
@@ -99,7 +112,7 @@ class RunTable:
                 told.append(read_run(cells, self.campaign))
             except ValueError as error:
                 raise ValueError(f"Row {label!r}: {error}") from None
-        places = self.match([run.inputs for run in told], rounded=True, finished=STATUS in frame)
+        places = self._answered(told, list(frame.index), is_copy=STATUS in frame)
         before = len(self.runs)
         self._enter(told, places)
         return int((~self.history.placed[before:]).sum())
@@ -126,35 +139,54 @@ class RunTable:
         self._set(runs)
         self.store()
 
-    def match(
-        self, designs: Sequence[Inputs], rounded: bool = False, finished: bool = False
-    ) -> list[int | None]:
-        """The position of the run that each design is, or None. The nearest pairs go first.
+    def match(self, designs: Sequence[Inputs]) -> list[int | None]:
+        """The position of the pending run that each design is to six digits, or None."""
+        pairs = self._near(designs, np.flatnonzero(self.history.pending), 0, FARTHEST_ROUNDING)
+        return _paired(len(designs), [((move,), told, at) for move, told, at in pairs])
 
-        That is a pending run that agrees to six digits or, if the designs may be `rounded`, to
-        the digits that they have. With `finished` it is also any run with the very same inputs.
+    def _answered(self, told: Sequence[Run], labels: list[Any], is_copy: bool) -> list[int | None]:
+        """The position of the run whose place each told run takes, or None.
+
+        That is a pending run of which it may be a rounding. A row of a copy of the table may
+        also be a finished run with the very same inputs. As a design can be run several times,
+        the pairs go in this order: a run that says the same, a pending one, and any other.
         """
+        designs, pending = [run.inputs for run in told], self.history.pending
+        X, candidates = self._numbers(designs), np.flatnonzero(pending | is_copy)
+        rounding = _rounding(X) if pending.any() else 0
+        pairs = self._near(designs, candidates, rounding, FARTHEST_ROUNDING)
+        for row, at in enumerate(labels):
+            if isinstance(at, Integral) and 0 <= at < len(pending) and pending[at]:
+                own = self._numbers([self.runs[at].inputs])
+                slack = np.where(_rounding(X[[row]]) > _rounding(own), np.inf, 0)
+                near = self._near([designs[row]], np.array([at]), slack, FARTHEST_LABELLED)
+                pairs += [(move, row, int(at)) for move, _, _ in near]
+
+        def rank(move: float, row: int, at: int) -> tuple[Any, ...]:
+            old, new = self.runs[at], told[row]
+            outputs = [list(run.outputs.values()) for run in (old, new)]
+            is_same = old.status == new.status and np.allclose(*outputs, SIX_DIGITS, 0, True)
+            return not is_same, not pending[at], move > SIX_DIGITS, labels[row] != at, move
+
+        return _paired(len(told), [(rank(*pair), pair[1], pair[2]) for pair in pairs])
+
+    def _near(
+        self, designs: Sequence[Inputs], candidates: Array, rounding: Array | float, farthest: float
+    ) -> list[tuple[float, int, int]]:
+        """(distance, design, run) wherever a design is one of the runs, up to its `rounding`."""
         X, U, history = self._numbers(designs), self._coordinates(designs), self.history
         is_continuous = np.array([not item.step for item in self.campaign.domain.free])
-        candidates = np.flatnonzero(history.pending | finished)
-        rounding = _rounding(X) if rounded and history.pending.any() else 0
         own = self._numbers([self.runs[at].inputs for at in candidates])
-        placed, pairs = history.placed, []
+        pairs = []
         for at, x in zip(candidates.tolist(), own, strict=True):
             slack = SIX_DIGITS * abs(x) + rounding if history.pending[at] else LAST_DIGIT * abs(x)
             moves = np.nan_to_num(abs(U - history.U[at])).max(axis=1)
-            near = (abs(X - x) <= slack * is_continuous).all(axis=1) & (moves <= FARTHEST_ROUNDING)
-            near &= (np.isnan(U) == np.isnan(history.U[at])).all(axis=1)
+            near = (abs(X - x) <= np.where(is_continuous, slack, LAST_DIGIT * abs(x))).all(axis=1)
+            near &= (moves <= farthest) & (np.isnan(U) == np.isnan(history.U[at])).all(axis=1)
             for told in np.flatnonzero(near).tolist():
-                if placed[at] or self._is_like(designs[told], self.runs[at].inputs):
-                    pairs.append((moves[told], told, at))
-        places: list[int | None] = [None] * len(designs)
-        taken = set()
-        for _, told, at in sorted(pairs):
-            if places[told] is None and at not in taken:
-                places[told] = at
-                taken.add(at)
-        return places
+                if self._is_like(designs[told], self.runs[at].inputs):
+                    pairs.append((float(moves[told]), told, at))
+        return pairs
 
     def _numbers(self, designs: Sequence[Inputs]) -> Array:
         """(n, d): the free inputs in their own units. A choice that the space lacks is 0."""
@@ -164,10 +196,37 @@ class RunTable:
     def _is_like(self, one: Inputs, other: Inputs) -> bool:
         """Whether two designs have the same choices and fixed values, in the space or not."""
         names = [i.name for i in self.campaign.domain.inputs if i.kind in ("choice", "fixed")]
-        return all(str(one[name]) == str(other[name]) for name in names)
+        return all(_shown(one[name]) == _shown(other[name]) for name in names)
+
+
+def _shown(value: Any) -> str:
+    """A value as far as a spreadsheet shows it."""
+    return (
+        f"{value:.4g}" if isinstance(value, float) and not value.is_integer() else spelling(value)
+    )
+
+
+def _paired(count: int, pairs: list[tuple[tuple[Any, ...], int, int]]) -> list[int | None]:
+    """A run for each of `count` designs, from (rank, design, run). No run is taken twice."""
+    places: list[int | None] = [None] * count
+    taken = set()
+    for _, told, at in sorted(pairs):
+        if places[told] is None and at not in taken:
+            places[told] = at
+            taken.add(at)
+    return places
 
 
 def _rounding(X: Array) -> Array:
-    """How far each value may be from one that was rounded to it: half of its last digit."""
-    powers = [Decimal(repr(x)).normalize().as_tuple().exponent for x in X.ravel().tolist()]
-    return np.asarray(10.0 ** np.array(powers, dtype=float).reshape(X.shape) / 2)
+    """How far each value may be from one that was rounded to it: half of its coarsest step.
+
+    So 13.5 may stand for 13.3, 13.4 for 13.31, and 0 for anything.
+    """
+
+    def step(x: float) -> float:
+        exact = Decimal(f"{x:.12g}").normalize()  # without the noise of 3 * 0.1
+        unit = Decimal(1).scaleb(int(exact.as_tuple().exponent))
+        steps = (unit * Decimal(size) * scale for scale in (10, 1) for size in STEPS)
+        return float(next(size for size in steps if exact % size == 0)) if x else math.inf
+
+    return np.asarray(np.vectorize(step, otypes=[float])(X) / 2)
