@@ -85,7 +85,9 @@ def test_a_run_may_have_a_name_and_an_operator_called_max(run):
 @pytest.mark.parametrize("at", [0, 4])
 def test_a_note_beside_a_run_makes_no_summary(run, at):
     notes = ["note", "batch 2" if at else None, None, "best", None]
-    save_text([[*row[:at], note, *row[at:]] for row, note in zip([HEADER, *RUNS], notes, strict=True)])
+    save_text(
+        [[*row[:at], note, *row[at:]] for row, note in zip([HEADER, *RUNS], notes, strict=True)]
+    )
     assert "4 done" in run("next", "runs.csv", *STUDY).err
 
 

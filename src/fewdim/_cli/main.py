@@ -18,7 +18,7 @@ from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
 from fewdim._cli.report import report
 from fewdim._cli.reproduce import reproduce
-from fewdim._cli.study import next_runs, plan, run
+from fewdim._cli.study import next_runs, plan, run, show_status
 from fewdim._cli.suggest import suggest
 
 USER_ERROR = 2
@@ -45,6 +45,7 @@ app.command()(suggest)
 app.command()(plan)
 app.command("next")(next_runs)
 app.command()(run)
+app.command("status")(show_status)
 app.command()(analyze)
 app.command()(calibrate)
 app.command()(export)

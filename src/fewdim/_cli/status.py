@@ -1,5 +1,6 @@
 """A study's status: its progress as it runs, and its best run."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -10,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from fewdim._cli import terminal
 from fewdim._data.results import as_text
+from fewdim._design.campaign import COVERAGE
 from fewdim._design.table.rows import Outcome
 from fewdim._design.table.run_file import RunFile
 from fewdim._text.wording import counted
@@ -21,12 +23,37 @@ def status_lines(table: RunFile) -> list[str]:
         f"{table.path} has {counted(len(history.U), 'run')}: {history.done.sum():,} done, "
         f"{history.failed.sum():,} failed and {history.pending.sum():,} pending."
     ]
-    if (at := campaign.lowest(history)) is not None:
-        lines.append(f"The best is on {table.place(at)}: {_pairs(table.runs[at].outputs)}")
-        lines.append(f"Its inputs: {_pairs(table.runs[at].inputs)}")
-    elif history.done.any() and not campaign.goal.learns:
-        lines.append("No run is within the space and the limits yet.")
+    if (best := campaign.best(history)) is None:
+        if history.done.any() and not campaign.goal.learns:
+            lines.append("No run is within the space and the limits yet.")
+        return lines
+    run = table.runs[best.at]
+    lines.append(f"The best is on {table.place(best.at)}: {_pairs(run.outputs)}")
+    lines.append(f"Its inputs: {_pairs(run.inputs)}")
+    if best.estimate is not None:
+        lines.append(
+            f"The results are noisy. The mean {campaign.goal.outputs[0]} of this design is about "
+            f"{best.estimate:.6g} ({COVERAGE:.0%} range: {best.lower:.6g} to {best.upper:.6g})."
+        )
+    if bounds := campaign.on_bounds(history, best.at):
+        sides = ", ".join(f"{name} ({side})" for name, side in bounds.items())
+        lines.append(f"On a bound: {sides}. A wider range may hold a better design.")
+    if campaign.has_converged(history):
+        lines.append("The search has converged: more runs are unlikely to find a better design.")
     return lines
+
+
+def status_json(table: RunFile) -> str:
+    history, campaign, row, bounds = table.history, table.campaign, None, {}
+    if (best := campaign.best(history)) is not None:
+        run, bounds = table.runs[best.at], campaign.on_bounds(history, best.at)
+        row = run.inputs | run.outputs | table.estimates(best)
+    counts = {"done": history.done, "failed": history.failed, "pending": history.pending}
+    has_converged = best is not None and bool(campaign.has_converged(history))
+    return json.dumps(
+        {name: int(runs.sum()) for name, runs in counts.items()}
+        | {"best": row, "on_bounds": bounds, "converged": has_converged}
+    )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""`fewdim plan`, `fewdim next` and `fewdim run`: a study whose whole state is a table of runs."""
+"""`fewdim plan`, `next`, `run` and `status`: a study whose whole state is a table of runs."""
 
 import math
 from pathlib import Path
@@ -16,7 +16,7 @@ from fewdim._cli.space_options import (
     parse_limits,
     read_space,
 )
-from fewdim._text.wording import counted, named
+from fewdim._text.wording import counted, named, quoted
 
 if TYPE_CHECKING:
     from fewdim._design.campaign import Campaign
@@ -38,10 +38,15 @@ Sheet = Annotated[
     str | None,
     Option(metavar="NAME", help="The workbook's sheet. Default: the one with the study's columns."),
 ]
+Fix = Annotated[
+    Names,
+    Option(metavar="NAME=VALUE", help="Hold an input in the new runs; repeat for several."),
+]
 BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
 
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
 MAX_BATCH = 1000
+HELD = " with those values"
 RETRY = "To try the failed runs again, empty their cells that say 'failed'."
 
 
@@ -93,6 +98,7 @@ def next_runs(
     limit: Limit = None,
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
     budget: Annotated[int | None, BUDGET] = None,
+    fix: Fix = None,
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
@@ -103,6 +109,7 @@ def next_runs(
     come, and 'failed' or NaN is a run that failed. Other columns and rows stay as they are.
     """
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    fixed = _fixed(fix, campaign)
     outputs.check_standard_output([runs, space])
 
     from fewdim._cli.status import status_lines
@@ -113,11 +120,11 @@ def next_runs(
     with table.locked():
         verb = "Added" if runs.exists() else "Wrote"
         wanted = table.within_budget(n)
-        new = table.ask(wanted)
+        new = table.ask(wanted, fixed)
     write_csv([new], None)
     terminal.note(*table.notes)
     if len(new) < wanted:
-        terminal.note("Every design of the space is in the table.")
+        terminal.note(f"Every design of the space{HELD * bool(fixed)} is in the table.")
     elif wanted < n:
         terminal.note(f"The table has reached the budget of {counted(budget or 0, 'run')}.")
     terminal.status(f"{verb} {counted(len(new), 'run')} to {runs}.")
@@ -151,6 +158,7 @@ def run(
         str | None,
         Option(metavar="ADDRESS", help="Run on this Dask cluster, --parallel at a time."),
     ] = None,
+    fix: Fix = None,
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
@@ -165,6 +173,7 @@ def run(
     if timeout is not None and not 0 < timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, but is {timeout:g}.")
     campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    fixed = _fixed(fix, campaign)
     outputs.check_standard_output([runs, space])
 
     from fewdim._cli.status import progress, status_lines
@@ -187,7 +196,7 @@ def run(
         launcher = LocalLauncher(runs) if client is None else DaskLauncher(runs, client)
         simulator = CommandSimulator(words, launcher, campaign.goal.outputs, timeout, log)
         with progress(table, budget) as report:
-            driver = Driver(table, simulator, budget, parallel, report)
+            driver = Driver(table, simulator, budget, parallel, report, fixed)
             try:
                 driver.run()
             finally:
@@ -199,10 +208,57 @@ def run(
             f"The error output is in {log}. {RETRY}"
         )
     if driver.is_exhausted:
-        terminal.note("Every design of the space has been run.")
+        terminal.note(f"Every design of the space{HELD * bool(fixed)} has been run.")
     if any(outcome.fault for outcome in driver.outcomes):
         terminal.note(f"The error output of the failed runs is in {log}.")
     terminal.show(*status_lines(table))
+
+
+def show_status(
+    runs: Annotated[
+        Path,
+        Argument(metavar="RUNS", help="The table of runs: CSV, TSV or .xlsx.", show_default=False),
+    ],
+    space: SpaceFile,
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    learn: Learn = None,
+    limit: Limit = None,
+    budget: Annotated[int | None, BUDGET] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    sheet: Sheet = None,
+    require: Require = None,
+    seed: Seed = 0,
+) -> None:
+    """Show a study's best design, and whether to stop or to widen a range.
+
+    It only reads the table, so it can be used while fewdim run is going on.
+    """
+    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    outputs.check_standard_output([runs, space])
+    runs.stat()  # a missing table is an error here, and not an empty study
+
+    from fewdim._cli.status import status_json, status_lines
+    from fewdim._design.table.run_file import RunFile
+
+    table = RunFile(runs, campaign, sheet)
+    terminal.note(*table.notes)
+    if as_json:
+        terminal.show(status_json(table))
+    else:
+        terminal.show(*status_lines(table))
+
+
+def _fixed(texts: Names, campaign: "Campaign") -> dict[str, str]:
+    fixed: dict[str, str] = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise ValueError(f"--fix must be NAME=VALUE, as in heat=25, but is {quoted(text)}.")
+        if fixed.setdefault(name, value) != value:
+            raise ValueError(f"--fix gives {quoted(name)} two values.")
+    campaign.holding(fixed)  # refuses what cannot be held, before the table is touched
+    return fixed
 
 
 def _campaign(

@@ -39,7 +39,8 @@ class Simulator(Protocol):
 class Driver:
     """A run is in the table before it starts, and every change is made to the table as it is then.
 
-    `report` is given the position and the outcome of each run that has been entered.
+    `report` is given the position and the outcome of each run that has been entered. New runs
+    have the inputs in `fixed` at those values.
     """
 
     table: RunTable
@@ -47,6 +48,7 @@ class Driver:
     budget: int
     parallel: int
     report: Callable[[int, Outcome], None] = lambda at, outcome: None
+    fixed: Inputs | None = None
     outcomes: list[Outcome] = field(default_factory=list)
     _going: dict[Key, Inputs] = field(default_factory=dict)
 
@@ -104,7 +106,7 @@ class Driver:
         """Fill the free places with pending runs, and then with new ones."""
         room = min(self.parallel, self.budget - self.table.n_finished) - len(self._going)
         if room > len(waiting := self._waiting()):
-            self.table.ask(room - len(waiting))
+            self.table.ask(room - len(waiting), self.fixed)
         for at, key in self._waiting()[: max(room, 0)]:
             self._going[key] = inputs = self.table.runs[at].inputs
             self.simulator.start(key, inputs)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from fewdim._design.campaign import Campaign
 from fewdim._design.driver import Driver, FunctionSimulator
 from fewdim._design.goal import Goal, Objective, Sense
 from fewdim._design.table.run_table import RunTable
+from fewdim._space.inputs import Input
 from fewdim._space.space import Space, domain_of, seed_from
 from fewdim._text.wording import counted
 
@@ -71,15 +72,24 @@ class Study:
         self._table = RunTable(self._campaign)
         self._model: MultiIndexRegressor | None = None
 
-    def ask(self, n: int = 1) -> pd.DataFrame:
+    def ask(self, n: int = 1, fixed: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """The inputs of the next `n` runs, which are pending in `table` until they are told.
 
-        No run is given twice. So a space of whole numbers and choices may give fewer than `n`,
-        and raises a ValueError once it has none left.
+        A design is given again only where noise makes that worth more than a new one. So a space
+        of few designs may give fewer than `n`, and raises a ValueError once it has none left.
+
+        Parameters
+        ----------
+        n : int, default=1
+        fixed : dict, optional
+            Values at which inputs are held, for these runs only. All earlier runs still count.
         """
-        rows = self._table.ask(_count("n", n))
+        if not isinstance(fixed, Mapping | None):
+            raise TypeError(f"fixed must be a dict, such as {{'heat': 25}}, but is {fixed!r}.")
+        rows = self._table.ask(_count("n", n), fixed)
         if not len(rows):
-            raise ValueError("Every design of the space is in the table already.")
+            held = " with those values" if fixed else ""
+            raise ValueError(f"Every design of the space{held} is in the table already.")
         return rows
 
     def tell(self, rows: Any) -> None:
@@ -102,8 +112,8 @@ class Study:
         self._model = None
         if strays := self._table.tell(frame):
             warnings.warn(
-                f"The search leaves out {counted(strays, 'run')} with a choice, a fixed value or "
-                "a logarithm that the space does not have.",
+                f"The search leaves out {counted(strays, 'run')} with a choice or a logarithm "
+                "that the space does not have.",
                 stacklevel=2,
             )
 
@@ -146,36 +156,53 @@ class Study:
 
     @property
     def best(self) -> pd.Series | None:
-        """The best row of `table` within the space and the limits. None if none, or to `learn`."""
-        at = self._campaign.lowest(self._table.history)
-        return None if at is None else self.table.iloc[at]
+        """The best row of `table` within the space and the limits. None if none, or to `learn`.
+
+        If the results are noisy, it is the run that the search's model believes best, which need
+        not have the best result. For a goal ``y`` it then also has ``y_estimate``, the mean
+        result of that design, and ``y_lower`` and ``y_upper``, the 90% range of that mean.
+        """
+        if (best := self._campaign.best(self._table.history)) is None:
+            return None
+        row = self.table.iloc[best.at].copy()
+        for name, figure in self._table.estimates(best).items():
+            row[name] = figure
+        return row
 
     @property
     def model(self) -> "MultiIndexRegressor":
         """A regressor of the goal on the inputs, fitted to the successful runs when it is read.
 
-        It chooses its own logarithms. It leaves out the fixed inputs, and runs with no place in
-        the space. After `learn`, it takes ``effort="thorough"``: the model is then what the runs
-        were spent on, and a single start can miss a subspace that they reveal.
+        It chooses its own logarithms. It leaves out runs with no place in the space, and fixed
+        inputs unless runs have other values of them. After `learn`, it takes
+        ``effort="thorough"``: the model is then what the runs were spent on, and a single start
+        can miss a subspace that they reveal.
         """
         from fewdim._estimators.regressor import MultiIndexRegressor
 
         if self._model is None:
             campaign, history = self._campaign, self._table.history
-            rows = self.table[history.done & history.placed]
+            rows = self.table[used := history.done & history.placed]
             if len(rows) < FEWEST_FOR_MODEL:
                 raise ValueError(
                     f"A model needs {FEWEST_FOR_MODEL} successful runs, but the study has "
                     f"{len(rows)}."
                 )
-            choices = [item.name for item in campaign.domain.free if item.kind == "choice"]
+            is_varied = not history.as_held[used].all()
+            inputs = [
+                item
+                for item in campaign.domain.inputs
+                if item.kind != "fixed" or (is_varied and rows[item.name].nunique(dropna=False) > 1)
+            ]
+            X = rows[[item.name for item in inputs]]
             self._model = MultiIndexRegressor(
-                categorical_features=choices,
+                categorical_features=[item.name for item in inputs if _is_category(item)],
+                missing="impute" if X.isna().any(axis=None) else "error",  # the choice None
                 log_features="auto",
                 log_target="auto",
                 effort="thorough" if campaign.goal.learns else "normal",
                 random_state=campaign.seed,
-            ).fit(rows[campaign.domain.names], rows[campaign.goal.outputs[0]])
+            ).fit(X, rows[campaign.goal.outputs[0]])
         return self._model
 
     def __repr__(self) -> str:
@@ -191,6 +218,10 @@ def progress_of(study: Study) -> tuple[Objective, Any, Any]:
     campaign, history = study._campaign, study._table.history  # noqa: SLF001
     goal, finished = np.where(history.done, history.Y[:, 0], np.nan), ~history.pending
     return campaign.goal.objectives[0], goal[finished], campaign.eligible(history)[finished]
+
+
+def _is_category(item: Input) -> bool:
+    return item.kind == "choice" or (item.kind == "fixed" and not isinstance(item.values[0], Real))
 
 
 def _count(name: str, value: Any) -> int:

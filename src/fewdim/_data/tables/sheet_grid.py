@@ -152,7 +152,7 @@ class SheetGrid:
         table.setAttribute("ref", f"{span}{bottom}")
         for part in table.getElementsByTagNameNS("*", "autoFilter"):
             part.setAttribute("ref", f"{span}{bottom - totals}")
-        return (left, top, right, bottom) != before
+        return bool((left, top, right, bottom) != before)
 
     @cached_property
     def _data(self) -> Any:

@@ -64,7 +64,7 @@ class RunFile(RunTable):
                 raise
             raise ValueError(
                 f"The file system of {self.path} cannot lock files, so two studies could overwrite "
-                "each other's results. Keep the table on a local disk, or mount this one with flock."
+                "each other's results. Keep the table on a disk that supports flock."
             ) from None
         with held:
             with suppress(OSError):  # whoever may write the table must be able to lock it
@@ -91,8 +91,10 @@ class RunFile(RunTable):
         for row, run in enumerate(self.runs[len(self._rows) :], end):
             self._rows.append(row)
             self._grid.put(row, len(self._header) - 1, None)
-            for name in filter(self._columns.__contains__, run.inputs):
-                self._grid.put(row, self._columns[name], _cell_for(run.inputs[name]))
+            for item in self._domain.inputs:  # one that is fixed needs no column until it varies
+                value = run.inputs[item.name]
+                if item.name in self._columns or value != item.values[0]:
+                    self._grid.put(row, self._column(item.name), _cell_for(value))
         for row, run in zip(self._rows, self.runs, strict=True):
             if run not in self._stored:
                 self._put_results(row, run)
@@ -333,5 +335,6 @@ def _stray_input(inputs: Cells, campaign: Campaign) -> str:
     """The first input whose value leaves a run with no place in the space."""
     domain = campaign.domain
     sound = domain.from_unit(np.full((1, domain.dimension), 0.5)).to_dict("list")
-    strays = (n for n in inputs if np.isnan(campaign.coordinates(sound | {n: [inputs[n]]})).any())
-    return str(next(strays))
+    Y, pending = np.zeros((1, 0)), np.ones(1, dtype=bool)
+    alone = {name: campaign.history(sound | {name: [inputs[name]]}, Y, pending) for name in inputs}
+    return str(next(name for name in inputs if not alone[name].placed[0]))

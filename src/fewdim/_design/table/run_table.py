@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fewdim._data.columns.runs import ERROR, STATUS
-from fewdim._design.campaign import Campaign
+from fewdim._design.campaign import Best, Campaign
 from fewdim._design.policy import History
 from fewdim._design.table.rows import Outcome, Run, frame_rows, read_run
 from fewdim._math.arrays import Array
@@ -25,7 +24,7 @@ Inputs = Mapping[str, Any]
 SIX_DIGITS, LAST_DIGIT = 5e-6, 1e-12
 # However few digits a told value has, it is no rounding of one this far away on the unit cube.
 FARTHEST_ROUNDING = 0.05
-# A row that still has its label from `ask` may have been rounded to any grid of five values or more.
+# A row with its label from `ask` and short numbers may lie on any grid of five values or more.
 FARTHEST_LABELLED = 0.125
 # The steps to which people round, times a power of ten.
 STEPS = (5, 2.5, 2, 1)
@@ -45,17 +44,7 @@ class RunTable:
         """Make the changes last."""
 
     def _set(self, runs: Sequence[Run]) -> None:
-        Y = np.array([list(run.outputs.values()) for run in runs], dtype=float)
-        history = History(
-            self._coordinates([run.inputs for run in runs]),
-            Y.reshape(len(runs), len(self.campaign.goal.outputs)),
-            np.array([run.status == "pending" for run in runs], dtype=bool),
-        )
-        self.runs, self.history = tuple(runs), history
-
-    def _coordinates(self, designs: Sequence[Inputs]) -> Array:
-        names = [item.name for item in self.campaign.domain.inputs]
-        return self.campaign.coordinates({name: [d[name] for d in designs] for name in names})
+        self.runs, self.history = tuple(runs), _history(runs, self.campaign)
 
     @property
     def n_finished(self) -> int:
@@ -88,13 +77,23 @@ class RunTable:
                 frame[item.name] = pd.Series([row[item.name] for row in rows], dtype=object)
         return frame
 
-    def ask(self, count: int) -> pd.DataFrame:
+    def estimates(self, best: Best) -> dict[str, float]:
+        """The goal's mean at the best run and its range, by name. Without noise it is empty."""
+        figures = {"estimate": best.estimate, "lower": best.lower, "upper": best.upper}
+        goal = self.campaign.goal.outputs[0]
+        return {f"{goal}_{name}": x for name, x in figures.items() if x is not None}
+
+    def ask(self, count: int, fixed: Inputs | None = None) -> pd.DataFrame:
         """Add up to `count` new runs as pending. Returns their inputs, indexed by position."""
-        new = self.campaign.domain.from_unit(self.campaign.propose(self.history, count))
+        held = self.campaign.holding(fixed or {})
+        history = self.history if held is self.campaign else _history(self.runs, held)
+        designs = held.domain.from_unit(held.propose(history, count))
+        runs = [read_run(row, self.campaign) for row in frame_rows(designs, [])]
         self.load()  # the user may have saved the table during the search
+        new = self._frame_of([run.inputs for run in runs], list(designs.columns))
         new.index += len(self.runs)
-        if len(new):
-            self._set([*self.runs, *(read_run(row, self.campaign) for row in frame_rows(new, []))])
+        if runs:
+            self._set([*self.runs, *runs])
             self.store()
         return new
 
@@ -156,16 +155,17 @@ class RunTable:
         rounding = _rounding(X) if pending.any() else 0
         pairs = self._near(designs, candidates, rounding, FARTHEST_ROUNDING)
         for row, at in enumerate(labels):
-            if isinstance(at, Integral) and 0 <= at < len(pending) and pending[at]:
-                own = self._numbers([self.runs[at].inputs])
-                slack = np.where(_rounding(X[[row]]) > _rounding(own), np.inf, 0)
+            if isinstance(at, int | np.integer) and 0 <= at < len(pending) and pending[at]:
+                slack = np.where(_rounding(X[row]) > SIX_DIGITS * abs(X[row]), np.inf, 0)
                 near = self._near([designs[row]], np.array([at]), slack, FARTHEST_LABELLED)
                 pairs += [(move, row, int(at)) for move, _, _ in near]
 
         def rank(move: float, row: int, at: int) -> tuple[Any, ...]:
             old, new = self.runs[at], told[row]
-            outputs = [list(run.outputs.values()) for run in (old, new)]
-            is_same = old.status == new.status and np.allclose(*outputs, SIX_DIGITS, 0, True)
+            outputs = list(new.outputs.values())
+            is_same = old.status == new.status and np.allclose(
+                self.history.Y[at], outputs, SIX_DIGITS, 0, equal_nan=True
+            )
             return not is_same, not pending[at], move > SIX_DIGITS, labels[row] != at, move
 
         return _paired(len(told), [(rank(*pair), pair[1], pair[2]) for pair in pairs])
@@ -174,7 +174,11 @@ class RunTable:
         self, designs: Sequence[Inputs], candidates: Array, rounding: Array | float, farthest: float
     ) -> list[tuple[float, int, int]]:
         """(distance, design, run) wherever a design is one of the runs, up to its `rounding`."""
-        X, U, history = self._numbers(designs), self._coordinates(designs), self.history
+        X, U, history = (
+            self._numbers(designs),
+            self.campaign.coordinates(_columns(designs, self.campaign)),
+            self.history,
+        )
         is_continuous = np.array([not item.step for item in self.campaign.domain.free])
         own = self._numbers([self.runs[at].inputs for at in candidates])
         pairs = []
@@ -197,6 +201,19 @@ class RunTable:
         """Whether two designs have the same choices and fixed values, in the space or not."""
         names = [i.name for i in self.campaign.domain.inputs if i.kind in ("choice", "fixed")]
         return all(_shown(one[name]) == _shown(other[name]) for name in names)
+
+
+def _columns(designs: Sequence[Inputs], campaign: Campaign) -> dict[str, list[Any]]:
+    return {i.name: [design[i.name] for design in designs] for i in campaign.domain.inputs}
+
+
+def _history(runs: Sequence[Run], campaign: Campaign) -> History:
+    Y = np.array([list(run.outputs.values()) for run in runs], dtype=float)
+    return campaign.history(
+        _columns([run.inputs for run in runs], campaign),
+        Y.reshape(len(runs), len(campaign.goal.outputs)),
+        np.array([run.status == "pending" for run in runs], dtype=bool),
+    )
 
 
 def _shown(value: Any) -> str:
