@@ -21,6 +21,7 @@ nav:
       - scale.md
   - Run a study:
       - study.md
+      - spaces.md
       - optimiser.md
       - learning.md
       - suggest.md

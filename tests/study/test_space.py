@@ -72,9 +72,12 @@ def test_a_small_space_gives_each_design_once_and_then_says_so():
         (WING, "span + ribs <= 11", "No values within"),
         (WING, "2*ribs == 9", "No values within"),
         (WING, "spam <= 9", "no input 'spam'. The nearest: 'span'"),
-        (WING, "span * ribs <= 50", "must be linear"),
+        (WING, "span * ribs <= 31", "No values within"),
+        (WING, "span <= ", "must compare"),
+        (WING, "sqr(span) <= 3", "no function 'sqr'. The nearest: 'sqrt'"),
+        (WING, "span / (g - 9.81) <= 3", "divides by zero"),
         (WING, "alloy <= 1", "is a choice"),
-        (WING, "open('made', 'w') <= span", "must be linear"),
+        (WING, "open('made', 'w') <= span", "no function 'open'"),
     ],
 )
 def test_a_bad_space_is_refused_in_one_line(inputs, rule, message, tmp_path, monkeypatch):
@@ -113,7 +116,7 @@ def test_a_space_file_may_have_short_rows_and_many_choices(tmp_path, title, sep)
     rows = "input,lower,upper,choices,mean,sd\na,1,2\nb,,,1|2|4|8|16|32\nc,,,,5,1\nd,,,,7,1\n"
     (path := tmp_path / "space.csv").write_text(title + rows.replace(",", sep))
     plan = Space.read(path).sample(60, random_state=0)
-    assert set(plan.b) == {"1", "2", "4", "8", "16", "32"}
+    assert set(plan.b) == {1, 2, 4, 8, 16, 32}
     assert plan[["a", "c", "d"]].median().tolist() == pytest.approx([1.5, 5, 7], abs=0.05)
 
 
@@ -126,7 +129,13 @@ def test_a_space_file_may_have_short_rows_and_many_choices(tmp_path, title, sep)
         (FILE.replace("integer", "intger"), "'intger', but must be one of"),
         (FILE.replace("gap", "span"), "line 8: 'span' has a row already"),
         (FILE.replace("2024 | tin", '"lead, tin"'), "line 5: .* must be separated by"),
-        ("input,lower,upper,mean,std\na,1,9,3,1\n", "'a' needs a number under 'sd'"),
+        ("input,lower,upper,mean,std\na,1,9,3,1\n", "no column 'std'. The nearest: 'sd'"),
+        ("input,lower,upper,mean\na,1,9,3\n", "'a' needs a number under 'sd'"),
+        ("input,lower,uper\na,1,9\n", "no column 'uper'. The nearest: 'upper'"),
+        ("input,lower,upper,correlation\na,1,9,b:0.5\nb,1,2,\n", "line 2: 'a' has a correlation"),
+        ("input,lower,upper,step\na,1,9,0\n", "step of 'a' must be positive"),
+        ("input,lower,upper,step\na,1,9,10\n", "wider than its range"),
+        ("input,mean,sd,step\na,1,9,1\n", "'normal' does not take"),
         ("input,lower,upper\na,1,9\nb,2,3\nTotal,3,12\n", "line 4: It sums up"),
         (FILE.replace("kind", "type"), "Call that column 'kind'"),
     ],

@@ -12,7 +12,7 @@ from fewdim._text.wording import quoted
 if TYPE_CHECKING:
     from fewdim._space.space import Space
 
-SPACE_HELP = "A table of inputs: input,lower,upper, and optionally kind,mean,sd,choices."
+SPACE_HELP = "A table of inputs: input,lower,upper, and optionally kind,step,mean,sd,choices."
 
 SpaceFile = Annotated[Path, Option("--space", metavar="FILE", help=SPACE_HELP, show_default=False)]
 Require = Annotated[
@@ -20,7 +20,7 @@ Require = Annotated[
     Option(
         "--require",
         metavar="RULE",
-        help="A linear rule for the inputs, such as 'a+b+c==1'; repeat for several.",
+        help="A rule for the inputs, such as 'w/l>=10' or 'a+b+c==1'; repeat for several.",
     ),
 ]
 Limit = Annotated[

@@ -20,7 +20,7 @@ from fewdim._text.wording import counted, named, quoted, where
 
 BOUNDS_COLUMNS = ("input", "lower", "upper")
 # A table with one of these columns is a space file.
-SPACE_COLUMNS = ("kind", "mean", "sd", "choices")
+SPACE_COLUMNS = ("kind", "step", "correlation", "mean", "sd", "choices")
 
 
 def is_space(table: Table) -> bool:

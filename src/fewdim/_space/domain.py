@@ -13,7 +13,9 @@ from fewdim._sampling.designs import DECIMALS, distinct, latin_hypercube, repres
 from fewdim._space.constraints import Constraint, parse_constraints
 from fewdim._space.inputs import Input
 from fewdim._space.region import Region
+from fewdim._space.rounding import Rounding
 from fewdim._text.names import Names
+from fewdim._text.wording import named
 
 # Under constraints, a plan of up to `MAX_CHOSEN` rows is chosen from a pool of at least `POOL`.
 POOL = 512
@@ -57,6 +59,9 @@ class Domain:
         self.continuous = np.array([not item.step for item in self.free], dtype=bool)
         parsed = [*parse_constraints(constraints, inputs), *derived]
         region = Region(self.free, parsed) if parsed else None
+        if region and region.is_empty:
+            raise ValueError(_why_empty(self.free, parsed))
+        self._rounding = Rounding(self.free, parsed)
         self._region = region if region and len(region.columns) else None
         self.constrained = self._region is not None
         self.tied = np.isin(range(self.dimension), region.columns if region else [])
@@ -95,9 +100,25 @@ class Domain:
         return U
 
     def from_unit(self, U: Array) -> pd.DataFrame:
-        """Every input in its own units, the fixed ones too."""
-        free, zeros = dict(zip(self.names, U.T, strict=True)), np.zeros(len(U))
-        return pd.DataFrame({i.name: i.column(free.get(i.name, zeros)) for i in self.inputs})
+        """Every input in its own units, the fixed ones too, with all of its digits."""
+        return self._frame(self.values(U))
+
+    def designs(self, U: Array, precise: bool = False) -> pd.DataFrame:
+        """`from_unit` for runs that a user is given: few digits, or some more if `precise`.
+
+        Allowed rows obey the rules exactly as they were written.
+        """
+        return self._frame(self._rounding(self.values(U), self.meets_constraints(U), precise))
+
+    def _frame(self, X: Array) -> pd.DataFrame:
+        free, zeros = dict(zip(self.names, X.T, strict=True)), np.zeros(len(X))
+        columns = {}
+        for item in self.inputs:
+            cells = item.given(free.get(item.name, zeros))
+            # Among words, pandas would make NaN of None.
+            has_none = item.kind in ("choice", "fixed") and any(v is None for v in item.values)
+            columns[item.name] = pd.Series(cells, dtype=object if has_none else None)
+        return pd.DataFrame(columns)
 
     def values(self, U: Array) -> Array:
         """(n, d) floats in the inputs' own units. A choice gives its code."""
@@ -182,3 +203,15 @@ class Domain:
             if item.step:
                 U[:, at] = item.snapped(U[:, at])
         return np.asarray(U)
+
+
+def _why_empty(inputs: Sequence[Input], constraints: Sequence[Constraint]) -> str:
+    """A message that names only the rules which conflict: without any one, there is a design."""
+    needed = list(dict.fromkeys(constraint.text for constraint in constraints))
+    for text in needed.copy():
+        rest = [each for each in constraints if each.text in needed and each.text != text]
+        if rest and Region(inputs, rest).is_empty:
+            needed.remove(text)
+    return (
+        f"No values within the inputs' ranges meet {named(needed)}{' at once' * (len(needed) > 1)}."
+    )

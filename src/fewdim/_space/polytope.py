@@ -31,6 +31,10 @@ class Polytope:
     low: Array
     high: Array
 
+    def slack(self, Z: Array) -> Array:
+        """(n, constraints): ``b - A z``."""
+        return np.asarray(self.b - Z @ self.A.T)
+
     def meets(self, Z: Array) -> Array:
         """Whether each row meets the linear constraints."""
         excess = Z @ self.A.T - self.b

@@ -7,24 +7,31 @@ import numpy as np
 
 from fewdim._math.arrays import Array, squared_distances
 from fewdim._space.constraints import Constraint
-from fewdim._space.inputs import Input
+from fewdim._space.curved import CurvedSet
+from fewdim._space.grids import Levels
+from fewdim._space.inputs import OUTER, Input
 from fewdim._space.polytope import TOLERANCE, Polytope
-from fewdim._text.wording import named
 
 # Combinations of whole numbers that are still listed one by one.
 MAX_LISTED = 200_000
 # Allowed points kept for the rows that rounding cannot bring inside.
 ANCHORS = 256
-# An input's scale is its range without this much probability at each end, where it has a tail.
-OUTER = 1e-3
+# Random points from which an allowed one is sought, before there is taken to be none.
+SEARCHED = 2048
+# A strict linear inequality is moved this far inward, which is well past the tolerance.
+STRICT = 10 * TOLERANCE
+# Curved rules see an input on a logarithmic scale if its bounds have at least this ratio.
+WIDE = 100
+# Past this ratio, a logarithmic input's least values are lost in a polytope's tolerance.
+TOO_WIDE = 1e5
 # Farther into an endless tail, a probability holds too few of a value's digits for an equality.
 FARTHEST = 1e-5
 
 
 class Region:
-    """Linear constraints on some inputs, of which some may be whole numbers.
+    """Constraints on some inputs, of which some may have steps or levels.
 
-    Rows U are on the unit cube. The constraints are linear in Z, the inputs' own values, shifted
+    Rows U are on the unit cube. Linear constraints are linear in Z, the inputs' own values, shifted
     and scaled to a range of about 1. Distances are measured there too.
     """
 
@@ -33,104 +40,143 @@ class Region:
         #: Which of the inputs are named, and so make the columns of U and Z here.
         self.columns = np.flatnonzero(A.any(axis=0))
         self._inputs = [inputs[at] for at in self.columns.tolist()]
-        A, b = A[:, self.columns], np.array([constraint.bound for constraint in constraints])
-        ends = np.array([_ends(item) for item in self._inputs]).reshape(-1, 4).T
+        self._names, self._constraints = [item.name for item in inputs], constraints
+        self._whole = np.array([item.step > 0 for item in self._inputs], dtype=bool)
+        A = A[:, self.columns]
+        # Rounding cannot mend a rule that names no continuous input, so that is judged as written.
+        judged = np.count_nonzero(A[:, ~self._whole], axis=1) == 0
+        self._exact = [c for c, ok in zip(constraints, judged, strict=True) if ok]
+        ends = np.array([_ends(item) for item in self._inputs], dtype=float).reshape(-1, 4).T
         self._origin, self._scale = ends[2], ends[3] - ends[2]
-        A, b = A * self._scale, b - A @ self._origin
-        lengths = np.where(A.any(axis=1), np.linalg.norm(A, axis=1), 1)
         self.equal = np.array([constraint.is_equality for constraint in constraints])
+        strict = np.array([constraint.is_strict for constraint in constraints])
         low, high = (ends[:2] - self._origin) / self._scale
-        self._polytope = Polytope(A / lengths[:, None], b / lengths, self.equal, low, high)
-        self._steps = np.array([item.step for item in self._inputs]) / self._scale
-        self._whole = self._steps > 0
+        self._set: Polytope | CurvedSet
+        too_wide = any(i.kind == "log" and i.high > TOO_WIDE * i.low for i in self._inputs)
+        # Only a polytope's walk follows the distributions along an equality.
+        if all(each.is_linear for each in constraints) and (self.equal.any() or not too_wide):
+            b = np.array([constraint.bound for constraint in constraints])
+            A, b = A * self._scale, b - A @ self._origin
+            lengths = np.where(A.any(axis=1), np.linalg.norm(A, axis=1), 1)
+            b = b / lengths - STRICT * (strict & A.any(axis=1))
+            self._set = Polytope(A / lengths[:, None], b, self.equal, low, high)
+        else:
+            logged = (low == 0) & (ends[0] > 0) & (ends[1] >= WIDE * ends[0])
+            shift = logged * self._origin / self._scale
+            self._set = CurvedSet(self._sides, self.equal, strict, low, high, shift, self._prior)
         self._first = self._any_point()
-        if not len(self._first):
-            texts = dict.fromkeys(constraint.text for constraint in constraints)
-            raise ValueError(f"No values within the inputs' ranges meet {named(texts)}.")
+        self.is_empty = not len(self._first)
 
     def allowed(self, U: Array) -> Array:
-        return self._polytope.meets(self._scaled(U))
+        return self._meets(self._scaled(U))
 
     def slack(self, U: Array) -> Array:
-        """(n, constraints): ``b - A z``."""
-        return np.asarray(self._polytope.b - self._scaled(U) @ self._polytope.A.T)
+        """(n, constraints): the room that each leaves."""
+        return self._set.slack(self._scaled(U))
 
     def repair(self, U: Array, hold_whole: bool) -> Array:
-        """Allowed rows near to U. With whole numbers, they need not be the very nearest."""
-        Z = self._polytope.nearest(self._scaled(U), self._whole & hold_whole)
-        if self._whole.any():
-            Z = self._made_whole(Z)
-        if (lost := ~self._polytope.meets(Z)).any():
-            anchors = self._anchors[squared_distances(Z[lost], self._anchors).argmin(axis=1)]
-            moved = self._polytope.nearest(np.where(self._whole, anchors, Z[lost]), self._whole)
-            Z[lost] = np.where(self._polytope.meets(moved)[:, None], moved, anchors)
-        return self._unit(Z)
+        """Allowed rows near to U. With steps or curved rules, they need not be the very nearest."""
+        return self._repaired(self._scaled(U), hold_whole)
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         """n random allowed rows, with the inputs' own distributions as far as those allow."""
-        if self.listed is not None:
+        if self.listed is None:
+            return self._repaired(self._set.walk(n, self._log_density, rng), hold_whole=False)
+        if all(item.values for item in self._inputs):
             return self.listed[rng.integers(len(self.listed), size=n)]
-        Z = self._polytope.walk(n, self._log_density, rng)
-        return self.repair(self._unit(Z), hold_whole=False)
+        X, chances = self._values(self._scaled(self.listed)), np.ones(len(self.listed))
+        for item, x in zip(self._inputs, X.T, strict=True):
+            chances *= 1 if item.values else item.distribution.pmf(x)
+        return rng.choice(self.listed, n, p=chances / chances.sum())
 
     @cached_property
     def listed(self) -> Array | None:
-        """Every allowed row, if all the inputs are ranges of whole numbers and the rows are few."""
-        if any(item.kind != "integer" for item in self._inputs):
+        """Every allowed row, if no input is continuous and the rows are few."""
+        if not self._whole.all():
             return None
-        p, Z = self._polytope, np.zeros((1, 0))
-        least, most = np.sort([p.A * p.low, p.A * p.high], axis=0)
+        Z = np.zeros((1, 0))
         for at, item in enumerate(self._inputs):
             if len(Z) * item.count > 10 * MAX_LISTED:
                 return None
-            values = np.linspace(0, 1, len(item.values))
+            values = (item.grid.at(np.arange(item.count)) - self._origin[at]) / self._scale[at]
             Z = np.c_[np.repeat(Z, len(values), axis=0), np.tile(values, len(Z))]
-            room = p.b - Z @ p.A[:, : at + 1].T
-            fits = room >= least[:, at + 1 :].sum(axis=1) - TOLERANCE
-            fits &= ~p.equal | (room <= most[:, at + 1 :].sum(axis=1) + TOLERANCE)
-            if len(Z := Z[fits.all(axis=1)]) > MAX_LISTED:
-                return None
+            if isinstance(p := self._set, Polytope):  # drop rows that no later input can mend
+                least, most = np.sort([p.A * p.low, p.A * p.high], axis=0)[:, :, at + 1 :].sum(2)
+                room = p.b - Z @ p.A[:, : at + 1].T
+                fits = (room >= least - TOLERANCE) & (~p.equal | (room <= most + TOLERANCE))
+                Z = Z[fits.all(axis=1)]
+        Z = Z[self._meets(Z)]
+        return self._unit(Z) if len(Z) <= MAX_LISTED else None
+
+    def _meets(self, Z: Array) -> Array:
+        """Whether each row is allowed, if it stands at levels."""
+        met = self._set.meets(Z)
+        if self._exact:
+            X = self._among_all(self._values(Z))
+            met &= np.all([rule.holds(self._names, X) for rule in self._exact], axis=0)
+        return met
+
+    def _repaired(self, Z: Array, hold_whole: bool) -> Array:
+        Z = self._set.nearest(Z, self._whole & hold_whole)
+        if self._whole.any():
+            Z = self._made_whole(Z)
+        if (lost := ~self._meets(Z)).any():
+            anchors = self._anchors[squared_distances(Z[lost], self._anchors).argmin(axis=1)]
+            moved = self._set.nearest(np.where(self._whole, anchors, Z[lost]), self._whole)
+            Z[lost] = np.where(self._meets(moved)[:, None], moved, anchors)
         return self._unit(Z)
 
     def _made_whole(self, Z: Array) -> Array:
         """Round all at once, and where that breaks a constraint, one input after another."""
-        rounded = self._polytope.nearest(self._rounded(Z), self._whole)
-        broken = ~self._polytope.meets(rounded)
+        rounded = self._set.nearest(self._rounded(Z), self._whole)
+        broken = ~self._meets(rounded)
         held, rest = np.zeros_like(self._whole), Z[broken]
         for at in np.flatnonzero(self._whole) if broken.any() else ():
             held[at] = True
-            near, far = rest.copy(), rest.copy()
-            near[:, at] = self._rounded(rest)[:, at]
-            far[:, at] = near[:, at] + self._steps[at] * np.sign(rest[:, at] - near[:, at])
-            rest = self._polytope.nearest(near, held)
-            wrong = ~self._polytope.meets(rest)
-            rest[wrong] = self._polytope.nearest(far[wrong], held)
+            meets = self._meets if (held == self._whole).all() else self._set.meets
+            start, wrong = rest.copy(), np.ones(len(rest), dtype=bool)
+            side = np.where(start[:, at] < self._rounded(start)[:, at], -1, 1)
+            for shift in (0, 1, -1):  # the nearest value, and then its neighbours
+                trial = start[wrong]
+                trial[:, at] = self._rounded(trial, shift * side[wrong])[:, at]
+                rest[wrong] = self._set.nearest(trial, held)
+                wrong[wrong] = ~meets(rest[wrong])
         rounded[broken] = self._rounded(rest)
         return rounded
 
-    def _rounded(self, Z: Array) -> Array:
-        low, steps = self._polytope.low, np.where(self._whole, self._steps, 1)
-        rounded = np.where(self._whole, low + np.round((Z - low) / steps) * steps, Z)
-        return np.asarray(np.clip(rounded, low, self._polytope.high))
+    def _rounded(self, Z: Array, shift: Array | int = 0) -> Array:
+        whole = (self._values(Z, shift) - self._origin) / self._scale
+        return np.where(self._whole, whole, Z.clip(self._set.low, self._set.high))
 
     def _any_point(self) -> Array:
         """One allowed row of Z, or none."""
         Z = np.zeros((1, len(self.columns)))
-        if len(self.columns):
-            if (z := self._polytope.extreme(Z[0], self._steps)) is None:
+        if not len(self.columns):
+            return np.asarray(Z[self._meets(Z)])
+        if isinstance(self._set, Polytope):
+            steps = [0 if i.step and isinstance(i.grid, Levels) else i.step for i in self._inputs]
+            if (z := self._set.extreme(Z[0], np.array(steps) / self._scale)) is None:
                 return Z[:0]
-            Z = self._polytope.nearest(self._rounded(z[None]), self._whole)
-        return np.asarray(Z[self._polytope.meets(Z)])
+            if self._meets(Z := self._made_whole(z[None]))[0]:
+                return Z
+        if self.listed is not None:
+            return self._scaled(self.listed[:1])
+        Z = self._made_whole(self._set.nearest(self._prior(SEARCHED, np.random.default_rng(0))))
+        return np.asarray(Z[self._meets(Z)][:1])
 
     @cached_property
     def _anchors(self) -> Array:
         rng = np.random.default_rng(0)
         if self.listed is not None:
             return self._scaled(rng.permutation(self.listed)[: 16 * ANCHORS])
-        Z = self._made_whole(self._polytope.walk(ANCHORS, self._log_density, rng))
-        return np.vstack([self._first, Z[self._polytope.meets(Z)]])
+        Z = self._made_whole(self._set.walk(ANCHORS, self._log_density, rng))
+        return np.vstack([self._first, Z[self._meets(Z)]])
+
+    def _prior(self, n: int, rng: np.random.Generator) -> Array:
+        return self._scaled(rng.random((n, len(self._inputs))))
 
     def _log_density(self, Z: Array) -> Array:
+        """That of Z. A level's probability is spread over the values that are nearest to it."""
         total = np.zeros(len(Z))
         for item, x in zip(self._inputs, (self._origin + Z * self._scale).T, strict=True):
             if item.kind == "log":
@@ -138,8 +184,28 @@ class Region:
             elif item.kind == "distribution":
                 total += item.distribution.logpdf(x)
             elif item.kind == "discrete":
-                total += item.distribution.logpmf(np.round(x))
+                total += np.log(item.distribution.pmf(item.nearest(x)) + np.finfo(float).tiny)
+            if item.step and isinstance(item.grid, Levels):
+                total -= np.log(item.nearest(x, 1) - item.nearest(x, -1))
         return total
+
+    def _sides(self, Z: Array) -> Array:
+        X = self._among_all(self._origin + Z * self._scale)
+        return np.stack([rule.sides(self._names, X) for rule in self._constraints], axis=-1)
+
+    def _among_all(self, X: Array) -> Array:
+        """These columns, with zeros for the inputs that no constraint names."""
+        full = np.zeros((len(X), len(self._names)))
+        full[:, self.columns] = X
+        return full
+
+    def _values(self, Z: Array, shift: Array | int = 0) -> Array:
+        """In the inputs' own units, and at their nearest levels."""
+        X = self._origin + Z * self._scale
+        for at, item in enumerate(self._inputs):
+            x = X[:, at].clip(item.low, item.high)
+            X[:, at] = item.nearest(x, shift) if item.step else x
+        return np.asarray(X)
 
     def _scaled(self, U: Array) -> Array:
         X = np.empty_like(U)
@@ -148,10 +214,9 @@ class Region:
         return np.asarray((X - self._origin) / self._scale)
 
     def _unit(self, Z: Array) -> Array:
-        U = np.empty_like(Z)
+        U, X = np.empty_like(Z), self._values(Z)
         for at, item in enumerate(self._inputs):
-            x = np.clip(self._origin[at] + Z[:, at] * self._scale[at], item.low, item.high)
-            U[:, at] = item.snapped(item.unit(np.round(x) if item.step else x))
+            U[:, at] = item.snapped(item.unit(X[:, at]))
         return U
 
 

@@ -25,12 +25,14 @@ class Space:
 
         - a tuple ``(lower, upper)``, for any number between them;
         - a ``range``, for whole numbers;
-        - a list, for a choice among values that have no order;
+        - a list or an array of numbers, for levels, which have their order;
+        - any other list, for a choice among values that have no order, such as words or None;
         - a frozen scipy distribution, such as ``scipy.stats.loguniform(1e-3, 1e-1)``;
         - one number or word, at which the input is fixed.
     constraints : list of str, optional
-        Linear relations with ``<=``, ``>=`` or ``==``, such as ``"span - 0.5*ribs >= 4"`` or
-        ``"a + b + c == 1"``. They may name any input but a choice. The text is never run as code.
+        Rules such as ``"w/l >= 10"``, ``"1 < hypot(x, y) <= 2"`` or ``"a + b + c == 1"``, with
+        arithmetic, powers and the usual functions. They may name any input but a choice. The text
+        is never run as code.
 
     Examples
     --------
@@ -57,11 +59,14 @@ class Space:
         Parameters
         ----------
         path : str or path
-            A table with the columns ``input``, ``lower`` and ``upper``. Equal bounds fix an input.
-            An optional column ``kind`` holds ``uniform``, ``log``, ``integer``, ``choice``,
-            ``normal`` or ``lognormal``. A choice lists its values under ``choices``, separated by
-            ``|``. The last two kinds need the ``mean`` and ``sd`` of the input itself, and are
-            cut at any bound that is given.
+            A table with the column ``input``, and those of the others that its rows use.
+            ``lower`` and ``upper`` are the bounds, and fix an input if they are equal. ``step``
+            parts the values from ``lower`` on. ``kind`` holds ``uniform``, ``log``, ``integer``,
+            ``log-integer``, ``choice``, ``normal`` or ``lognormal``. A choice lists its values
+            under ``choices``, separated by ``|``, and they are ordered levels if all are numbers.
+            The last two kinds need the ``mean`` and ``sd`` of the input itself, and are cut at
+            any bound that is given. ``unit`` and ``note`` are not read, and other columns are
+            refused.
         constraints : list of str, optional
             As for `Space`.
         """
@@ -85,7 +90,7 @@ class Space:
         U = self._domain.sample(int(n), np.random.default_rng(seed_from(random_state)))
         if len(U) < n:
             raise ValueError(f"The space holds only {counted(len(U), 'different run')}, not {n:,}.")
-        return self._domain.from_unit(U)
+        return self._domain.designs(U)
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{item.name}: {item.kind}" for item in self._domain.inputs)

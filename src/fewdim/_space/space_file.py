@@ -1,6 +1,7 @@
 """The space file: a row for each input, with its range, distribution or choices."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,18 @@ from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
 from fewdim._data.tables.table import without_totals
 from fewdim._math.arrays import Array
+from fewdim._space.grids import LogSteps, Steps
 from fewdim._space.inputs import input_from
-from fewdim._text.cells import Cell, label
-from fewdim._text.names import Names
-from fewdim._text.wording import listed, quoted, where
+from fewdim._text.cells import Cell, label, parse_cell
+from fewdim._text.names import UNNAMED, Names
+from fewdim._text.wording import listed, named, quoted, where
 
-COLUMNS = ("input", "lower", "upper", "kind", "mean", "sd", "choices")
-KINDS = ("uniform", "log", "integer", "choice", "normal", "lognormal")
+COLUMNS = ("input", "lower", "upper", "kind", "step", "mean", "sd", "choices", "correlation")
+# Columns for the user's own words.
+OWN_COLUMNS = ("unit", "note")
+KINDS = ("uniform", "log", "integer", "log-integer", "choice", "normal", "lognormal")
+# Floats cannot tell more steps than this apart.
+MOST_STEPS = 1e15
 
 
 class _TruncatedLognormal(stats.rv_continuous):  # type: ignore[misc]
@@ -65,6 +71,12 @@ def read_inputs(path: Path) -> dict[str, Any]:
                 f"{table.source} has kinds of inputs under {quoted(table.names[at])}. Call that "
                 "column 'kind'."
             )
+        name, known = table.names[at], Names([*COLUMNS, *OWN_COLUMNS], "A space file")
+        if known.match(name) is None and (words or not name.startswith(UNNAMED)):
+            raise ValueError(
+                f"{table.source}: {known.unknown([name])} Your own words can go under "
+                f"{named(OWN_COLUMNS)}."
+            )
     untotalled = pd.concat(without_totals([cells], table.unit, [])).index
     inputs: dict[str, Any] = {}
     for line, row in cells.iterrows():
@@ -76,14 +88,16 @@ def read_inputs(path: Path) -> dict[str, Any]:
                 raise ValueError(f"{quoted(name)} has a row already.")
             if "kind" not in given and line not in untotalled:
                 raise ValueError("It sums up the other rows. Delete it, or give it a kind.")
-            inputs[name] = _entry(quoted(name), given)
+            inputs[name] = _entry(quoted(name), given, table.decimal)
             input_from(name, inputs[name])
         except ValueError as error:
             raise ValueError(f"{table.source}, {where([line], table.unit)}: {error}") from None
     return inputs
 
 
-def _entry(name: str, row: Mapping[str, Cell]) -> Any:
+def _entry(name: str, row: Mapping[str, Cell], decimal: str | None) -> Any:
+    if "correlation" in row:
+        raise ValueError(f"{name} has a correlation, but the inputs of a space are independent.")
     implied = "choice" if "choices" in row else "normal" if {"mean", "sd"} & set(row) else "uniform"
     kind = label(row.get("kind", implied)).lower()
     if kind not in KINDS:
@@ -96,11 +110,10 @@ def _entry(name: str, row: Mapping[str, Cell]) -> Any:
             raise ValueError(f"{name} needs a number under '{key}'{found}.")
         return cell
 
+    if "step" in row and kind in ("choice", "normal", "lognormal"):
+        raise ValueError(f"{name} has a step, which the kind {quoted(kind)} does not take.")
     if kind == "choice":
-        texts = label(row.get("choices", "")).split("|")
-        if len(texts) == 1 and {",", ";"} & set(texts[0]):
-            raise ValueError(f"The choices of {name} must be separated by |, as in a|b|c.")
-        return [text.strip() for text in texts if text.strip()]
+        return _choices(name, label(row.get("choices", "")), decimal)
     if "lower" in row and row["lower"] == row.get("upper"):
         value = row["lower"]
         return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -111,13 +124,36 @@ def _entry(name: str, row: Mapping[str, Cell]) -> Any:
         raise ValueError(f"The lower bound of {name}, {low:g}, is above its upper bound, {high:g}.")
     if has_tails:
         return _bell(name, kind, number("mean"), number("sd"), low, high)
-    if kind == "integer":
-        if low % 1 or high % 1:
-            raise ValueError(f"{name} is an integer, so its bounds must be whole numbers.")
-        return range(int(low), int(high) + 1)
-    if kind == "log" and low <= 0:
+    is_whole, is_log = kind.endswith("integer"), kind.startswith("log")
+    if is_log and low <= 0:
         raise ValueError(f"{name} has a logarithmic range, so its bounds must be positive.")
-    return stats.loguniform(low, high) if kind == "log" else (low, high)
+    if not is_whole and "step" not in row:
+        return stats.loguniform(low, high) if is_log else (low, high)
+    step = number("step", 1.0)
+    if is_whole and (low % 1 or high % 1 or step % 1):
+        raise ValueError(f"{name} is an integer, so its bounds and step must be whole numbers.")
+    if step <= (0 if is_whole else (high - low) / MOST_STEPS):
+        raise ValueError(f"The step of {name} must be positive and not minute, but is {step:g}.")
+    if len(steps := Steps.between(low, high, step)) == 1:
+        raise ValueError(f"The step of {name}, {step:g}, is wider than its range.")
+    if is_log:
+        return LogSteps(steps)
+    return steps if low % 1 or step % 1 else range(int(low), int(high) + 1, int(step))
+
+
+def _choices(name: str, cell: str, decimal: str | None) -> list[Any]:
+    """Numbers if all are, and else words. One with a leading zero, as in 007, is a word."""
+    texts = [text.strip() for text in cell.split("|") if text.strip()]
+    if "|" not in cell and {",", ";"} & set(cell):
+        raise ValueError(f"The choices of {name} must be separated by |, as in a|b|c.")
+    numbers = [parse_cell(text, decimal or ("," if "," in cell else None)) for text in texts]
+    if any(re.match(r"0\d|.*[a-df-z]", text, re.IGNORECASE) for text in texts) or not all(
+        isinstance(number, float) and math.isfinite(number) for number in numbers
+    ):
+        return texts
+    return [
+        int(t) if re.fullmatch(r"[+-]?\d+", t) else x for t, x in zip(texts, numbers, strict=True)
+    ]
 
 
 def _bell(name: str, kind: str, mean: float, sd: float, low: float, high: float) -> Any:

@@ -19,7 +19,7 @@ from fewdim._model.fitted import FittedModel
 from fewdim._model.fitted_surrogate import FittedSurrogate
 from fewdim._space.constraints import Constraint
 from fewdim._space.domain import Domain
-from fewdim._space.inputs import Input, fixed, input_from
+from fewdim._space.inputs import Input, choice, fixed
 from fewdim._space.space import Space, domain_of
 from fewdim._text.names import Names
 from fewdim._text.wording import named, quoted
@@ -147,7 +147,7 @@ def _bounded(column: Column, ends: Array, trained: Array) -> Input:
 def _as_range(item: Input, logged: bool) -> Input:
     """An input of a space without its distribution, which says nothing of what is best."""
     if item.kind == "discrete":
-        return input_from(item.name, range(int(item.low), int(item.high) + 1))
+        return Input(item.name, "levels", item.low, item.high, values=item.support)
     return item if item.step else _range(item.name, item.low, item.high, logged)
 
 
@@ -179,4 +179,4 @@ def _category(column: Column, lower: object, upper: object) -> Input:
             f"{quoted(column.name)} is a category. To hold it fixed, give one of "
             f"{named(column.labels)} as both its bounds."
         )
-    return input_from(column.name, list(compress(column.levels, held)))
+    return choice(column.name, list(compress(column.levels, held)))

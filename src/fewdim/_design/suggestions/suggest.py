@@ -109,13 +109,17 @@ def suggest(
 
     response = response_of(model, bounded_domain(fitted, bounds), output)
     surrogate, rng = response.surrogate, np.random.default_rng(seed_from(random_state))
-    search, centre = Search(response, with_dependences(surrogate), rng), _centre(surrogate)
+    searched = with_dependences(surrogate)
+    search, centre = Search(response, searched, rng), _centre(surrogate)
     if is_value:
         lead = _leading_to(search, float(goal))
         U = search.alternatives(lead(centre), centre, n, lead)
     else:
         U = search.alternatives(search.extreme(1 if goal == "max" else -1), centre, n, None)
 
+    # A value to reach is an equality, and so is a dependence among the inputs.
+    frame = surrogate.domain.designs(U, precise=is_value or searched is not surrogate.domain)
+    U = surrogate.domain.to_unit(frame)
     encoded = surrogate.encoded(U)
     if not keeps_dependences(fitted, encoded):
         warnings.warn(
@@ -127,7 +131,7 @@ def suggest(
         warnings.warn(
             f"The bounds leave room for only {counted(len(U), 'such design')}.", stacklevel=2
         )
-    frame = surrogate.domain.from_unit(U)[surrogate.columns]
+    frame = frame[surrogate.columns]
     frame.columns = fitted.encoder.input_names
     X = frame if fitted.encoder.has_names else frame.to_numpy(copy=True)
     if isinstance(response, LogOdds):
