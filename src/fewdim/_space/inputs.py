@@ -79,8 +79,8 @@ class Input:
             return np.asarray(x * math.log(self.high / self.low))
         if self.kind == "uniform":
             return np.full(len(x), self.high - self.low)
-        width = np.ptp(self.value(np.array([OUTER, 1 - OUTER])))
-        return np.where((self.low >= 0) & (x > 0), np.minimum(width, x), width)
+        width = float(np.ptp(self.value(np.array([OUTER, 1 - OUTER]))))
+        return np.asarray(np.where((self.low >= 0) & (x > 0), np.minimum(width, x), width))
 
     def value(self, u: Array) -> Array:
         """The inverse of the cumulative distribution, as floats that never pass a bound."""
