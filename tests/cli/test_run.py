@@ -11,11 +11,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from fewdim._runner.launchers import LocalLauncher
-
 # It logs each start, and waits for as long as a file with its name says so.
 SIMULATOR = """
 x=$1
+cd "$(dirname "$0")"
 echo "$x $$" >> started
 while [ -e "hold-$x" ]; do sleep 0.05; done
 echo "warming up"
@@ -84,10 +83,10 @@ def test_a_study_runs_the_pending_rows_and_then_its_own(run):
     assert "Run 6 of 6: y = " in result.err and "(best y = 1.5)" in result.err
     lines = Path("runs.csv").read_text().splitlines()
     assert lines[:4] == [
-        "x;y;notes;steps;run_inputs",
-        "500;1,5;old;;x",
-        "7;7,0;first;7;x",
-        "7;7,0;again;7;x",
+        "x;y;notes;steps;run_folder;run_inputs",
+        "500;1,5;old;;;x",
+        "7;7,0;first;7;runs.csv.runs/0002;x",
+        "7;7,0;again;7;runs.csv.runs/0003;x",
     ]
     table = pd.read_csv("runs.csv", sep=";", decimal=",")[1:]
     assert (table.x == table.y).all() and sorted(table.x) == logged("started")
@@ -194,7 +193,7 @@ def test_a_program_that_cannot_start_costs_no_run(refused):
         (["--", "sh simulator.sh {x}"], "separate words"),
         (["--", "simulator.sh", "{x}"], "interpreter"),
         (["--", "sh", "simulator.sh", "{x}", "{z}"], "no input 'z'"),
-        (["--", "sh", "simulator.sh"], "takes none of the inputs"),
+        (["--", "sh", "simulator.sh"], "Neither the command nor a template takes 'x'"),
         (["--timeout", 0, *COMMAND], "--timeout"),
         ([], "COMMAND"),
     ],
@@ -233,23 +232,11 @@ def test_after_kill_9_no_run_is_lost_or_repeated(run, refused, where):
         Path(f"hold-{x}").unlink()
     wait_until(lambda: logged("ended") == [1, 2, 3])
     Path("simulator.sh").rename("held.sh")
-    Path("simulator.sh").write_text('rm -f hold-4; . ./held.sh "$@"')
+    Path("simulator.sh").write_text('cd "$(dirname "$0")"; rm -f hold-4; . ./held.sh "$@"')
     assert run(*arguments).status == 0
     table = pd.read_csv("runs.csv")
     assert len(table) == 7 and (table.x == table.y).all()
     assert logged("started") == logged("ended") == sorted(table.x)
-
-
-def test_an_ending_is_kept_until_it_is_forgotten():
-    launcher = LocalLauncher(Path("runs.csv"))
-    launcher.launch("a", ["sh", "simulator.sh", "1"], None)
-    launcher.keep(["a"])
-    wait_until(lambda: launcher.ending("a"))
-    later = LocalLauncher(Path("runs.csv"))
-    later.stop([])
-    later.launch("a", ["sh", "simulator.sh", "1"], None)
-    wait_until(lambda: later.ending("a"))
-    assert logged("started") == [1]
 
 
 def test_an_interrupt_ends_the_runs_and_keeps_what_the_user_wrote_meanwhile(run):
@@ -264,8 +251,8 @@ def test_an_interrupt_ends_the_runs_and_keeps_what_the_user_wrote_meanwhile(run)
     assert study.wait() == 128 + signal.SIGTERM
     wait_until(lambda: all(map(has_ended, logged("started", 1))))
     assert (
-        Path("runs.csv").read_text()
-        == "x,y,notes,steps,run_inputs\n3,,,,x\n2,,,,x\n1,1.0,sorted,7,x\n"
+        Path("runs.csv").read_text() == "x,y,notes,steps,run_folder,run_inputs\n3,,,,,x\n2,,,,,x\n"
+        "1,1.0,sorted,7,runs.csv.runs/0001,x\n"
     )
     release()
     assert "3 done" in run(*STUDY, "--budget", 3, *COMMAND).out

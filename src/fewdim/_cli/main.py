@@ -13,6 +13,7 @@ import typer
 from fewdim._cli import terminal
 from fewdim._cli.analyze import analyze
 from fewdim._cli.calibrate import calibrate
+from fewdim._cli.config import StudyCommand
 from fewdim._cli.export import export
 from fewdim._cli.fit import fit
 from fewdim._cli.predict import predict
@@ -42,10 +43,10 @@ app.command()(fit)
 app.command()(predict)
 app.command()(report)
 app.command()(suggest)
-app.command()(plan)
-app.command("next")(next_runs)
-app.command()(run)
-app.command("status")(show_status)
+app.command(cls=StudyCommand)(plan)
+app.command("next", cls=StudyCommand)(next_runs)
+app.command(cls=StudyCommand)(run)
+app.command("status", cls=StudyCommand)(show_status)
 app.command()(analyze)
 app.command()(calibrate)
 app.command()(export)

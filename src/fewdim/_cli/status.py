@@ -1,9 +1,11 @@
 """A study's status: its progress as it runs, and its best run."""
 
 import json
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -14,7 +16,11 @@ from fewdim._data.results import as_text
 from fewdim._design.campaign import COVERAGE
 from fewdim._design.table.rows import Outcome
 from fewdim._design.table.run_file import RunFile
+from fewdim._runner.execution import Ending
 from fewdim._text.wording import counted
+
+# How much of the end of each stream is shown for the first failure.
+SHOWN_LINES, SHOWN_WIDTH = 10, 300
 
 
 def status_lines(table: RunFile) -> list[str]:
@@ -76,6 +82,17 @@ def progress(table: RunFile, budget: int) -> Iterator[Callable[[int, Outcome], N
 
     with bar if is_drawn else nullcontext():
         yield report
+
+
+def show_failure(ending: Ending, folder: Path) -> None:
+    """What it takes to repeat a failed run by hand, and the last that it printed."""
+    terminal.status(f"  Command: {shlex.join(ending.words)}")
+    terminal.status(f"  Folder: {folder}")
+    for title, text in ("output", ending.out), ("error", ending.err):
+        if lines := [line for line in text.splitlines() if line.strip()]:
+            terminal.status(f"  The end of its standard {title}:")
+            for line in lines[-SHOWN_LINES:]:
+                terminal.status(f"    {line.expandtabs()[:SHOWN_WIDTH]}")
 
 
 def _so_far(table: RunFile) -> str:

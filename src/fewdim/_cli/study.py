@@ -1,12 +1,14 @@
 """`fewdim plan`, `next`, `run` and `status`: a study whose whole state is a table of runs."""
 
 import math
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from fewdim._cli import cluster, outputs, terminal
+from fewdim._cli.config import Config, origin_of
 from fewdim._cli.space_options import (
     SPACE_HELP,
     Limit,
@@ -16,7 +18,7 @@ from fewdim._cli.space_options import (
     parse_limits,
     read_space,
 )
-from fewdim._text.wording import counted, named, quoted
+from fewdim._text.wording import counted, quoted
 
 if TYPE_CHECKING:
     from fewdim._design.campaign import Campaign
@@ -54,6 +56,11 @@ RETRY = "To try the failed runs again, empty their cells that say 'failed'."
 MAX_RUNS = 1_000_000
 
 
+class Keep(StrEnum):
+    ALL = "all"
+    FAILED = "failed"
+
+
 def plan(
     space: Annotated[Path, Argument(metavar="SPACE", help=SPACE_HELP, show_default=False)],
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_RUNS, help="How many runs.")],
@@ -65,6 +72,7 @@ def plan(
     ] = None,
     require: Require = None,
     seed: Seed = 0,
+    config: Config = None,
 ) -> None:
     """Plan runs that fill a space of inputs.
 
@@ -102,6 +110,7 @@ def next_runs(
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
+    config: Config = None,
 ) -> None:
     """Add the next runs to a table, and print them.
 
@@ -133,6 +142,7 @@ def next_runs(
 
 
 def run(
+    context: Context,
     runs: RunsFile,
     command: Annotated[
         list[str],
@@ -148,6 +158,33 @@ def run(
     maximize: Maximize = None,
     learn: Learn = None,
     limit: Limit = None,
+    template: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="A file or folder with {{ name }} for an input, filled in for each run; repeat "
+            "for several.",
+        ),
+    ] = None,
+    copy: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A file or folder that each run needs; repeat for several."),
+    ] = None,
+    results: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Read the outputs from this file in the run's folder."),
+    ] = None,
+    read: Annotated[
+        Names,
+        Option(
+            metavar="NAME=REGEX",
+            help="Read an output from the group of a pattern's last match; repeat for several.",
+        ),
+    ] = None,
+    keep: Annotated[Keep, Option(help="Which runs keep their folders.")] = Keep.ALL,
+    retries: Annotated[
+        int, Option(metavar="N", min=0, help="How often a run that fails is tried again.")
+    ] = 0,
     parallel: Annotated[
         int, Option(metavar="K", min=1, max=MAX_BATCH, help="How many runs go on at once.")
     ] = 1,
@@ -162,13 +199,15 @@ def run(
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
+    config: Config = None,
 ) -> None:
     """Run a simulator until the budget is spent.
 
-    COMMAND is started without a shell. The last line that it prints must be a JSON object of its
-    outputs, such as {"mass": 2.5}. A run fails if it crashes, times out or prints anything else,
-    and its error output is then kept in RUNS.log. If the study is stopped or killed, the same
-    command goes on with it.
+    COMMAND is started without a shell. It prints its outputs as lines such as mass = 2.5, or as a
+    last line such as {"mass": 2.5}. With --parallel, --template, --copy or --results, each run has
+    a folder in RUNS.runs. A run fails if it crashes, times out or lacks an output, and the end of
+    what it printed is then kept in RUNS.log. If the study is stopped or killed, the same command
+    goes on with it.
     """
     if timeout is not None and not 0 < timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, but is {timeout:g}.")
@@ -176,25 +215,32 @@ def run(
     fixed = _fixed(fix, campaign)
     outputs.check_standard_output([runs, space])
 
-    from fewdim._cli.status import progress, status_lines
+    from fewdim._cli.status import progress, show_failure, status_lines
     from fewdim._design.driver import Driver
     from fewdim._design.table.run_file import RunFile
     from fewdim._runner.command import Command
+    from fewdim._runner.execution import Setup
+    from fewdim._runner.folders import Layout
     from fewdim._runner.launchers import DaskLauncher, LocalLauncher
+    from fewdim._runner.results import ResultReader
     from fewdim._runner.simulator import CommandSimulator
 
-    words, table = Command(command, campaign.domain), RunFile(runs, campaign, sheet)
-    log = runs.with_name(f"{runs.name}.log")
+    domain, wanted, origin = campaign.domain, campaign.goal.outputs, origin_of(context, "command")
+    words = Command(command, domain)
+    layout = Layout.checked(template or [], copy or [], results, _example(campaign), runs.parent)
     if scheduler is None:
-        words.check_program()
+        words.check_program(origin, layout.names)
+    words.check_inputs(domain.names, {n for t in layout.templates.values() for n in t.names})
+    patterns = _assignments("--read", read, "REGEX", "y='y is (.+)'")
+    reader = ResultReader(wanted, results, patterns, [item.name for item in domain.inputs])
+    setup = Setup(origin, layout, reader, wanted, timeout, retries, parallel > 1, keep is Keep.ALL)
+    table = RunFile(runs, campaign, sheet)
     with cluster.running_on(scheduler) as client, table.locked():
         terminal.note(*table.notes)
         if table.history.failed.any() and not table.history.done.any():
             terminal.note(f"No run in {runs} has succeeded. {RETRY}")
-        if words.unused:
-            terminal.note(f"The command does not take {named(words.unused)}.")
-        launcher = LocalLauncher(runs) if client is None else DaskLauncher(runs, client)
-        simulator = CommandSimulator(words, launcher, campaign.goal.outputs, timeout, log)
+        launcher = LocalLauncher() if client is None else DaskLauncher(runs, client)
+        simulator = CommandSimulator(words, setup, launcher, runs, show_failure)
         with progress(table, budget) as report:
             driver = Driver(table, simulator, budget, parallel, report, fixed)
             try:
@@ -202,15 +248,17 @@ def run(
             finally:
                 if going := len(simulator.going):
                     terminal.note(f"Left {counted(going, 'run')} for the same command to collect.")
+    if simulator.n_foreign:
+        terminal.note(f"Collected {counted(simulator.n_foreign, 'run')} of an earlier command.")
     if driver.fault:
         raise ValueError(
             f"Stopped, as the first runs all failed. {driver.fault.rstrip('.')}. "
-            f"The error output is in {log}. {RETRY}"
+            f"The error output is in {simulator.log}. {RETRY}"
         )
     if driver.is_exhausted:
         terminal.note(f"Every design of the space{HELD * bool(fixed)} has been run.")
     if any(outcome.fault for outcome in driver.outcomes):
-        terminal.note(f"The error output of the failed runs is in {log}.")
+        terminal.note(f"The error output of the failed runs is in {simulator.log}.")
     terminal.show(*status_lines(table))
 
 
@@ -229,6 +277,7 @@ def show_status(
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
+    config: Config = None,
 ) -> None:
     """Show a study's best design, and whether to stop or to widen a range.
 
@@ -249,14 +298,32 @@ def show_status(
         terminal.show(*status_lines(table))
 
 
-def _fixed(texts: Names, campaign: "Campaign") -> dict[str, str]:
-    fixed: dict[str, str] = {}
+def _assignments(option: str, texts: Names, form: str, example: str) -> dict[str, str]:
+    values: dict[str, str] = {}
     for text in texts or ():
-        name, _, value = (part.strip() for part in text.partition("="))
-        if not name or not value:
-            raise ValueError(f"--fix must be NAME=VALUE, as in heat=25, but is {quoted(text)}.")
-        if fixed.setdefault(name, value) != value:
-            raise ValueError(f"--fix gives {quoted(name)} two values.")
+        name, _, value = text.partition("=")
+        if not (name := name.strip()) or not value.strip():
+            raise ValueError(
+                f"{option} must be NAME={form}, as in {example}, but is {quoted(text)}."
+            )
+        if values.setdefault(name, value) != value:
+            raise ValueError(f"{option} gives {quoted(name)} two values.")
+    return values
+
+
+def _example(campaign: "Campaign") -> dict[str, Any]:
+    """One design, as a simulator is given it."""
+    import numpy as np
+
+    from fewdim._design.table.rows import frame_rows, read_run
+
+    design = campaign.domain.from_unit(campaign.domain.sample(1, np.random.default_rng(0)))
+    return read_run(frame_rows(design, [])[0], campaign).inputs
+
+
+def _fixed(texts: Names, campaign: "Campaign") -> dict[str, str]:
+    given = _assignments("--fix", texts, "VALUE", "heat=25")
+    fixed = {name: value.strip() for name, value in given.items()}
     campaign.holding(fixed)  # refuses what cannot be held, before the table is touched
     return fixed
 

@@ -26,7 +26,8 @@ class Simulator(Protocol):
     def resume(self, keys: Collection[Key]) -> None:
         """Drop what an earlier study left behind, except for these pending runs."""
 
-    def start(self, key: Key, inputs: Inputs) -> None: ...
+    def start(self, key: Key, inputs: Inputs, at: int) -> None:
+        """Start the run that has this position in the table."""
 
     def collect(self) -> Iterator[tuple[Key, Outcome]]:
         """Wait for one or more runs. An outcome is in the table once the next is asked for."""
@@ -54,8 +55,8 @@ class Driver:
 
     def run(self) -> None:
         """Go on until the budget is spent, the space has no design left, or nothing succeeds."""
-        self.simulator.resume(self._pending().values())
         try:
+            self.simulator.resume(self._pending().values())
             self._start()
             while self._going:
                 for key, outcome in self.simulator.collect():
@@ -109,7 +110,7 @@ class Driver:
             self.table.ask(room - len(waiting), self.fixed)
         for at, key in self._waiting()[: max(room, 0)]:
             self._going[key] = inputs = self.table.runs[at].inputs
-            self.simulator.start(key, inputs)
+            self.simulator.start(key, inputs, at)
 
     def _enter(self, key: Key, outcome: Outcome) -> None:
         self.table.load()
@@ -131,7 +132,7 @@ class FunctionSimulator:
     def resume(self, keys: Collection[Key]) -> None:
         """No run outlives its study."""
 
-    def start(self, key: Key, inputs: Inputs) -> None:
+    def start(self, key: Key, inputs: Inputs, at: int) -> None:
         self._batch[key] = inputs
 
     def collect(self) -> Iterator[tuple[Key, Outcome]]:

@@ -14,6 +14,9 @@ from fewdim._text.wording import counted, named, where
 # The columns that a study adds. In a frame, STATUS stands between the inputs and the outputs. A
 # file's columns are in the user's order, so there INPUTS holds the inputs' names, with BAR between.
 STATUS, ERROR, INPUTS, BAR = "run_status", "run_error", "run_inputs", "|"
+# Where a run's files are, from the table's own folder.
+FOLDER = "run_folder"
+OWN_COLUMNS = STATUS, ERROR, INPUTS, FOLDER
 
 # What people write in place of a result. Any other word may be a mistyped number, and is refused.
 FAILURE = re.compile(r"fail|error|crash|diverg|abort|time[d -]*out|invalid", re.IGNORECASE)
@@ -24,7 +27,7 @@ _PARTLY_FAILED = ("It gave", "'", '"')
 
 def own_columns(table: Table) -> dict[str, int]:
     """Where the table has the columns that a study adds. It has none unless it is a study's."""
-    return {name: at for at, name in enumerate(table.names) if name in (STATUS, ERROR, INPUTS)}
+    return {name: at for at, name in enumerate(table.names) if name in OWN_COLUMNS}
 
 
 def possible_inputs(

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from fewdim._data.columns.runs import BAR, ERROR, INPUTS, STATUS
+from fewdim._data.columns.runs import BAR, ERROR, FOLDER, INPUTS, OWN_COLUMNS, STATUS
 from fewdim._data.results import as_text
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
@@ -148,8 +148,10 @@ class RunFile(RunTable):
         if run.status != "pending":
             results = {name: FAILED if math.isnan(y) else y for name, y in run.outputs.items()}
             for name, value in (results | run.others).items():
-                if name != ERROR and not self._text(row, column := self._column(name)):
+                if name not in OWN_COLUMNS and not self._text(row, column := self._column(name)):
                     self._grid.put(row, column, _cell_for(value))
+            if FOLDER in run.others or FOLDER in self._columns:  # in place of an earlier attempt's
+                self._grid.put(row, self._column(FOLDER), as_text(run.others.get(FOLDER, "")))
             if (has_failed := run.status == "failed") or ERROR in self._columns:
                 reason = as_text(run.others[ERROR]) if has_failed else ""
                 self._grid.put(row, self._column(ERROR), reason)
@@ -185,7 +187,7 @@ class RunFile(RunTable):
             if not any(map(any, grid.rows)):
                 for at, name in enumerate(self._names):
                     grid.put(grid.top, at, as_text(name))
-            self._columns = _find_columns(self._header, [*self._names, STATUS, ERROR, INPUTS])
+            self._columns = _find_columns(self._header, [*self._names, *OWN_COLUMNS])
         self._check_columns()
         below = list(filter(self._is_used, range(grid.top + 1, len(grid.rows))))
         grid.decimal = decimal = grid.decimal or self._find_decimal(below)
