@@ -12,6 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fewdim._data.columns.runs import FAILURE
 from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
@@ -29,15 +31,16 @@ LONGEST_LIST = 5_000
 LARGEST_TABLE = 1_000
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# All that may belong to a number, so that 1.2.3, 12:30 and a cut 1.5E+ are not read as their start.
-_NUMBER = re.compile(
-    r"[-+−]?\.?\d(?:\d|\.(?!\.)|#\w+|[-+,:/'](?=\d)|[eEdD][-+]?\d|[eEdD][-+]?(?![^\W\d]))*"
-)
+# All that may belong to a number, so that 1.2.3, 2*w and a cut 1.5E+ are not read as their start.
+_NUMBER = re.compile(r"[-+−]?\.?\d(?:\d|\.(?!\.)|[#*^]\S+|[-+,:/'](?=\d)|[eEdD][-+]?(?![^\W\d]))*")
 _EXPONENT = re.compile(r"(?<=[\d.])[eEdD][-+]?\d*(?![^\W\d])")
 # 5m is five metres, or 0.005 to SPICE.
-_SCALE = re.compile(r"(?:(?i:meg)|[afpnuµmkKMxgGT])(?![^\W\d]|/)")
-# Programs that write a sign before an exponent's 0, or a plus before any, write two digits.
-_CUT_EXPONENT = re.compile(r"\d[eEdD](?:[-+]?|\+\d|-0)\Z")
+_SCALE = re.compile(r"(?:(?i:meg)|[afpnuµmkMxgG])(?![^\W\d]|/)")
+# A text that ends inside an exponent. Programs that write E+0 go on to a second digit.
+_CUT_EXPONENT = re.compile(r"\.\d+[eEdD](?:[-+]0?)?\Z")
+_EQUALS = re.compile(r"(?<![<>=!])=(?![=>])")
+# MATLAB and Octave print the value on a later line.
+_WRAPPED = re.compile(r"(?<!=)= *\n\s*(?=[-+]?\.?\d\S* *$)", re.MULTILINE)
 # What stands between one "name = value" and the next name on a line.
 _FIELD_BREAK = re.compile(r"[,;:|>\]] +|[;|\t]| {2,}|(?:^| )[-+]?\.?\d[\w.+-]*[ ,]")
 _UNIT = re.compile(r" +[(\[][^()\[\]]*[)\]]$")
@@ -45,7 +48,9 @@ _SUMMARY_NAME = re.compile(r"[^\W\d][\w.()\[\]/#@-]*( [(\[]\S*[)\]])?")
 
 # The names under which a result says how it went, and what it says there if it failed.
 _NO = r"^(\.?f(alse)?\.?|no|0(\.0*)?)$"
-_BAD = rf"^(?!(no|0|without) (error|fail)).*({FAILURE.pattern}|(not|non|un|no)[ _-]?converge)"
+_BAD = (
+    rf"^(?!.*\b(no|0|without)[ _](error|fail)).*({FAILURE.pattern}|(not|non|un|no)[ _-]?converge)"
+)
 _NOTHING = "|".join(map(re.escape, sorted(BLANK_WORDS | {"false", "no", "ok"})))
 _VERDICTS = {
     **dict.fromkeys(["status", "state", "result", "outcome"], _BAD),
@@ -80,11 +85,16 @@ class ResultReader:
             empty = "It printed nothing on standard output."
             return self._failed(f"It left {self.file} empty." if self.file else empty)
         wanted = [name for name in self.outputs if name not in self.patterns]
-        given, advice = _json_object(text), ""
+        is_json_file = bool(self.file and re.match(r'\s*\{\s*"', text))
+        given, advice = _json_object(text, is_json_file), ""
         is_json = given is not None
         if given is None:
-            if self.file and (_CUT_EXPONENT.search(text[-4:]) or text.lstrip().startswith('{"')):
+            if is_json_file:
                 return self._failed(f"{self.file} is cut short, or is not valid JSON.")
+            if _CUT_EXPONENT.search(last := _last_line(text)) and text.endswith(last):
+                return self._failed(f"{self.file or 'Its output'} is cut short, inside a number.")
+            if wanted and last.startswith('{"'):
+                return self._failed(f"Its last line, {quoted(last)}, is not a JSON object.")
             given, advice = self._from_text(content, text, wanted)
         given = {name: value for name, value in given.items() if name not in self.patterns}
         for name, pattern in self.patterns.items():
@@ -102,43 +112,40 @@ class ResultReader:
         flat = dict(_flattened(given))
         if not (missing := [name for name in wanted if name not in given and name not in flat]):
             return given, ""
-        advice = f"{self.file} has no column of that name, and"
-        if not self.file:
-            last = text.strip().rpartition("\n")[2].strip()
-            advice = f"Its last line, {quoted(last)}, is not a JSON object, and"
-        if len(missing) == len(wanted) or self.file:
-            with suppress(ValueError):  # it is no table
-                given |= self._from_table(content, missing)
+        with suppress(ValueError):  # it is no table
+            given |= self._from_table(content, missing)
         if not (missing := [name for name in missing if name not in given]):
             return given, ""
-        return given, f"{advice} no line reads {quoted(missing[0] + ' = number')}."
+        elsewhere = f"Its last line, {quoted(_last_line(text))}, is not a JSON object"
+        if self.file:
+            elsewhere = f"No row of a table in {self.file} has it"
+        return given, f"{elsewhere}, and no line reads {quoted(missing[0] + ' = number')}."
 
     def _from_lines(self, text: str, wanted: list[str]) -> dict[str, Any]:
-        """The last value of each name that is asked for and, in a short summary, of the others."""
-        lines = [line for line in text.split("\n") if "=" in line]
-        if is_log := len(lines) > LONGEST_SUMMARY:
+        """The last value of each name that is asked for and, unless it is a log, of the others."""
+        every = [line for line in _WRAPPED.sub("= ", text).split("\n") if line.strip()]
+        lines = [line for line in every if "=" in line and _EQUALS.search(line)]
+        is_listing = bool(self.file) and len(lines) == len(every) <= LARGEST_TABLE
+        if is_log := len(lines) > LONGEST_SUMMARY and not is_listing:
             stems = [re.sub(r"_\d+$", "", name).lower() for name in [*wanted, *_VERDICTS]]
             asked = re.compile("|".join(map(re.escape, stems)))
             lines = [line for line in lines if asked.search(line.lower())]
         said: dict[str, str] = {}
-        leading = []
+        leading = set()  # the names that begin a line, unlike the at= after a measurement
         for line in lines:
             fields = list(_assignments(line))
             said.update(fields)
-            leading += [name for name, _ in fields[:1] if line.lstrip().startswith(name)]
-        if lines and text.endswith(lines[-1]) and _CUT_EXPONENT.search(text[-4:]) and fields:
-            said[fields[-1][0]] = f"{fields[-1][1]}..."
+            leading |= {name for name, _ in fields[:1] if line.lstrip().startswith(name)}
         given: dict[str, Any] = {}
+        echoes = set(map(folded, self.inputs))
         for name, rest in said.items():
-            if folded(name) in _VERDICTS and _reports_failure(
-                name, word := tidy(rest).strip("'\",")
-            ):
+            value, word = _list(rest) or _value(rest), tidy(rest).strip("'\", ")
+            is_plain = not is_log and name in leading and _SUMMARY_NAME.fullmatch(name)
+            if _reports_failure(name, word):
                 given[name] = word
-            elif (points := _list(rest)) and any(n.startswith(f"{name}_") for n in wanted):
-                given[name] = points
-            elif not is_log and name in leading and _SUMMARY_NAME.fullmatch(name):
-                value = points or _value(rest)
-                given |= {} if isinstance(value, str) else {name: value}
+            elif not isinstance(value, str) and folded(_UNIT.sub("", name)) not in echoes:
+                is_asked = isinstance(value, list) and any(n.startswith(f"{name}_") for n in wanted)
+                given |= {name: value} if is_plain or is_asked else {}
         for name in wanted:
             if (spelt := self._spelling(name, list(said))) is not None:
                 given.pop(spelt, None)
@@ -149,9 +156,11 @@ class ResultReader:
         """Each column's last cell and, of several rows, all its cells as a list's are named."""
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "results")).write_bytes(content)
-            with open_table(path, TableOptions()) as table:
+            with open_table(path, TableOptions(names=tuple(wanted))) as table:
                 cells = table.read_observations()
         names, rows = table.names, cells.to_numpy(object).tolist()
+        if content[-1:].isdigit() and pd.isna(rows[-1][-1]):
+            return {}  # it ends with a number, but before the last column
         labels = [row[0] for row in rows if isinstance(row[0], str)]
         has_values = len(names) > 1 and any(is_number(row[1]) for row in rows)
         is_upright = has_values and len(set(labels)) == len(rows)
@@ -183,12 +192,11 @@ class ResultReader:
     def _judged(self, given: dict[str, Any], advice: str, is_json: bool) -> Outcome:
         flat = dict(_flattened(given))
         flat |= {n: v for n, v in given.items() if n in self.outputs or _is_cell(v)}
-        echoes = set(map(folded, self.inputs))
         kept = {
             name: value
             for name, value in flat.items()
             if name in self.outputs
-            or (name in given and _is_cell(value) and tidy(name) and folded(name) not in echoes)
+            or (name in given and _is_cell(value) and tidy(name))
             or (name not in given and isinstance(value, int | float))
         }
         outcome = judged(kept, self.outputs)
@@ -234,11 +242,18 @@ def _last_match(pattern: re.Pattern[str], text: str) -> Any:
     return _list(found) or (_value(found) if _NUMBER.match(found.strip()) else tidy(found))
 
 
-def _json_object(text: str) -> dict[str, Any] | None:
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2].strip().removeprefix("\ufeff")
+
+
+def _json_object(text: str, is_json_file: bool) -> dict[str, Any] | None:
     """The object with which `text` ends, on one line or on several."""
     text = text.strip()
-    last = text.rpartition("\n")[2].strip().removeprefix("\ufeff")
-    for candidate in (last, text[text.rfind("\n{") + 1 :], text):
+    if is_json_file and not text.partition("\n")[0].rstrip().endswith("}"):
+        candidates = [text]  # if it is cut short, its last line may be an object within it
+    else:
+        candidates = [_last_line(text), text[text.rfind("\n{") + 1 :]]
+    for candidate in candidates:
         with suppress(ValueError, RecursionError):
             if isinstance(given := json.loads(candidate), dict):
                 return given
@@ -247,14 +262,14 @@ def _json_object(text: str) -> dict[str, Any] | None:
 
 def _assignments(line: str) -> Iterator[tuple[str, str]]:
     """Each name before an equals sign, with the text from there to the next sign."""
-    for before, after in pairwise(re.split(r"(?<![<>=!])=(?![=>])", line)):
+    for before, after in pairwise(_EQUALS.split(line)):
         yield tidy(_FIELD_BREAK.split(before.rstrip(" \t."))[-1]), after
 
 
 def _value(text: str) -> Any:
     """The number with which `text` begins, whatever unit or remark follows, or else its word."""
     text = text.strip()
-    if not (number := _NUMBER.match(text)) or text.endswith("..."):
+    if not (number := _NUMBER.match(text)):
         return re.split(r"[\s,;]", text)[0]
     if scale := _SCALE.match(text, number.end()):
         return number[0] + scale[0]
