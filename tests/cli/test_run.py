@@ -239,6 +239,49 @@ def test_after_kill_9_no_run_is_lost_or_repeated(run, refused, where):
     assert logged("started") == logged("ended") == sorted(table.x)
 
 
+@pytest.mark.parametrize("parallel", [1, 2])
+def test_an_interrupt_ends_the_runs_that_a_killed_study_left(where, parallel):
+    Path("runs.csv").write_text("x,y\n1,\n2,\n")
+    hold(1, 2)
+    study = start(*STUDY, "--budget", 2, "--parallel", 2, *where, *COMMAND)
+    wait_until(lambda: logged("started") == [1, 2])
+    study.kill()
+    study.wait()
+    Path(".runs.csv.running/mark").touch()  # which a study removes as it resumes
+    study = start(*STUDY, "--budget", 2, "--parallel", parallel, *where, *COMMAND)
+    wait_until(lambda: not Path(".runs.csv.running/mark").exists())
+    study.terminate()
+    study.wait()
+    assert all(map(has_ended, logged("started", 1))) and logged("started") == [1, 2]
+    assert not Path(".runs.csv.running").exists() and not Path("runs.csv.runs").exists()
+
+
+def test_a_finished_run_is_collected_however_the_command_is_spelt(run):
+    Path("runs.csv").write_text("x,y\n5,\n")
+    run(*STUDY, "--budget", 1, "--", "sh", "-c", "mv runs.csv away; sh simulator.sh {x}")
+    Path("away").rename("runs.csv")
+    result = run(*STUDY, "--budget", 1, "--", "sh", "./simulator.sh", "{x}")
+    assert "1 done" in result.out and "Collected 1 run of an earlier command" in result.err
+    assert logged("started") == [5]
+
+
+def test_a_run_that_was_killed_with_its_supervisor_starts_afresh_and_alone(run):
+    Path("runs.csv").write_text("x,y\n1,\n")
+    script = "[ -e half ] && exit 9; touch half; echo $PPID > ../../parent; exec sh $0 {x}"
+    arguments = [*STUDY, "--budget", 1, "--parallel", 2, "--", "sh", "-c", script, "simulator.sh"]
+    hold(1)
+    study = start(*arguments)
+    wait_until(lambda: logged("started"))
+    study.kill()
+    study.wait()
+    os.kill(*logged("parent"), signal.SIGKILL)
+    (orphan,) = logged("started", 1)
+    os.kill(orphan, signal.SIGSTOP)
+    release()
+    assert "1 done" in run(*arguments).out
+    assert has_ended(orphan) and logged("ended") == [1]
+
+
 def test_an_interrupt_ends_the_runs_and_keeps_what_the_user_wrote_meanwhile(run):
     Path("runs.csv").write_text("x,y,notes\n1,,\n2,,\n3,,\n")
     hold(1, 2, 3)

@@ -1,9 +1,10 @@
 """--config: a TOML file that gives a study's commands their arguments and options."""
 
+import inspect
 import shlex
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_type_hints
 
 from typer import Option
 from typer.core import TyperCommand
@@ -51,8 +52,9 @@ class StudyCommand(TyperCommand):
         if unknown := [key for key in settings if key not in known]:
             error_text = Names(list(known), "A study", noun="setting").unknown(unknown)
             raise ValueError(f"{path}: {error_text}")
+        types = get_type_hints(inspect.unwrap(self.callback))  # type: ignore[arg-type]
         return {
-            str(parameter.name): _value(settings[key], parameter, path)
+            (name := str(parameter.name)): _value(settings[key], parameter, types[name], path)
             for parameter in self.params
             if (key := _key(parameter)) in settings
         }
@@ -69,7 +71,11 @@ def _key(parameter: Any) -> str:
     return str(max(parameter.opts, key=len).lstrip("-"))
 
 
-def _value(value: Any, parameter: Any, path: Path) -> str | list[str]:
+def _holds_paths(kind: Any) -> bool:
+    return kind is Path or any(map(_holds_paths, get_args(kind)))
+
+
+def _value(value: Any, parameter: Any, kind: Any, path: Path) -> str | list[str]:
     """A setting as the words that the command line would have, so that it gets the same checks."""
     takes_many = parameter.multiple or parameter.nargs != 1
     if parameter.name == "command" and isinstance(value, str):
@@ -81,6 +87,6 @@ def _value(value: Any, parameter: Any, path: Path) -> str | list[str]:
         form = "a value or a list of values" if takes_many else "a single value"
         raise ValueError(f"{path}: {quoted(_key(parameter))} must be {form}.")
     words = list(map(str, values))
-    if parameter.type.name == "path":
+    if _holds_paths(kind):
         words = [str(path.parent / Path(word).expanduser()) for word in words]
     return words if takes_many else words[0]

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from fewdim._design.table.rows import Outcome
 from fewdim._runner import folders, supervisor
 from fewdim._runner.command import check_batch_file
@@ -155,8 +157,10 @@ class Execution:
 
     def _supervise(self, is_first: bool) -> None:
         self._is_first = is_first
+        script = [sys.executable, "-P", "-S", supervisor.__file__]
+        packages = str(Path(psutil.__file__).parents[1])
         self._process = subprocess.Popen(
-            [sys.executable, "-P", supervisor.__file__, self._state, *["tether"] * self._tether],
+            [*script, self._state, packages, *["tether"] * self._tether],
             bufsize=0,
             stdin=subprocess.PIPE if self._tether else subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

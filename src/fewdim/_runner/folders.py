@@ -86,6 +86,13 @@ class Layout:
         within = {name: path for name, path in named if _is_within(Path(name))}
         return _pack(_walk({path.name: path for path in self.copies} | within))
 
+    def lacking(self, parcel: Parcel, origin: Path) -> Parcel:
+        """Without the named files that this machine has too: a script may need its neighbours."""
+        own = set(self.names)
+        return {
+            n: f for n, f in parcel.items() if Path(n).parts[0] in own or not (origin / n).exists()
+        }
+
     def shared(self, words: Sequence[str], origin: Path) -> list[str]:
         """The files that the command names, which may be a scratch file left by a trial by hand."""
         files = self._named(words, origin).values()
@@ -97,8 +104,22 @@ class Layout:
             os.path.normpath(text): origin / text
             for text in (_split(word, origin)[1] for word in words)
             if not os.path.isabs(text) and os.path.isfile(origin / text)
-            if self._own_name(text, origin) is None
+            if not self._is_own(text)
         }
+
+    def renamed(self, words: Sequence[str], origin: Path) -> list[str]:
+        """The words, with the path of a template or a copy as that of the run's own."""
+
+        def own(flag: str, text: str, start: str = "") -> str:
+            path = _absolute(origin / text)
+            for source in (*self.templates, *self.copies):
+                if path.is_relative_to(source) and not self._is_own(text):
+                    return flag + os.path.join(start, path.relative_to(source.parent))
+            return flag + text
+
+        program, *arguments = words
+        program = own("", program, os.curdir) if os.path.dirname(program) else program
+        return [program, *(own(*_split(word, origin)) for word in arguments)]
 
     def relocated(self, words: Sequence[str], origin: Path, folder: Path) -> list[str]:
         """The words that mean in a run's folder what these mean at `origin`."""
@@ -111,9 +132,7 @@ class Layout:
         return [program, *(flag + self._relocated(text, origin, folder) for flag, text in parts)]
 
     def _relocated(self, text: str, origin: Path, folder: Path) -> str:
-        if (own := self._own_name(text, origin)) is not None:
-            return own
-        if os.path.exists(folder / text) or not os.path.exists(origin / text):
+        if self._is_own(text) or os.path.exists(folder / text) or not os.path.exists(origin / text):
             return text
         if text.replace("-", "").replace("_", "").isalnum():
             # It may as well be a choice or a subcommand, so its text must stay as it is.
@@ -122,16 +141,10 @@ class Layout:
                 return text
         return text if _is_number(text) else os.path.join(origin, text)
 
-    def _own_name(self, text: str, origin: Path) -> str | None:
-        """What a path is called in a run's folder, if each run has its own file of that name."""
-        names = self.names + list(Path(self.results or "").parts[:1])
-        path = _absolute(origin / text)
-        if not os.path.isabs(text) and Path(text).parts[:1] in [(name,) for name in names]:
-            return text
-        for source in (*self.templates, *self.copies):
-            if path.is_relative_to(source):
-                return str(path.relative_to(source.parent))
-        return None
+    def _is_own(self, text: str) -> bool:
+        """Whether each run has its own file at this path, or is to write one there."""
+        names = [*self.names, *Path(self.results or "").parts[:1]]
+        return not os.path.isabs(text) and any(Path(text).parts[:1] == (name,) for name in names)
 
 
 def pack(folder: Path) -> Parcel:

@@ -83,7 +83,7 @@ class DaskLauncher:
             if self._sends_files:
                 job = replace(job, parcel=job.setup.layout.parcel(job.words, job.setup.origin))
             own = {key: os.environ[key] for key in DASK_VARIABLES if key in os.environ}
-            client.datasets[name] = client.submit(_Task(job, ticket, name, own), key=ticket.name)
+            client.datasets[name] = client.submit(_Task(job, ticket, own), key=ticket.name)
         self._futures[job.state] = client.datasets[name]
 
     def ending(self, job: Job) -> Ending | None:
@@ -112,7 +112,7 @@ class DaskLauncher:
     def stop(self) -> None:
         """The scheduler is asked, as an interrupt may have come before a task was noted here."""
         client, keys = self._client, set()
-        ended = {self._prefix + state.name for state, f in self._futures.items() if f.done()}
+        ended = {self._prefix + state.name for state, f in self._futures.items() if _has_ended(f)}
         for name in map(str, client.list_datasets()):
             if name.startswith(self._prefix) and name not in ended:
                 keys.add((future := client.datasets[name]).key)
@@ -132,8 +132,8 @@ class _Task:
     second task waits for it. Elsewhere nobody could collect it, so it is tethered to its worker.
     """
 
-    def __init__(self, job: Job, ticket: Path, name: str, variables: Mapping[str, str]) -> None:
-        self.job, self.ticket, self.name, self.variables = job, ticket, name, variables
+    def __init__(self, job: Job, ticket: Path, variables: Mapping[str, str]) -> None:
+        self.job, self.ticket, self.variables = job, ticket, variables
 
     def __call__(self) -> Ending | None:
         _TASKS.add(self.ticket.name)
@@ -148,14 +148,16 @@ class _Task:
         from distributed import get_worker
 
         # All workers of a machine have their scratch folders in one place.
-        state = Path(get_worker().local_directory).parent / self.name
+        state = Path(get_worker().local_directory).parent / self.ticket.name
         state.mkdir(exist_ok=True)
         job, setup = self.job, self.job.setup
         if not setup.origin.is_dir():
             setup = replace(setup, origin=Path.cwd())
-        folder = state / "run" if job.folder or job.parcel else None
+        parcel = setup.layout.lacking(job.parcel or {}, setup.origin)
+        folder = state / "run" if job.folder or parcel else None
         try:
-            ending = self._execute(replace(job, setup=setup, state=state, folder=folder), True)
+            here = replace(job, setup=setup, state=state, folder=folder, parcel=parcel)
+            ending = self._execute(here, tether=True)
             if folder and job.folder and (setup.keeps_all or ending.outcome.fault):
                 return replace(ending, parcel=folders.pack(folder))
             return ending
@@ -178,6 +180,10 @@ class _Task:
                 raise Reschedule
             time.sleep(pause := min(1.2 * pause, LOOK))
         return ending
+
+
+def _has_ended(future: Any) -> bool:
+    return bool(future.status == "finished")
 
 
 def _is_doing(tasks: set[str]) -> bool:

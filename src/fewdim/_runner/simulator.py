@@ -75,7 +75,8 @@ class CommandSimulator:
             supervisor.write(str(state), RESERVED, name := self._unused_name(at))
         if folder := self._home / name if name else None:
             folder.mkdir(parents=True, exist_ok=True)
-        self.going[key] = job = Job(self.setup, self.command.prepare(inputs), inputs, state, folder)
+        words = self.setup.layout.renamed(self.command.prepare(inputs), self.setup.origin)
+        self.going[key] = job = Job(self.setup, words, inputs, state, folder)
         self.launcher.launch(job)
 
     def collect(self) -> Iterator[tuple[Key, Outcome]]:

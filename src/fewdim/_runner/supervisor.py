@@ -10,6 +10,8 @@ ending  The order, with the command's `status` (None after a time-out) or why it
         and which of the files that it shares with other runs were `rewritten` meanwhile.
 """
 
+from __future__ import annotations
+
 import errno
 import json
 import os
@@ -20,7 +22,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 ORDER, LOCK, LEADER, ENDING = "order", "lock", "leader", "ending"
 
@@ -242,8 +247,9 @@ def _in_background(function: Any, *arguments: Any) -> threading.Thread:
     return thread
 
 
-def _supervise(state: str, tethered: str = "") -> None:
+def _supervise(state: str, packages: str, tethered: str = "") -> None:
     """Carry out the order, unless another supervisor has begun it. Then only wait for that one."""
+    sys.path.append(packages)  # where psutil is, as Python starts sooner without site-packages
     with locked(state):
         if (order := read(state, ORDER)) is None or read(state, LEADER) is not None:
             return

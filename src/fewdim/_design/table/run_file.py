@@ -46,6 +46,7 @@ class RunFile(RunTable):
         self._names = [item.name for item in self._domain.inputs] + self._outputs
         self._ranges = [item for item in self._domain.free if item.kind != "choice"]
         self._sheet = sheet
+        self._known: dict[tuple[Any, ...], Run] = {}  # each run, by all that its reading depends on
         self._read(self._on_disk())
 
     @contextmanager
@@ -194,12 +195,14 @@ class RunFile(RunTable):
         self._rows: list[int] = []  # each run's row of the grid
         runs: list[Run] = []
         summaries, skipped = self._summaries(below, decimal), []
-        for row in below:
-            cells = {name: self._text(row, column) for name, column in self._columns.items()}
-            if row not in summaries and self._is_run(row, cells, decimal):
-                runs.append(self._read_run(row, cells, decimal))
+        known, self._known, form = self._known, {}, (grid.sep, decimal, *self._header, None)
+        for row in (row for row in below if row not in summaries):
+            key = (*form, *grid.rows[row])
+            if run := known.get(key) or self._run_on(row, decimal):
+                self._known[key] = run
+                runs.append(run)
                 self._rows.append(row)
-            elif row not in summaries:
+            else:
                 skipped.append(row)
         self._set(runs)
         self._stored = set(runs)
@@ -221,6 +224,8 @@ class RunFile(RunTable):
         """The mark that the study's numbers show. If all are such as 1,234, the ranges tell."""
         names, sep = [item.name for item in self._ranges] + self._outputs, self._grid.sep
         rows = [[self._text(row, self._columns.get(name)) for name in names] for row in below]
+        if sep != ";" and not any("," in t or t.count(".") > 1 for row in rows for t in row):
+            return "."  # which is most often so, and needs no cell to be parsed
         with suppress(ValueError):
             return find_decimal([Row(0, 0, r) for r in rows], sep) or ("," if sep == ";" else ".")
         inside = dict.fromkeys(".,", 0)
@@ -248,6 +253,10 @@ class RunFile(RunTable):
         }
         rest = {row: grid.rows[row] for row in below if row not in computed}
         return computed | (summary_rows(rest, numeric, chosen, decimal) if numeric else set())
+
+    def _run_on(self, row: int, decimal: str) -> Run | None:
+        cells = {name: self._text(row, column) for name, column in self._columns.items()}
+        return self._read_run(row, cells, decimal) if self._is_run(row, cells, decimal) else None
 
     def _is_run(self, row: int, cells: Cells, decimal: str) -> bool:
         """Whether a row is not a remark, units, the header again, or a total of some columns."""

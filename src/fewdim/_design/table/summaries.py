@@ -35,6 +35,8 @@ def summary_rows(
     texts = pd.DataFrame(padded, index=list(rows), columns=range(width), dtype=object)
     named, misplaced = set(), set()
     for column in texts.columns.difference(list(chosen)):
+        if not any(_is_label(row[column]) for row in padded if row[column]):
+            continue
         cells = texts[column][texts[column] != ""]
         words = [row for row, text in cells.items() if _is_label(text)]
         statistics = {row for row in words if _STATISTIC.fullmatch(cells[row])}
