@@ -113,7 +113,8 @@ class Layout:
         def own(flag: str, text: str, start: str = "") -> str:
             path = _absolute(origin / text)
             for source in (*self.templates, *self.copies):
-                if path.is_relative_to(source) and not self._is_own(text):
+                is_path = os.path.isfile(path) or not origin.is_relative_to(source)
+                if is_path and path.is_relative_to(source) and not self._is_own(text):
                     return flag + os.path.join(start, path.relative_to(source.parent))
             return flag + text
 
