@@ -91,6 +91,9 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/statistics.md",
         "docs/command-line.md",
         "docs/study.md",
+        "docs/spaces.md",
+        "docs/simulators.md",
+        "docs/optuna.md",
         "docs/learning.md",
         "docs/suggest.md",
         "docs/poster.md",
@@ -100,6 +103,8 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     if page == "docs/torch.md":
         pytest.importorskip("torch")
+    if page == "docs/simulators.md" and not shutil.which("ngspice"):
+        pytest.skip("needs ngspice")
     found = all_steps((ROOT / page).read_text(encoding="utf-8"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -286,7 +286,8 @@ def _list(text: str) -> list[Any]:
 def _flattened(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """What lists and objects hold, under names such as ``curve_0`` and ``stress.max``."""
     for name, value in given.items():
-        leaves, waiting = [], [(name, value)]
+        leaves: list[tuple[str, Any]] = []
+        waiting = [(name, value)]
         while waiting and len(leaves) <= LONGEST_LIST:
             path, item = waiting.pop()
             if isinstance(item, dict):
