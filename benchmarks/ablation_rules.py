@@ -52,6 +52,7 @@ STUDY = {
     "no last polishing": {"optimiser.search.LAST_RUNS": 0},
     "no shrunken plan": {"optimiser.search.FULL_SIZE_INPUTS": math.inf},
     "no inflation": {"optimiser.search.STEPS": [step._replace(inflation=1) for step in STEPS]},
+    "no test for noise": {"optimiser.beliefs.STEEPER": math.inf},
     "no negligible gain": {"optimiser.search.NEGLIGIBLE": 0},
     "no fallback from failure": {"optimiser.search.SAFE": -math.inf},
     "no extra weight on success": {"optimiser.beliefs.FAILURE_POWER": 1},

@@ -92,7 +92,7 @@ def test_a_fit_finds_an_oblique_direction():
     domain = domain_of(Space({f"x{j}": (-1, 1) for j in range(8)}))
     runs, v = domain.sample(50, np.random.default_rng(0)), np.linspace(1, 2, 8)[:, None] / 4
     y = np.sin(3 * (runs - 0.5) @ v)[:, 0]
-    P = fit(Features.of(domain, runs), runs, y, y.min(), 60).process.projection
+    P = fit(Features.of(domain, runs), runs, y, y.min(), 60).projection
     assert subspace_distance(np.linalg.eigh(P.T @ P)[1][:, -1:], v) < 0.1
 
 

@@ -72,3 +72,55 @@ def test_many_runs_from_a_larger_box_guide_a_batch_whose_members_differ():
     batch = study.ask(4)
     assert abs(batch.to_numpy()).max() <= 1 and bowl(batch).min() < 1e-3
     assert np.median(pdist(batch)) > 0.05
+
+
+def noisy_bowl(seed, noise=0.3):
+    rng = np.random.default_rng(seed)
+    return lambda run: bowl(run) + noise * rng.normal()
+
+
+def test_under_noise_the_best_is_better_than_the_luckiest_and_its_range_holds_the_truth():
+    regrets, covered = [], []
+    for seed in range(3):
+        study = Study(CUBE, minimize="y", budget=40, random_state=seed).run(noisy_bowl(seed))
+        best, table = study.best, study.table
+        regrets.append([bowl(best), bowl(table.loc[table.y.idxmin()])])
+        covered.append(best.y_lower < bowl(best) < best.y_upper)
+    believed, luckiest = np.mean(regrets, axis=0)
+    assert believed < 0.7 * luckiest and sum(covered) >= 2
+
+
+def test_under_noise_a_few_designs_are_repeated_and_the_promising_ones_most():
+    rng, space = np.random.default_rng(0), Space({"n": range(6)})
+    study = Study(space, minimize="y", budget=30, random_state=0)
+    study.tell(pd.DataFrame({"n": [0, 0], "y": [4.1, 3.7]}))
+    study.run(lambda run: abs(run["n"] - 4) + 0.3 * rng.normal())
+    assert len(study.table) == 30 and study.best.n == 4 == study.table.n.mode()[0]
+
+
+def test_a_rough_function_is_repeated_once_at_most_and_its_least_value_is_the_best():
+    study = searched(CUBE, lambda run: bowl(run) + 0.2 * np.sin(1e7 * sum(run.values())), 36)
+    assert study.table.duplicated(list("abc")).sum() == 1
+    assert study.best.y == study.table.y.min() and "y_estimate" not in study.best
+
+
+def test_no_run_is_a_near_copy_at_a_corner_of_the_rules():
+    space = Space(dict.fromkeys("abc", (0, 1)), ["a + b + c <= 1"])
+    table = searched(space, lambda run: -3 * run["a"] - run["b"] - run["c"] / 2, 24).table
+    assert table.y.min() == -3 and pdist(table[list("abc")], "chebyshev").min() > 9e-6
+    assert (table.a + table.b + table.c <= 1).all()
+
+
+def test_a_lab_that_rounds_is_not_asked_for_the_same_design_again():
+    study = Study(CUBE, minimize="y", budget=21, random_state=0)
+    for _ in range(7):
+        rows = (study.ask(3) * 50).round() / 50
+        study.tell(rows.assign(y=bowl(rows)))
+    assert len(study.table) == 21 and not study.table.duplicated(list("abc")).any()
+
+
+@pytest.mark.parametrize("c", [(0.6, 0.9), (0.699, 0.701), (1.5, 2.0), 0.7])
+def test_runs_at_other_values_of_an_input_still_show_where_the_others_are_best(c):
+    study = Study(Space({"a": (-1, 1), "b": (-1, 1), "c": c}), minimize="y", random_state=0)
+    study.tell(searched(CUBE, bowl, 16).table)
+    assert study.ask()[["a", "b"]].to_numpy()[0] == pytest.approx([-0.2, 0.5], abs=0.1)

@@ -103,11 +103,10 @@ class Campaign:
         if (lowest := self.lowest(history)) is None:
             return None
         with one_thread():
-            if (beliefs := beliefs_of(self._request(history, 1))) is None:
-                return Best(lowest)
-            if not beliefs.is_repeated:
-                beliefs.is_noisy = beliefs.suspects_noise()
-            if not beliefs.is_noisy:
+            beliefs = beliefs_of(request := self._request(history, 1))
+            if beliefs and not beliefs.is_repeated and beliefs.suspects_noise():
+                beliefs = beliefs_of(request, is_noisy=True)
+            if not beliefs or not beliefs.is_noisy:
                 return Best(lowest)
             at, mean, deviation = beliefs.believed
         costs = beliefs.cost.unwarped(

@@ -41,6 +41,12 @@ class Ball:
     domain: Domain
     centre: Array
     radius: float
+    #: A run this near to an earlier one, in every input, would repeat it.
+    resolution: Array | float = NEW
+
+    def is_new(self, U: Array, seen: Array) -> Array:
+        gaps = cdist(U / self.resolution, seen / self.resolution, "chebyshev")
+        return np.asarray((gaps > 1).all(axis=1))
 
     @property
     def radii(self) -> Array:
@@ -91,7 +97,7 @@ def maximise(
         refined.append(climb(acquisition, ball, u, continuous, precise))
     U = domain.repair(np.array(refined))
     scores, U = np.r_[scores, acquisition(U)], np.vstack([candidates, U])
-    scores[(cdist(U, seen, "chebyshev") <= NEW).any(axis=1)] = -np.inf
+    scores[~ball.is_new(U, seen)] = -np.inf
     return U[scores.argmax()], float(scores.max())
 
 

@@ -47,5 +47,9 @@ def _law(item: Input) -> str:
         low, median, high = item.distribution.ppf([0.05, 0.5, 0.95])
         low, median, high = (figure(x, high - low) for x in (low, median, high))
         return f"median {median}, with 90% between {low} and {high}"
+    if item.kind == "levels":
+        if isinstance(item.values, tuple):
+            return "the levels " + listed(item.values)
+        return f"from {item.low:.12g} to {item.high:.12g} in steps of {item.step:.12g}"
     kind = {"uniform": "uniform", "log": "log-uniform", "integer": "whole numbers"}[item.kind]
     return f"{kind} from {item.low:.12g} to {item.high:.12g}"

@@ -3,13 +3,13 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from fewdim._design.failures import classify
 from fewdim._design.goal import Goal
 from fewdim._design.maximise import NEW
 from fewdim._design.optimiser.acquisition import Factor
-from fewdim._design.optimiser.fitting import NuggetPart, Solution, fit
+from fewdim._design.optimiser.fitting import fit
 from fewdim._design.optimiser.processes import Features, OutputProcess, Processes
 from fewdim._design.policy import History
 from fewdim._math.arrays import Array
@@ -24,9 +24,11 @@ FAILURE_POWER = 3.0
 # Some programs answer a bad design with a value like 1e20. Values are cut off at this many times
 # the distance of a good run in the first plan, which the output's warp can still take in.
 WIDEST = 1e4
-# Noise counts if it is over this share of the cost's spread. Where no run was repeated, it must
-# also raise the evidence by this many nats.
-LEAST_NOISE, CLEAR_EVIDENCE = 1e-3, 2.0
+# Noise counts if it is over this share of the cost's spread.
+LEAST_NOISE = 1e-3
+# It shows as slopes between this many nearest pairs of runs that are this many times those between
+# far ones. Those of a function without noise are no steeper, and flatten near its minimum.
+NEAREST_PAIRS, STEEPER = 4, 3.0
 
 
 class Beliefs:
@@ -40,10 +42,12 @@ class Beliefs:
     X : their inputs. `y` is the cost, and `eligible` whether it could be the answer, of those done.
     spread : how much better the least cost is than a typical one
     is_repeated : whether a design was run twice
-    is_noisy : whether its cost then changed. It may be set before a process is read.
+    is_noisy : whether its cost then changed, or the caller says so
     """
 
-    def __init__(self, domain: Domain, goal: Goal, runs: History, first: int) -> None:
+    def __init__(
+        self, domain: Domain, goal: Goal, runs: History, first: int, is_noisy: bool = False
+    ) -> None:
         self.domain, self._goal, self._first = domain, goal, first
         self.in_space = domain.nearly_allowed(runs.U) & runs.as_held
         self.places, eligible = _ranks(runs, goal, self.in_space)
@@ -53,7 +57,9 @@ class Beliefs:
         self.spread = float(np.quantile(y[:first], 0.5, method="lower") - y.min() or np.ptp(y))
         copies = np.tril(cdist(runs.X[done], runs.X[done], "chebyshev") < NEW / 2, -1)
         self.is_repeated = bool(copies.any())
-        self.is_noisy = bool((abs(y[:, None] - y)[copies] > LEAST_NOISE * self.spread).any())
+        self.is_noisy = is_noisy or bool(
+            (abs(y[:, None] - y)[copies] > LEAST_NOISE * self.spread).any()
+        )
         if not self.is_noisy:  # an exact copy would leave roughness no nugget
             done = done[~copies.any(axis=1)]
         self.rows = np.r_[done, np.flatnonzero(seen & runs.failed)]
@@ -67,14 +73,16 @@ class Beliefs:
         return int(self.places[self.rows[: len(self.y)]].argmin())
 
     def suspects_noise(self) -> bool:
-        """Whether a nugget that all runs share explains them clearly better than none does."""
-        noisy = self._fitted(self.y, self._focus, COST_EVALUATIONS, "log_growth")
-        process, least = noisy.process, self.y.min()
-        floor = process.warped(least + LEAST_NOISE * self.spread) - process.warped(least)
-        if process.scale * process.nugget**0.5 < floor:
+        """Whether runs that are near in the cost's metric differ as much as noise makes them."""
+        y = self._clipped(self.y, self._focus)
+        Z = self.features(self._done, self.cost.input_warp)[0]
+        order = np.argsort(distances := pdist(Z @ self.cost.projection.T))
+        squares = np.square(pdist(y[:, None] / np.ptp(y)) / np.maximum(distances, NEW**2))[order]
+        if squares[:NEAREST_PAIRS].mean() <= STEEPER**2 * squares[len(order) // 2 :].mean():
             return False
-        exact = self._fitted(self.y, self._focus, COST_EVALUATIONS, "log_nugget")
-        return bool(noisy.value < exact.value - CLEAR_EVIDENCE)
+        process = fit(self.features, self._done, y, self._focus, COST_EVALUATIONS, self._noise(y))
+        floor = process.warped(y.min() + LEAST_NOISE * self.spread) - process.warped(y.min())
+        return bool(process.scale * process.nugget**0.5 > floor)
 
     @cached_property
     def cost(self) -> OutputProcess:
@@ -166,15 +174,23 @@ class Beliefs:
         return float(self.y[self.lowest] if self.eligible.any() else self.y.min())
 
     def _process(self, y: Array, focus: float, evaluations: int) -> OutputProcess:
-        """A nugget that grew away from the focus would trust a lucky run over its replicates."""
-        return self._fitted(y, focus, evaluations, "log_growth" if self.is_noisy else None).process
+        y = self._clipped(y, focus)
+        return fit(
+            self.features, self._done, y, focus, evaluations, self.is_noisy and self._noise(y)
+        )
 
-    def _fitted(self, y: Array, focus: float, evaluations: int, without: NuggetPart) -> Solution:
+    def _noise(self, y: Array) -> float:
+        """Roughly, from the nearest pairs of runs."""
+        nearest = np.argsort(pdist(self.features(self._done, 0.0)[0]))[:NEAREST_PAIRS]
+        differences = pdist(y[:, None], "cityblock")[nearest]
+        return float(differences.mean())
+
+    def _clipped(self, y: Array, focus: float) -> Array:
         distances = abs(y[: self._first] - focus)
         if distances.any():
             reach = WIDEST * np.quantile(distances[distances > 0], 0.25, method="higher")
             y = np.clip(y, focus - reach, focus + reach)
-        return fit(self.features, self._done, y, focus, evaluations, without)
+        return y
 
 
 def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:

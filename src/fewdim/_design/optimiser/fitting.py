@@ -1,6 +1,6 @@
 """One output's Gaussian process, with all its hyperparameters at their most probable."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,6 @@ class Scalars(NamedTuple):
     log_decay: float  #: of the factor on that variance for each higher degree
 
 
-NuggetPart = Literal["log_nugget", "log_growth"] | None
-
 LOWEST = Scalars(np.log(JITTER), -25, -8, 0, -20, -4)
 HIGHEST = Scalars(1, 2, 14, 1, 9, 0)
 LOG_INVERSE_LENGTHS = (-9.0, 5.0)
@@ -43,35 +41,38 @@ FIRST_WARPS = (0, 3, 7)
 # Then the additive part is let in, and the metric's size is shared by its diagonal and directions.
 FIRST_LOG_ADDITIVE = -1.0
 DIAGONAL_SHARE = 0.3
-# Where only one part of the nugget is fitted, it starts here.
-LOG_NOISY = -4.0
+# Under noise, the nugget's logarithm starts at the first number and may reach the second.
+NOISY_FIRST, NOISY_HIGHEST = -3.0, 6.0
+# The warp then halves its slope over no fewer than this many of the noise's standard deviations.
+STRAIGHT_NOISES = 10
 # The step of the differences for the two warps.
 STEP = 1e-5
 
 
 def fit(
-    features: Features,
-    U: Array,
-    y: Array,
-    focus: float,
-    evaluations: int,
-    without: NuggetPart = None,
-) -> "Solution":
+    features: Features, U: Array, y: Array, focus: float, evaluations: int, noise: float = 0
+) -> OutputProcess:
     """The process for values y that are not all equal, which is most exact where y is `focus`.
 
-    `without` leaves out a part of the nugget: the one that all runs share, or the one that grows.
+    `noise` is roughly their standard deviation, if they are known to have any. A lucky run must
+    then count for no more than its replicates. So the nugget does not grow away from the focus,
+    and the warp stays nearly straight across the noise.
     """
     density = HyperparameterDensity(features, U, y, focus)
+    lowest, highest, first = LOWEST, HIGHEST, FIRST
+    if noise:
+        most = min(np.log1p(density.span / (STRAIGHT_NOISES * noise)), HIGHEST.output_warp)
+        lowest, first = LOWEST._replace(output_warp=-most), FIRST._replace(log_nugget=NOISY_FIRST)
+        highest = HIGHEST._replace(
+            log_nugget=NOISY_HIGHEST, log_growth=LOWEST.log_growth, output_warp=most
+        )
     free = [(-np.inf, np.inf)] * (density.rank * density.D)
-    highest = HIGHEST._replace(**{without: getattr(LOWEST, without)}) if without else HIGHEST
     bounds = np.array(
-        [*zip(LOWEST, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
+        [*zip(lowest, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
     )
     units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
-    start = _start(density)
-    if without:  # the other part takes its place
-        start[:2] = LOG_NOISY
-    return density.solve(quasi_newton(density, start.clip(*bounds.T), bounds, evaluations, units))
+    start = _start(density, first).clip(*bounds.T)
+    return density.solve(quasi_newton(density, start, bounds, evaluations, units)).process
 
 
 class Solution(NamedTuple):
@@ -158,11 +159,11 @@ class HyperparameterDensity:
         return value + of_metric + of_warp + of_additive, np.concatenate(gradient)
 
 
-def _start(density: HyperparameterDensity) -> Array:
+def _start(density: HyperparameterDensity, first: Scalars) -> Array:
     """The best of a few processes without directions, given the directions of its own gradients."""
     D, rank, size = density.D, density.rank, np.exp(priors.LOG_METRIC_SIZE.centre)
     logs = np.full(D, np.log(size / np.sqrt(D)))
-    trials = [FIRST._replace(output_warp=amount) for amount in FIRST_WARPS]
+    trials = [first._replace(output_warp=amount) for amount in FIRST_WARPS]
     best = min(
         (density.solve(np.r_[scalars, logs, np.zeros(rank * D)]) for scalars in trials),
         key=lambda found: found.value + priors.OUTPUT_WARP(found.process.output_warp)[0],
@@ -171,5 +172,5 @@ def _start(density: HyperparameterDensity) -> Array:
     values, vectors = np.linalg.eigh(gradients.T @ gradients)
     sizes = np.sqrt(np.maximum(values[::-1][:rank], 0) / max(values[-1], np.finfo(float).tiny))
     directions = (1 - DIAGONAL_SHARE) * size * (sizes * vectors[:, ::-1][:, :rank]).T
-    scalars = FIRST._replace(output_warp=best.process.output_warp, log_additive=FIRST_LOG_ADDITIVE)
+    scalars = first._replace(output_warp=best.process.output_warp, log_additive=FIRST_LOG_ADDITIVE)
     return np.asarray(np.r_[scalars, logs + np.log(DIAGONAL_SHARE), directions.ravel()])

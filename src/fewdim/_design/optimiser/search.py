@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fewdim._design.maximise import NEW, Ball, maximise
 from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
@@ -14,16 +13,16 @@ from fewdim._design.policy import Repeat, Request
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 
-# The first plan takes this share of the budget. It takes up to half to have a run for each slope.
-USUAL_SHARE, LARGEST_SHARE = 0.2, 0.5
+# The first plan takes at most this share of the budget.
+LARGEST_SHARE = 0.5
 # With many inputs a cube is all corners, so the plan shrinks to the diagonal of this many inputs.
-FULL_SIZE_INPUTS = 4
+FULL_SIZE_INPUTS = 1
 
 # The trust region starts at a quarter of the box, as is usual in derivative-free optimisation.
 FIRST_RADIUS = 0.25
 # A run within `REACH` radii of the best that is no better shrinks the radius by `SHRINK`. After a
 # better run, the radius is at least `GROWTH` times the step that led to it.
-REACH, SHRINK, GROWTH = 3.0, 0.8, 2.0
+REACH, SHRINK, GROWTH = 3.0, 0.7, 2.0
 # The acquisition's maximum may lie this little outside the ball that was asked for.
 SLACK = 1.01
 
@@ -36,15 +35,19 @@ class Step(NamedTuple):
 
 # Polish the best run, explore around it, and explore anywhere. A step that promises a negligible
 # gain gives way to the next wider one.
-STEPS = (Step(1, 0.1, 1), Step(REACH, 1.0, 1), Step(np.inf, 1.5, 2))
-CYCLE = (0, 1, 0, 2)
+STEPS = (Step(1, 0.5, 1), Step(REACH, 1.0, 1), Step(np.inf, 1.5, 2))
+# The search moves on in this cycle with each run that is no better than those before it.
+CYCLE = (0, 0, 1, 0, 0, 2)
+# Under noise, the best design's place shows in runs far from it, and hardly in near ones.
+NOISY_STEP = Step(np.inf, 4.0, 2)
 # What these last runs of a budget might discover could no longer be used, so they only polish.
-LAST_RUNS = 4
-STAY, NOISY_CYCLE, BATCH = False, (1, 2), None
+LAST_RUNS, LAST_STEP = 4, Step(1, 0.1, 1)
 # A gain below this share of the cost's spread is not worth a run.
 NEGLIGIBLE = 1e-8
 # A search has converged once neither its latest runs nor any other promise this share.
 CONVERGED = 1e-3
+# Values that are all multiples of a step were rounded to it, if a range has this many such steps.
+GRID_STEPS = (20, 10_000)
 # A process needs this many values.
 FEWEST_RUNS = 3
 # The margin of success that a fallback seeks, in standard deviations. It is a chance of 88%.
@@ -55,33 +58,30 @@ FALLBACKS = np.r_[0, np.geomspace(0.01, 2, 40)]
 
 def improving_runs(request: Request) -> Iterator[Array | Repeat]:
     """A `Policy`. It ends if the table says too little, or no run promises a gain."""
-    domain, runs, budget = request.domain, request.runs, request.budget
-    first, new = _plan_size(domain, budget), runs.U[:0]
+    domain, runs = request.domain, request.runs
+    first, new = _plan_size(domain, request.budget), runs.U[:0]
     if len(runs) < first:
         yield from (new := _first_plan(domain, first, request.seed)[len(runs) :])
     if (beliefs := beliefs_of(request)) is None:
         return
-    ended, rng = runs[~runs.pending], request.generator()
-    radius, failures = _trust_radius(ended.U[:, ~domain.unordered], beliefs, first)
-    done, waiting = ended.U[ended.as_held], runs.U[runs.pending & runs.as_held]
-    if _is_time_to_test_noise(request, beliefs, first) and beliefs.suspects_noise():
+    ended, here, rng = runs[~runs.pending], runs.U[runs.as_held], request.generator()
+    radius, setbacks = _trust_radius(ended.U[:, ~domain.unordered], beliefs, first)
+    radius, grid = max(radius, FIRST_RADIUS * beliefs.is_noisy), _grid(domain, ended.U)
+    if _may_test_noise(request, beliefs, first) and beliefs.suspects_noise():
         yield Repeat(u := beliefs.X[beliefs.lowest, : domain.dimension])
         new = np.vstack([new, u])
     while True:
         pending = np.vstack([runs.X[runs.pending], beliefs.features.padded(new)])
-        (processes, best), position = beliefs.expecting(pending), len(runs) + len(new)
+        processes, best = beliefs.expecting(pending)
         if np.isinf(best) and not beliefs.conditions:
             return
-        is_last = budget is not None and budget - position <= LAST_RUNS
-        cycle = NOISY_CYCLE if beliefs.is_noisy else CYCLE
-        taken = done[:0] if beliefs.is_noisy else np.vstack([done, waiting, new])
-        turn = failures + len(pending) if STAY else position - first
-        k = cycle[turn % len(cycle)]
-        if BATCH and len(pending):
-            k = BATCH[len(pending) % len(BATCH)]
-        for step in STEPS[0 if is_last else k :]:
-            reach = step.reach * (max(radius, FIRST_RADIUS) if beliefs.is_noisy else radius)
-            ball = Ball(domain, beliefs.incumbent[0], reach)
+        is_last = (request.budget or np.inf) - len(runs) - len(new) <= LAST_RUNS
+        earlier = _on_grid(np.vstack([here, new]), ended.U[0], grid)
+        taken = earlier[:0] if beliefs.is_noisy else earlier
+        for step in _steps(setbacks + len(pending), is_last, beliefs.is_noisy):
+            ball = Ball(
+                domain, beliefs.incumbent[0], step.reach * radius, np.maximum(grid / 2, NEW)
+            )
             u, gain = _most_promising(beliefs, processes, best, ball, step, taken, rng)
             if gain > beliefs.warped_gain(NEGLIGIBLE):
                 break
@@ -89,24 +89,30 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
             return
         if beliefs.has_failures and not is_last:
             u = _fallback(processes, ball, u, taken)
-        earlier = np.vstack([done, waiting, new])
-        copies = earlier[abs(earlier - u).max(axis=1) <= NEW]
+        copies = earlier[~ball.is_new(earlier, u[None])]
         yield Repeat(copies[0]) if beliefs.is_noisy and len(copies) else u
         new = np.vstack([new, u])
 
 
-def beliefs_of(request: Request) -> Beliefs | None:
+def _steps(turn: int, is_last: bool, is_noisy: bool) -> tuple[Step, ...]:
+    """Those to try, until one promises a gain."""
+    if is_last:
+        return LAST_STEP, *STEPS[1:]
+    return (NOISY_STEP,) if is_noisy else STEPS[CYCLE[turn % len(CYCLE)] :]
+
+
+def beliefs_of(request: Request, is_noisy: bool = False) -> Beliefs | None:
     """None while the runs that have ended say too little."""
     ended, first = request.runs[~request.runs.pending], _plan_size(request.domain, request.budget)
     if ended.done.sum() < FEWEST_RUNS:
         return None
-    beliefs = Beliefs(request.domain, request.goal, ended, first)
+    beliefs = Beliefs(request.domain, request.goal, ended, first, is_noisy)
     return beliefs if np.ptp(beliefs.y) else None
 
 
 def has_converged(request: Request) -> bool:
-    """Whether a plan's worth of the latest runs gained nothing, and no run anywhere promises to."""
-    domain, first = request.domain, _plan_size(request.domain, None)
+    """Whether the latest runs, two plans' worth, gained nothing, and no other promises to."""
+    domain, first = request.domain, max(2 * _plan_size(request.domain, None), 2 * LAST_RUNS)
     if (beliefs := beliefs_of(request)) is None:
         return False
     costs = np.where(beliefs.eligible, beliefs.y, np.inf)
@@ -136,21 +142,38 @@ def _most_promising(
     return u, float(np.exp(log_gain)) if gain or np.isinf(log_gain) else np.inf
 
 
-def _is_time_to_test_noise(request: Request, beliefs: Beliefs, first: int) -> bool:
-    """Only a repeated run can tell noise from roughness. It is weighed every few runs."""
-    runs, n, period = request.runs, len(request.runs), max(first, LAST_RUNS)
-    is_due = n >= 2 * first and n % period < request.count and beliefs.eligible.any()
+def _may_test_noise(request: Request, beliefs: Beliefs, first: int) -> bool:
+    """Only a repeated run can tell noise from roughness."""
+    runs = request.runs
+    is_due = len(runs) >= first + LAST_RUNS and beliefs.eligible.any()
     is_waiting = (abs(runs.X[runs.pending] - beliefs.X[beliefs.lowest]) <= NEW).all(axis=1).any()
     return bool(is_due and not (beliefs.is_repeated or is_waiting))
 
 
+def _grid(domain: Domain, U: Array) -> Array:
+    """(d,) the step on the cube to which a lab has rounded each input of the runs U, or else 0."""
+    grid = np.zeros(domain.dimension)
+    for at, item in enumerate(domain.free):
+        if item.kind == "uniform":
+            span = item.high - item.low
+            digit = 10 ** np.floor(np.log10(span * NEW))
+            step = digit * np.gcd.reduce(np.round((U[:, at] - U[0, at]) * span / digit).astype(int))
+            grid[at] = step / span * (GRID_STEPS[0] * step <= span <= GRID_STEPS[1] * step)
+    return grid
+
+
+def _on_grid(U: Array, origin: Array, grid: Array) -> Array:
+    """Where the runs U will be once they are rounded like the run `origin`."""
+    if not grid.any():
+        return U
+    steps = np.round((U - origin) / np.where(grid, grid, 1))
+    return np.where(grid, origin + steps * grid, U)
+
+
 def _plan_size(domain: Domain, budget: int | None) -> int:
-    """Between one and two runs for each coefficient of a linear model, if the budget allows."""
+    """A run for each coefficient of a linear model, if the budget allows."""
     linear = 1 + int(np.where(domain.unordered, domain.levels - 1, 1).sum())
-    if budget is None:
-        return 2 * linear
-    usual = np.clip(USUAL_SHARE * budget, linear, 2 * linear)
-    return max(2, int(min(usual, LARGEST_SHARE * budget)))
+    return max(2, int(min(linear, LARGEST_SHARE * (budget or np.inf))))
 
 
 def _first_plan(domain: Domain, size: int, seed: int) -> Array:
@@ -164,21 +187,24 @@ def _first_plan(domain: Domain, size: int, seed: int) -> Array:
 
 
 def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
-    """After those of the runs U that are in the space, of which the `first` were a plan."""
-    U, places, failures = U[beliefs.in_space], beliefs.places[beliefs.in_space], 0
+    """The radius after the runs U, of which the `first` were a plan, and how many gained nothing.
+
+    Only those in the space count.
+    """
+    U, places, setbacks = U[beliefs.in_space], beliefs.places[beliefs.in_space], 0
     first = max(beliefs.in_space[:first].sum(), 1)
     best, size = int(places[:first].argmin()) if len(U) else 0, FIRST_RADIUS
-    half_diagonal = np.sqrt(U.shape[1]) / 2
+    half_diagonal = np.sqrt(max(U.shape[1], 1)) / 2
     for at in range(first, len(U)):
         step = float(np.linalg.norm(U[at] - U[best]))
         if places[at] < places[best]:
             best, size = at, max(size, GROWTH * step)
         else:
-            failures += 1
+            setbacks += 1
             if step <= SLACK * REACH * size:
                 size *= SHRINK
         size = min(size, half_diagonal)
-    return size, failures
+    return size, setbacks
 
 
 def _fallback(processes: Processes, ball: Ball, u: Array, seen: Array) -> Array:
@@ -196,4 +222,4 @@ def _fallback(processes: Processes, ball: Ball, u: Array, seen: Array) -> Array:
     U = domain.repair(u + FALLBACKS[:, None] * step)
     mean, deviation, noise = (part[..., -1] for part in processes.posterior(U))
     is_safe = -mean >= SAFE * np.hypot(deviation, noise)
-    return np.asarray(U[np.argmax(is_safe & (cdist(U, seen, "chebyshev").min(axis=1) > NEW))])
+    return np.asarray(U[np.argmax(is_safe & ball.is_new(U, seen))])

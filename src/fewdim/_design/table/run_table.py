@@ -87,7 +87,7 @@ class RunTable:
         """Add up to `count` new runs as pending. Returns their inputs, indexed by position."""
         held = self.campaign.holding(fixed or {})
         history = self.history if held is self.campaign else _history(self.runs, held)
-        designs = held.domain.from_unit(held.propose(history, count))
+        designs = held.domain.designs(held.propose(history, count))
         runs = [read_run(row, self.campaign) for row in frame_rows(designs, [])]
         self.load()  # the user may have saved the table during the search
         new = self._frame_of([run.inputs for run in runs], list(designs.columns))
