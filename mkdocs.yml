@@ -22,6 +22,8 @@ nav:
   - Run a study:
       - study.md
       - spaces.md
+      - simulators.md
+      - optuna.md
       - optimiser.md
       - learning.md
       - suggest.md

@@ -16,7 +16,6 @@ from problems import PROBLEMS
 
 from fewdim import MultiIndexRegressor, Space, Study
 from fewdim._design.optimiser.fitting import HIGHEST, LOWEST
-from fewdim._design.optimiser.search import STEPS
 from fewdim._estimators.base import fitted_model
 from fewdim._model.uncertainty.variance import Uncertainty
 
@@ -51,7 +50,7 @@ STUDY = {
     "one first warp": {"optimiser.fitting.FIRST_WARPS": (3,)},
     "no last polishing": {"optimiser.search.LAST_RUNS": 0},
     "no shrunken plan": {"optimiser.search.FULL_SIZE_INPUTS": math.inf},
-    "no inflation": {"optimiser.search.STEPS": [step._replace(inflation=1) for step in STEPS]},
+    "no cycle of wider steps": {"optimiser.search.CYCLE": (0,)},
     "no test for noise": {"optimiser.beliefs.STEEPER": math.inf},
     "no negligible gain": {"optimiser.search.NEGLIGIBLE": 0},
     "no fallback from failure": {"optimiser.search.SAFE": -math.inf},

@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 # Polish the best run, explore around it, and explore anywhere. A step that promises a negligible
 # gain gives way to the next wider one.
-STEPS = (Step(1, 0.5, 1), Step(REACH, 1.0, 1), Step(np.inf, 1.5, 2))
+STEPS = (Step(1, 1, 1), Step(REACH, 1, 1), Step(np.inf, 1, 2))
 # The search moves on in this cycle with each run that is no better than those before it.
 CYCLE = (0, 0, 1, 0, 0, 2)
 # Under noise, the best design's place shows in runs far from it, and hardly in near ones.
@@ -118,7 +118,7 @@ def has_converged(request: Request) -> bool:
     costs = np.where(beliefs.eligible, beliefs.y, np.inf)
     if not costs[:-first].min(initial=np.inf) < costs.min() + CONVERGED * beliefs.spread:
         return False
-    ball, step = Ball(domain, beliefs.incumbent[0], np.inf), STEPS[-1]._replace(inflation=1)
+    ball, step = Ball(domain, beliefs.incumbent[0], np.inf), STEPS[-1]
     taken = request.runs.U[request.runs.as_held & ~request.runs.pending]
     expected = beliefs.expecting(beliefs.X[:0])
     gain = _most_promising(beliefs, *expected, ball, step, taken, request.generator())[1]
