@@ -1,6 +1,7 @@
 """--config: a TOML file that gives a study's commands their arguments and options."""
 
 import inspect
+import os
 import shlex
 import tomllib
 from pathlib import Path
@@ -22,6 +23,8 @@ Config = Annotated[
 
 # A goal on the command line takes the place of the file's, whichever of these each is.
 GOALS = "minimize", "maximize", "learn"
+# Where the context notes the file's folder, if the simulator's command is the file's.
+ORIGIN = "fewdim.origin"
 
 
 class StudyCommand(TyperCommand):
@@ -35,10 +38,13 @@ class StudyCommand(TyperCommand):
             if any(given.get(goal) for goal in GOALS):
                 for goal in GOALS:
                     defaults.pop(goal, None)
-            takes_command = any(parameter.name == "command" for parameter in self.params)
-            if takes_command and "runs" in defaults and not isinstance(given.get("runs"), str):
-                # Or the first word of a command would be taken for the table.
-                args = [*args[:end], "--", defaults["runs"], *args[end + 1 :]]
+            if any(parameter.name == "command" for parameter in self.params):
+                # Left to the parser, a command's first word could be taken for the table.
+                has_runs, words = isinstance(given.get("runs"), str), args[end + 1 :]
+                runs = [] if has_runs or "runs" not in defaults else [defaults["runs"]]
+                if (has_runs or runs) and not words and not given.get("command"):
+                    words, ctx.meta[ORIGIN] = defaults.get("command", []), Path(path).parent
+                args = [*args[:end], "--", *runs, *words]
         return super().parse_args(ctx, args)
 
     def _defaults(self, path: Path, group: Any) -> dict[str, Any]:
@@ -60,11 +66,9 @@ class StudyCommand(TyperCommand):
         }
 
 
-def origin_of(context: Any, name: str) -> Path:
-    """The folder from which the paths in a parameter start."""
-    if context.get_parameter_source(name).name == "DEFAULT_MAP":
-        return Path(context.params["config"]).absolute().parent
-    return Path.cwd()
+def origin_of(context: Any) -> Path:
+    """The folder from which the paths in the simulator's command start."""
+    return Path(os.path.abspath(context.meta.get(ORIGIN, os.curdir)))
 
 
 def _key(parameter: Any) -> str:

@@ -225,7 +225,7 @@ def run(
     from fewdim._runner.results import ResultReader
     from fewdim._runner.simulator import CommandSimulator
 
-    domain, wanted, origin = campaign.domain, campaign.goal.outputs, origin_of(context, "command")
+    domain, wanted, origin = campaign.domain, campaign.goal.outputs, origin_of(context)
     words = Command(command, domain)
     layout = Layout.checked(template or [], copy or [], results, _example(campaign), runs.parent)
     if scheduler is None:
