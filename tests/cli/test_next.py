@@ -80,7 +80,8 @@ def test_a_table_is_read_rightly_and_only_added_to(run, text, encoding):
 
 def test_new_rows_are_written_as_the_others_are(run):
     Path("runs.csv").write_bytes(before := EUROPEAN.replace("\n", "\r\n").encode())
-    run("next", "runs.csv", *GOAL, "-n", 3)
+    for alloy in ("tin", "1.5", "=x"):
+        run("next", "runs.csv", *GOAL, "--fix", f"alloy={alloy}")
     added = Path("runs.csv").read_bytes().removeprefix(before).decode()
     rows = [line.split(";") for line in added.split("\r\n")[:-1]]
     assert sorted(row[3] for row in rows) == ["'=x", "1,5", "tin"]
