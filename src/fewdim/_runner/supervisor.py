@@ -102,7 +102,8 @@ def _end(leader: int, grace: float) -> None:
 
     processes = _group(leader)
     with suppress(psutil.Error):
-        processes |= {first := psutil.Process(leader), *first.children(recursive=True)}
+        first = psutil.Process(leader)
+        processes |= {first, *first.children(recursive=True)}
     for ask, patience in (psutil.Process.terminate, grace), (psutil.Process.kill, GRACE):
         for process in sorted(processes, key=lambda process: process.pid != leader):
             with suppress(psutil.Error):
