@@ -20,6 +20,8 @@ from scipy.stats import qmc
 from simulators import QUANTILE, ROWS, Simulator, sobol_indices
 
 import fewdim
+from fewdim._questions.answers import COLUMNS
+from fewdim._questions.sensitivity import NoIndices
 
 PEERS = ("Gaussian process", "polynomial chaos")
 TRUE_ROWS, PEER_ROWS = 2**16, 2**11
@@ -123,8 +125,11 @@ def answers(name, seed, noise, cached, is_search):
     )
     true, space = cached(truth)(name, ends), simulator_of(name, ends).space
     rng = np.random.default_rng([seed, list(ROWS).index(name)])
-    shares = fewdim.sensitivity(model, space, random_state=rng)
-    frames = [getattr(shares, kind).assign(truth=true[kind], kind=kind) for kind in INDICES]
+    try:
+        shares = vars(fewdim.sensitivity(model, space, random_state=rng))
+    except NoIndices:  # the model is flat there, and each of its indices counts as a miss
+        shares = dict.fromkeys(INDICES, pd.DataFrame(np.nan, range(len(true["first"])), COLUMNS))
+    frames = [shares[kind].assign(truth=true[kind], kind=kind) for kind in INDICES]
 
     spread, unit = fewdim.propagate(model, space, random_state=rng), true["y"].std()
     y = true["y"] + rng.normal(

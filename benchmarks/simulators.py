@@ -123,12 +123,3 @@ def sobol_indices(f, simulator, rows):
     values = {key: value - values["f_A"].mean() for key, value in values.items()}
     found = stats.sobol_indices(func=values, n=rows)
     return found.first_order, found.total_order
-
-
-def true_answers(simulator, rows):
-    """The indices from `rows` base points, and the mean and the quantile from 8 times as many."""
-    first, total = sobol_indices(simulator, simulator, rows)
-    engine = qmc.Sobol(len(simulator.laws), seed=1)
-    y = np.concatenate([simulator(simulator.inputs(engine.random(rows))) for _ in range(8)])
-    moments = {"mean": y.mean(), "std": y.std(), "quantile": np.quantile(y, QUANTILE)}
-    return {"first": first, "total": total} | moments

@@ -112,6 +112,42 @@ def test_near_the_end_of_a_search_an_input_that_never_varied_alone_may_matter():
     assert found.total.upper["b"] > 0.9 > found.total.estimate["b"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_ranges_hold_the_spread_and_the_indices_where_a_search_ends():
+    def f(X):
+        return np.sin(np.pi * X.a * X.b) + 2 * (X.c - 0.5) ** 2 + X.d * X.e + np.exp(X.f * X.a) / 4
+
+    names, spreads, indices = list("abcdef"), [], []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, A, B = (pd.DataFrame(rng.random((n, 6)), columns=names) for n in (50, 20_000, 20_000))
+        # The later half of the runs close in on a corner, where the small space lies.
+        X[25:] *= np.geomspace(1, 1e-3, 25)[:, None]
+        X, A, B, space = 1 - X, 1 - A / 10, 1 - B / 10, Space(dict.fromkeys(names, (0.9, 1)))
+        model = fitted(X, f(X), log_target=False)
+        spreads.append(holds(propagate(model, space, random_state=rng).std, f(A).std()))
+        total = sensitivity(model, space, random_state=rng).total
+        for name in names:
+            true = np.square(f(A) - f(A.assign(**{name: B[name]}))).mean() / 2 / f(A).var()
+            indices.append(holds(total.loc[name], true))
+    assert np.mean(spreads) >= 0.85 and np.mean(indices) >= 0.85
+
+
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
+@pytest.mark.parametrize("q", [0.002, 0.02, 0.98])
+def test_a_quantile_and_the_chance_of_passing_it_agree(q):
+    X, rng = rows(100)
+    model = fitted(X, X.a + X.b**2 + rng.normal(0, 0.1, len(X)), log_target=False)
+    found = propagate(model, CUBE, random_state=0)
+    level = found.quantile(q)
+    chances = found.exceedance(level.to_numpy())
+    # At either end of the quantile's range, the chance's own range just reaches 1 - q.
+    ends = np.array([chances.estimate.iloc[0], chances.lower.iloc[1], chances.upper.iloc[2]])
+    ratios = (1 - ends) / q if q < 0.5 else ends / (1 - q)
+    assert ratios[0] == pytest.approx(1, abs=0.02)
+    assert ratios[1:] == pytest.approx(1, rel=0.2)
+
+
 @pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 def test_the_command_says_what_it_includes(tmp_path, capsys):
     X, rng = rows(300)

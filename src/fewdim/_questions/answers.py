@@ -26,7 +26,7 @@ POOLED_WIDTH = 1.2
 # The share of rows that may extrapolate without a warning. Of held-out rows, up to 3% do.
 ORDINARY_SHARE = 0.1
 # A model cannot resolve a space over which its error has this share of the predictions' variance.
-UNRESOLVED = 0.25
+UNRESOLVED = 0.1
 
 
 def regressor_of(model: Any) -> FittedModel:
@@ -67,6 +67,21 @@ def standard_error(replicates: Array) -> Array:
     return np.asarray(replicates.std(axis=-1, ddof=1) / np.sqrt(replicates.shape[-1]))
 
 
+def aligned_error(y: Array, draws: Array) -> float:
+    """How much of the model's error may line up with one shape, over the spread of y (n, 1).
+
+    The drawn functions (n, draws) spread their error over all shapes, but a fit that shrinks gets
+    its slopes wrong together, most of all in a small space. The part rho of their root mean square
+    that is common to the whole space says how orderly the errors are: about 0.2 where the rows fill
+    the space, and 0.9 near a search's best run. The result is ``rho sd(errors) / sd(y)``.
+    """
+    errors = draws - y
+    common, varying = np.square(errors.mean(axis=0)).mean(), errors.var(axis=0).mean()
+    if not (spread := float(y.std())) > 0:
+        return 0.0
+    return float(np.sqrt(common / (common + varying + TINY) * varying)) / spread
+
+
 def ranged(estimate: Array, shifts: Array, error: Array, width: float = POOLED_WIDTH) -> Array:
     """(..., 3) from estimates (...), the drawn functions' shifts of them (..., draws), and the
     standard errors of sampling (...). The shifts' spread counts `width` times.
@@ -91,8 +106,9 @@ def ranged_by_ratios(
     Answers under the `floor` are all much the same.
     """
     middle, shifts = estimate + floor, np.log(drawn + floor) - np.log(reference + floor)
-    ends = np.exp(ranged(np.log(middle), shifts, error / middle, 1)[1:]) / middle
+    ends = np.exp(ranged(np.log(middle), shifts, error / middle / POOLED_WIDTH, 1)[1:]) / middle
     # A ratio is widened toward 0 by a power, and upward in proportion, so that it cannot explode.
+    # That restores the sampling's error to its own size.
     lower, above = middle * ends[0] ** POOLED_WIDTH - floor, middle * (ends[1] - 1) * POOLED_WIDTH
     return np.array([estimate, np.clip(lower, 0, estimate), estimate + above])
 

@@ -17,13 +17,14 @@ from fewdim._questions.answers import (
     ORDINARY_SHARE,
     REPLICATES,
     TINY,
+    aligned_error,
     one_output,
     ranged,
     ranged_by_ratios,
     standard_error,
     warn_of_extrapolation,
 )
-from fewdim._sampling.designs import sobol
+from fewdim._sampling.designs import normal_scores, sobol
 from fewdim._sampling.tails import PARTICLES, RAREST, Proposal
 from fewdim._space.space import Space, seed_from
 from fewdim._text.wording import counted
@@ -41,6 +42,8 @@ NEARBY = np.geomspace(0.8, 1.25, 9)
 CHECKED = 256
 # An observation has this many coordinates besides its inputs: for its noise, and a gross error.
 NOISE_LEVELS = 2
+# The standard deviation of a drawn function's gain, in units of `aligned_error`.
+ALONG_PREDICTION = 1.2
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,28 @@ class Sorted(NamedTuple):
         return np.asarray(self.values[np.arange(len(places)), places])
 
 
+class Gains(NamedTuple):
+    """The part of each draw's error that lines up with the prediction F: ``g (F - centre)``.
+
+    It makes the output's spread, and both of its tails, larger or smaller together.
+    """
+
+    centre: float
+    #: (1 + draws,) each g, which is 0 for the prediction itself.
+    g: Array
+
+    @classmethod
+    def of(cls, functions: Array, rng: np.random.Generator) -> "Gains":
+        """From the prediction and the draws (n, 1 + draws), at rows that follow the space."""
+        F, draws = functions[:, :1], functions[:, 1:]
+        levels = (rng.permutation(draws.shape[1]) + 0.5) / draws.shape[1]
+        g = ALONG_PREDICTION * aligned_error(F, draws) * normal_scores(levels)
+        return cls(float(F.mean()), np.r_[0, g])
+
+    def applied(self, functions: Array) -> Array:
+        return np.asarray(functions + self.g * (functions[:, :1] - self.centre))
+
+
 class Propagation:
     """What `propagate` found. Each answer has an ``estimate``, and the ``lower`` and ``upper`` ends
     of a 90% range that includes the model's own error.
@@ -118,11 +143,14 @@ class Propagation:
     def __init__(self, surrogate: FittedSurrogate, noise: bool, rng: np.random.Generator) -> None:
         self._surrogate, self._noise, self._seed = surrogate, noise, int(rng.integers(2**63))
         self._is_positive = surrogate.fitted.encoder.targets[0].log_link
-        cubes = [self._cube(rng) for _ in range(REPLICATES)]
-        X = self._encoded(cubes[0])
+        U = self._cube(rng)
+        X = self._encoded(U[:ROWS])
         surrogate.try_single_precision(X[:CHECKED])
-        y, draws = self._values(np.vstack(cubes)).reshape(REPLICATES, -1), self._draws(cubes[0], X)
-        self._start, resolution = cubes[0][:PARTICLES], -np.log(1 - COVERAGE) / y.size
+        functions = self._functions(X)
+        self._gains = Gains.of(surrogate.warp(functions), rng)
+        y = self._values(U).reshape(REPLICATES, -1)
+        draws = self._draws(U[:ROWS], X, functions)
+        self._start, resolution = U[:PARTICLES], -np.log(1 - COVERAGE) / y.size
         self._plain = {
             sign: WeightedSample(sign * y, np.ones_like(y), X, sign * draws, resolution)
             for sign in (1, -1)
@@ -134,9 +162,7 @@ class Propagation:
         )
         self.mean = pd.Series(self._ranged(*mean), COLUMNS, name="mean")
         self.std = pd.Series(ranged_by_ratios(*std), COLUMNS, name="std")
-        self.samples = surrogate.domain.from_unit(
-            np.vstack(cubes)[:SHOWN_ROWS, : surrogate.domain.dimension]
-        )
+        self.samples = surrogate.domain.from_unit(U[:SHOWN_ROWS, : surrogate.domain.dimension])
         self.samples.insert(
             self.samples.shape[1], surrogate.name, y.ravel()[:SHOWN_ROWS], allow_duplicates=True
         )
@@ -169,11 +195,16 @@ class Propagation:
         return f"Propagation to {self._surrogate.name}\n{table}\n{included}"
 
     def _cube(self, rng: np.random.Generator) -> Array:
-        """One replicate's rows: the space's coordinates, and then any of the noise."""
+        """The replicates' rows in turn: the space's coordinates, and then any of the noise.
+
+        They are blocks of one Sobol sequence, which fill each other's gaps. So their mean is at
+        least as exact as their disagreement says.
+        """
         domain, extra = self._surrogate.domain, NOISE_LEVELS * self._noise
-        U = sobol(ROWS, domain.dimension + extra, rng)
+        U = sobol(REPLICATES * ROWS, domain.dimension + extra, rng)
         if domain.constrained:
-            return np.asarray(np.c_[rng.permutation(domain.draw(ROWS, rng)), U[:, :extra]])
+            allowed = [rng.permutation(domain.draw(ROWS, rng)) for _ in range(REPLICATES)]
+            return np.asarray(np.c_[np.vstack(allowed), U[:, :extra]])
         return np.asarray(np.c_[domain.snapped(U[:, extra:]), U[:, :extra]])
 
     def _encoded(self, U: Array) -> Array:
@@ -184,9 +215,13 @@ class Propagation:
         y = self._surrogate.predict(X := self._encoded(U))
         return self._observed(U, X, y)[:, 0]
 
-    def _draws(self, U: Array, X: Array) -> Array:
+    def _functions(self, X: Array) -> Array:
+        """(n, 1 + draws) the prediction, and then the drawn functions."""
+        return np.asarray(np.c_[self._surrogate.predict(X), self._surrogate.draws(X)[:, 0]])
+
+    def _draws(self, U: Array, X: Array, functions: Array) -> Array:
         """(n, draws) the output as it could be."""
-        y = np.c_[self._surrogate.predict(X), self._surrogate.draws(X)[:, 0]]
+        y = self._surrogate.unwarp(self._gains.applied(self._surrogate.warp(functions)))
         return self._observed(U, X, y)[:, 1:]
 
     def _observed(self, U: Array, X: Array, y: Array) -> Array:
@@ -249,7 +284,7 @@ class Propagation:
             U, ratios = zip(*(proposal.sample(ROWS, rng) for _ in range(REPLICATES)), strict=True)
             y, X = f(np.vstack(U)).reshape(REPLICATES, -1), self._encoded(U[0])
             weights = np.where(y > -np.inf, ratios, 0) / self._allowed_share
-            draws = sign * self._draws(U[0], X)
+            draws = sign * self._draws(U[0], X, self._functions(X))
             self._tails[sign] = WeightedSample(y, weights, X, draws, RAREST)
         return self._tails[sign]
 

@@ -15,6 +15,7 @@ from fewdim._questions.answers import (
     COLUMNS,
     REPLICATES,
     TINY,
+    aligned_error,
     one_output,
     ranged,
     standard_error,
@@ -33,6 +34,8 @@ GROUP = 32
 FEW_ROWS = 32
 # An effect that is under this many rows' share of the held-out error can go unseen.
 UNSEEN_ROWS = 3
+# The 90% bound of the error along one input's effect, in units of `aligned_error`.
+ALONG_INPUT = 0.65
 # A prediction whose spread is under this share of its size is constant but for round-off.
 FLAT = 1e-13
 
@@ -116,6 +119,7 @@ class _Sample:
         if rows == ROWS:
             V -= self.sampling_errors(inputs)
         found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), 1)
+        found = _stretched(found, ALONG_INPUT * aligned_error(self.y[:ROWS], self.drawn))
         found[:, 2] = np.maximum(found[:, 2], self._least_seen())
         return found.clip(0, 1)
 
@@ -125,16 +129,17 @@ class _Sample:
         return float(UNSEEN_ROWS * share / self.surrogate.fitted.numeric.n_distinct_rows)
 
 
-def _stretched(found: Array, share: float) -> Array:
-    """Indices (..., 3), with ranges that let an error with this share of variance lie in any input.
+def _stretched(found: Array, error: float) -> Array:
+    """Indices (..., 3), with ranges that also let an error lie along each one's own effect.
 
-    The drawn functions spread their error over all inputs, and a real one need not. An index S
-    becomes ``a^2 / (a^2 + 1 - S)`` if the error moves its amplitude a from ``sqrt(S)``.
+    An index S becomes ``a^2 / (a^2 + 1 - S)`` if the error, over the output's spread, moves its
+    amplitude a from ``sqrt(S)``. That change and the range's own add as independent errors do.
     """
-    S, lower, upper = np.moveaxis(found, -1, 0)
-    least, most = (np.maximum(np.sqrt(S) + sign * share**0.5, 0) ** 2 for sign in (-1, 1))
-    least, most = (a / np.maximum(a + 1 - S, TINY) for a in (least, most))
-    return np.stack([S, np.minimum(lower, least), np.maximum(upper, most)], axis=-1)
+    S, signs = found[..., :1].clip(0, 1), np.array([-1, 1])
+    squares = np.maximum(np.sqrt(S) + signs * error, 0) ** 2
+    changes = squares / np.maximum(squares + 1 - S, TINY) - S
+    ends = found[..., :1] + signs * np.hypot(changes, found[..., 1:] - found[..., :1])
+    return np.concatenate([found[..., :1], ends], axis=-1)
 
 
 def _shares(V: Array) -> Array:
@@ -185,7 +190,7 @@ def sensitivity(
         if not start:
             pairs = _pairs_frame(found[2 * len(inputs) :], inputs, domain.names)
     if share := unresolved_share(surrogate, sample.y[:ROWS], sample.drawn):
-        single = _stretched(single, share)
+        single = _stretched(single, share**0.5).clip(0, 1)
     single[0] = np.minimum(*single)  # sampling may put a share alone over the total one
     first, total = (pd.DataFrame(x, pd.Index(domain.names, name="input"), COLUMNS) for x in single)
     return Sensitivity(first, total, pairs, surrogate.name)
