@@ -23,6 +23,7 @@ nav:
       - study.md
       - spaces.md
       - simulators.md
+      - clusters.md
       - optuna.md
       - optimiser.md
       - learning.md

@@ -53,7 +53,7 @@ def test_status_says_when_the_search_has_converged(run):
 def test_fix_holds_inputs_in_the_new_runs_only(run):
     Path("space.csv").write_text("input,lower,upper\na,0,1\nb,0,1\ng,9,9\n")
     Path("runs.csv").write_text("a,b,y\n0.1,0.2,3\n")
-    command = [sys.executable, "-S", "-c", "print('{\"y\": {b}}')"]
+    command = [sys.executable, "-S", "-c", "print('{\"y\": {b}}')", "{a}"]
     assert run("run", *STUDY, "--fix", "b=0.25", "--budget", 3, "--", *command).status == 0
     assert run("next", *STUDY, "--fix", "a = 1.5", "--fix", "g=2").status == 0
     table = pd.read_csv("runs.csv")

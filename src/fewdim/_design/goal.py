@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from fewdim._data.columns.runs import ERROR, INPUTS, STATUS
+from fewdim._data.columns.runs import OWN_COLUMNS
 from fewdim._math.arrays import Array
 from fewdim._text.wording import quoted
 
@@ -35,10 +35,10 @@ class Goal:
             raise ValueError("Give exactly one of minimize, maximize and learn.")
         if not isinstance(limits := {} if limits is None else limits, Mapping):
             raise ValueError("limits must be a dict, such as {'stress': (None, 200)}.")
-        if taken := {STATUS, ERROR, INPUTS}.intersection(inputs):
+        if taken := set(OWN_COLUMNS).intersection(inputs):
             raise ValueError(f"A study keeps the column {quoted(min(taken))}. Rename that input.")
         for name in (*(objective.output for objective in given), *limits):
-            if not isinstance(name, str) or not name.strip() or name in (STATUS, ERROR, INPUTS):
+            if not isinstance(name, str) or not name.strip() or name in OWN_COLUMNS:
                 raise ValueError(f"{name!r} cannot be the name of an output.")
             if name in inputs:
                 raise ValueError(

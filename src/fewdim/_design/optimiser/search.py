@@ -32,6 +32,12 @@ class Step(NamedTuple):
     inflation: float  #: a factor on the cost's standard deviation
     starts: int  #: of the gradient method that maximises the acquisition
 
+    def radius(self, trusted: float) -> float:
+        """A wider step shrinks only as the root of the trust radius, and so undoes a collapse."""
+        if self.reach == 1:
+            return trusted
+        return self.reach * max(trusted, float(np.sqrt(trusted * FIRST_RADIUS)))
+
 
 # Polish the best run, explore around it, and explore anywhere. A step that promises a negligible
 # gain gives way to the next wider one.
@@ -80,7 +86,7 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         taken = earlier[:0] if beliefs.is_noisy else earlier
         for step in _steps(setbacks + len(pending), is_last, beliefs.is_noisy):
             ball = Ball(
-                domain, beliefs.incumbent[0], step.reach * radius, np.maximum(grid / 2, NEW)
+                domain, beliefs.incumbent[0], step.radius(radius), np.maximum(grid / 2, NEW)
             )
             u, gain = _most_promising(beliefs, processes, best, ball, step, taken, rng)
             if gain > beliefs.warped_gain(NEGLIGIBLE):
