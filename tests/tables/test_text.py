@@ -1,5 +1,6 @@
 """Text files as people save them give the clean file's table, or a message with the way out."""
 
+import gc
 import io
 import os
 import re
@@ -321,3 +322,10 @@ def test_a_separator_is_found_from_part_of_a_wide_row(read, sep, decimal):
     values = np.random.default_rng(0).normal(size=(4, 6000)).round(4)
     lines = (sep.join(str(value).replace(".", decimal) for value in row) for row in values)
     np.testing.assert_array_equal(read("\n".join(lines))[0], values)
+
+
+def test_lines_that_are_left_unread_leave_their_file_open():
+    file = io.BytesIO(b"a,y\n" + b"1,2\n" * 2000)
+    text.open_text(file, "table", TableOptions())
+    gc.collect()
+    assert not file.closed

@@ -78,6 +78,9 @@ def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:
             f"It is not {encoding.replace('_', '-')} text. If it is text, name its encoding with "
             "--encoding, such as cp1252 or utf-16-le."
         ) from None
+    finally:
+        if not file.closed:
+            text.detach()  # or it would close the file, which is the caller's
 
 
 def _blocks(lines: Iterator[str], layout: Layout, table: Table) -> Iterator[pd.DataFrame]:
