@@ -205,3 +205,16 @@ def test_too_many_classes_for_the_memory_are_refused(refused, tmp_path, monkeypa
         table := tmp_path / "t.csv", index=False
     )
     assert "500 outputs" in refused("fit", table, "--target", "y")
+
+
+def test_a_model_file_names_its_table_without_the_folder(beams):
+    content = beams.model.read_bytes()
+    assert b"from beams.csv" in content
+    assert beams.table.parent.name.encode() not in content
+
+
+def test_a_suggestion_on_a_logged_edge_is_the_tables_own_value(run, tmp_path):
+    frame = pd.DataFrame({"ribs": np.linspace(3, 9, 25), "span": [1.0, 1.5, 2.0, 1.2, 1.7] * 5})
+    frame.assign(sag=frame.span / frame.ribs).to_csv(table := tmp_path / "t.csv", index=False)
+    run("fit", table, "--target", "sag", "--log", "ribs,sag", "-o", model := tmp_path / "m")
+    assert run("suggest", model, "--minimize").out.splitlines()[1].split(",")[0] == "9.0"

@@ -72,7 +72,7 @@ def resampled(rows: "ReportRows", count: int | None) -> "Bootstrap | None":
             n_jobs=model.n_jobs,
             random_state=model.random_state or 0,
             sample_weight=rows.weights,
-            groups=rows.groups,
+            groups=rows.clusters if rows.dates else rows.groups,  # X has no dates to find them by
             gradients=rows.gradients,
         )
     terminal.note(*warned, *["Use --bootstrap with fewdim fit instead."] * bool(rows.lacking))

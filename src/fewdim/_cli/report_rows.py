@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fewdim._data.columns.choice import IncompleteRows
+from fewdim._data.columns.dates import date_columns, orders
 from fewdim._data.columns.large import all_or_sample
 from fewdim._data.columns.training import Training
 from fewdim._data.encoding.column import Column, numbers
@@ -27,7 +28,8 @@ def training_rows(
     extras = training.weights, training.groups, gradients
     weights, groups, slopes = (a if a is None else a[used] for a in extras)
     X, y = training.X.iloc[used], training.y[used]
-    return ReportRows(model, X, y, source, (), weights, groups, slopes, title)
+    dates = {name: order[used] for name, order in training.dates.items()}
+    return ReportRows(model, X, y, source, (), weights, groups, slopes, title, dates=dates)
 
 
 def read_rows(table: Table, model: Any) -> ReportRows:
@@ -61,7 +63,9 @@ def read_rows(table: Table, model: Any) -> ReportRows:
     if gaps.rows.count:
         table.notes.append(f"Left out{' of the sample' * is_sample} {gaps}.")
     notes = table.description(n_rows), *table.notes
-    return ReportRows(of_table(model, list(targets)), X[complete], y[complete], table.source, notes)
+    others = cells[complete].drop(columns=[*inputs, *targets.values()]).rename(columns=str)
+    model, dates = of_table(model, list(targets)), orders(others, date_columns(others, ()))
+    return ReportRows(model, X[complete], y[complete], table.source, notes, dates=dates)
 
 
 def _locate_targets(

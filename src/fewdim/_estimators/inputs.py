@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from fewdim._data.columns.dates import chronology, date_columns
+from fewdim._data.columns.dates import date_columns, orders
 from fewdim._data.encoding.column import Column
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.frames import as_frame, column_names, refuse_times, row_index
@@ -124,21 +123,16 @@ def without_dates(X: Any, categorical: Any, log: Any) -> tuple[Any, dict[str, Ar
 
     Dates are no inputs unless they are named as categories, or X has nothing else.
     """
-    index, names, chosen = getattr(X, "index", None), column_names(X), [categorical, log]
-    dates = {}
-    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        dates[str(index.name or "the index")] = pd.factorize(index, sort=True)[0]
+    names, chosen = column_names(X), [categorical, log]
     if names is None or not (found := date_columns(X)):
-        return X, dates, chosen
+        return X, orders(X, []), chosen
     for at, argument in enumerate(("categorical_features", "log_features")):
         if chosen[at] is not None and not isinstance(chosen[at], str):
             chosen[at] = [names[j] for j in positions(chosen[at], argument, "X", names, len(names))]
             found = [name for name in found if name not in chosen[at]]
     if len(found) == len(names):
-        return X, dates, chosen
-    frame = as_frame(X)
-    dates = {name: chronology(frame[name]) for name in found} | dates
-    return frame.drop(columns=found), dates, chosen
+        return X, orders(X, []), chosen
+    return as_frame(X).drop(columns=found), orders(X, found), chosen
 
 
 def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
@@ -150,7 +144,7 @@ def input_values(estimator: Any, encoder: Encoder, X: Any) -> Array:
     """
     if encoder.is_identity and not encoder.by_name:
         (X,) = gathered(X)
-        if not encoder.numbered and (dates := {*date_columns(X)} - {*encoder.input_names}):
-            X = as_frame(X).drop(columns=list(dates))
+        if not encoder.numbered and (dates := date_columns(X, encoder.input_names)):
+            X = as_frame(X).drop(columns=dates)
         return np.asarray(validate_data(estimator, X, reset=False, **AS_NUMBERS))
     return encoder.values(encoder.select(X))

@@ -34,6 +34,7 @@ from fewdim._model.uncertainty.noise import Noise
 from fewdim._model.uncertainty.spread import Spread
 from fewdim._model.uncertainty.support import Support
 from fewdim._model.uncertainty.variance import Uncertainty
+from fewdim._text.wording import without_folders
 
 # Raised whenever an older release could misread what this one writes.
 FORMAT = 3
@@ -193,7 +194,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **_keys(encoder, ENCODER),
         **_keys(numeric, NUMERIC_VALUES),
         "classes": None if fitted.classes is None else _labels(fitted.classes),
-        "notes": fitted.notes,
+        "notes": without_folders(fitted.notes),
         "diagnostics": [_keys(without_cells(finding), FINDING) for finding in fitted.diagnostics],
     }
     arrays = {

@@ -179,8 +179,9 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         which those without names are y_1, y_2 and so on.
 
         The estimates are corrected for the fit's shrinkage, so they differ a little from the means
-        of `predict_gradient`. The errors allow for unequal noise and for `groups`. An input whose
-        effect rises and then falls may matter greatly, and yet have an average slope of 0.
+        of `predict_gradient`. The errors allow for unequal noise, for `groups`, and for rows that
+        repeat or drift. An input whose effect rises and then falls may matter greatly, and yet have
+        an average slope of 0.
         """
         return fitted_model(self).summary()
 

@@ -110,7 +110,8 @@ def average_slopes(
 ) -> Slopes:
     """The slopes of a fit to `data`. `curvature` (m,) is that of Huber's loss."""
     numeric, held_out = result.model, result.row_predictions
-    clusters = data.groups if result.clusters is None else result.clusters.labels
+    related = result.blocks or result.clusters  # a block holds whole clusters
+    clusters = data.groups if related is None else related.labels
     used, d = np.flatnonzero(data.weights), data.X.shape[1]
     (K, rank), m = numeric.link.W.shape, held_out.shape[1]
     each_row = (d + K) * (d + m * rank) + K * m * sum(len(c.levels) for c in encoder.inputs)

@@ -59,6 +59,9 @@ class FittedModel:
     def likelihood(self) -> Likelihood:
         return likelihood_of(self.encoder.targets, self.dispersion)
 
+    def has_finding(self, code: str) -> bool:
+        return any(finding.code == code for finding in self.diagnostics)
+
     def without_rows(self) -> "FittedModel":
         """The model with a summary in place of any training rows that it holds."""
         if not self.holds_rows:

@@ -16,14 +16,14 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone, is_classifier
 
 from fewdim import _progress
+from fewdim._data.columns.dates import date_columns, orders
 from fewdim._data.encoding.frames import row_index
 from fewdim._estimators.base import MultiIndexModel, fitted_model
 from fewdim._estimators.inputs import checked_weights, input_values, seed_from
 from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._fit.checked_rows import CheckedRows
-from fewdim._fit.clusters import find_clusters
 from fewdim._fit.dataset import canonical_order, distinct_rows
-from fewdim._fit.fit import TrainingSet
+from fewdim._fit.fit import TrainingSet, related_rows
 from fewdim._fit.workers import parallel_pool, received, sent_once
 from fewdim._math.arrays import Array
 from fewdim._math.subspace import ActiveSubspace, principal_angles
@@ -39,6 +39,8 @@ from fewdim._text.wording import listed
 REFITS_A_WORKER = 5
 # A resample that cannot be split, such as one of a single group or class, is drawn again.
 REDRAWS = 100
+# Rows that drift are drawn in this many blocks, as many as a fit holds out by default.
+BLOCKS = 5
 # Arrays of the size of its subspace that are kept for each refit.
 SUMMARY_COPIES = 2
 # With fewer rows than this for each coordinate of the subspace, only gates can find it.
@@ -146,8 +148,9 @@ def bootstrap(
     """Refit on rows drawn with replacement, and give ranges for what the model found.
 
     Every refit starts from scratch, with the model's arguments and ``effort="quick"``. Groups are
-    drawn whole, as are the clusters of a ``clustered_rows`` finding. Otherwise a classifier's rows
-    are drawn class by class. A resample that cannot be split into folds is drawn again.
+    drawn whole, as are the clusters of a ``clustered_rows`` finding, and blocks of consecutive rows
+    after a ``serial_rows`` finding. Otherwise a classifier's rows are drawn class by class. A
+    resample that cannot be split into folds is drawn again.
 
     A refit switches no input off, since that would put zeros in the range of a real effect. The
     exception is a sparse model with under three rows for each input and direction, which could
@@ -184,6 +187,12 @@ def bootstrap(
             stacklevel=2,
         )
     data = replace(data, groups=kept_together(fitted, data))
+    if data.groups is None and fitted.has_finding("serial_rows"):
+        warnings.warn(
+            "The model's rows drift, but these show no such order, so they are drawn one by one "
+            "and the ranges may be too narrow. Give the rows with their dates, or in their order.",
+            stacklevel=2,
+        )
     folds = model.cv if isinstance(model.cv, Integral) else 5
     search = {"effort": "quick", "sparse": _needs_gates(fitted.numeric), "cv": folds}
     running = {"n_jobs": 1, "verbose": 0, "device": _usable(model.device)}
@@ -207,11 +216,12 @@ def _needs_gates(numeric: NumericModel) -> bool:
 
 
 def kept_together(fitted: FittedModel, data: TrainingSet) -> Array | None:
-    """Each row's group, or else its cluster if the fit found any.
+    """Each row's group, or else its block or its cluster if the fit found any.
 
     A fit that chose its own logarithms found them before it took any.
     """
-    if data.groups is not None or all(f.code != "clustered_rows" for f in fitted.diagnostics):
+    is_serial, is_clustered = map(fitted.has_finding, ("serial_rows", "clustered_rows"))
+    if data.groups is not None or not (is_serial or is_clustered):
         return data.groups
     labels = None if fitted.classes is None else np.unique(data.Y, return_inverse=True)[1]
     Y = data.Y.reshape(len(data.X), -1) if labels is None else np.eye(labels.max() + 1)[labels]
@@ -219,7 +229,11 @@ def kept_together(fitted: FittedModel, data: TrainingSet) -> Array | None:
         order = canonical_order(X, Y, data.weights, data.n_flags)
         distinct = distinct_rows(X if order is None else X[:, order], [Y], data.weights)
         classes = None if labels is None else labels[distinct.rows]
-        if clusters := find_clusters(X, Y, order, distinct, classes, fitted.encoder.owners):
+        rows = replace(data, X=X, Y=Y, owners=fitted.encoder.owners)
+        clusters, blocks = related_rows(rows, order, distinct, classes, BLOCKS)
+        if is_serial and blocks:
+            return blocks.labels
+        if is_clustered and clusters:
             return clusters.labels
     return None
 
@@ -245,7 +259,8 @@ def _checked(model: Any, X: Any, y: Any, weights: Any, groups: Any, gradients: A
     if is_classifier(model):
         used = rows.weights > 0
         class_numbers(model, y[used], int(used.sum()))  # refuses unknown labels
-    return rows.encoded(encoder, y, groups, gradients)
+    dates = orders(X, date_columns(X, encoder.input_names))
+    return replace(rows.encoded(encoder, y, groups, gradients), dates=dates)
 
 
 def _refit(blank: Any, shared: Any, seed: tuple[int, int]) -> Refit:

@@ -1,6 +1,5 @@
 """The report on a model and a table."""
 
-import re
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path, PurePath
@@ -8,6 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fewdim._data.columns.dates import date_columns, orders
 from fewdim._data.encoding.frames import column_names
 from fewdim._estimators.base import MultiIndexModel, fitted_model, of_table
 from fewdim._estimators.inputs import input_values
@@ -20,10 +20,7 @@ from fewdim._report.residuals import WrongClasses, residuals
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict, failure, intervals, on_this_table, stability
 from fewdim._report.words import figure, score_text
-from fewdim._text.wording import counted
-
-# The folders in the note on a table's size. A page is sent to others, so it names only the file.
-_FOLDERS = re.compile(r"^(Read \S+ rows? and \S+ columns? from ).*[/\\](?=.+ \()")
+from fewdim._text.wording import counted, without_folders
 
 
 def report(
@@ -57,7 +54,8 @@ def report(
     is_unnamed = not (encoder.by_name or encoder.has_target_names)
     if is_unnamed and given and encoder.target_places(y) is None:
         names = [new or old for new, old in zip(given, names, strict=True)]
-    rows = ReportRows(of_table(model, names), encoder.select(X), values, source="", title=title)
+    inputs, dates = encoder.select(X), orders(X, date_columns(X, encoder.input_names))
+    rows = ReportRows(of_table(model, names), inputs, values, source="", title=title, dates=dates)
     write_page(Path(path), render(rows))
 
 
@@ -71,7 +69,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
     errors = residuals(rows)
     rows, verdict = errors.rows, Verdict(model, rows.curves)
     first, whole = tables.directions(rows, ranges)
-    notes = _without_folders(fitted_model(model).notes)
+    notes = without_folders(fitted_model(model).notes)
     inputs, shape = [], []
     predictions: list[Picture] = []
     if model.rank_:
@@ -113,16 +111,12 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         categories=any(column.levels for column in encoder.inputs),
         flags=bool(encoder.flagged),
         fit_notes=notes,
-        table_notes=[note for note in _without_folders(rows.notes) if note not in notes],
+        table_notes=[note for note in without_folders(rows.notes) if note not in notes],
         settings=", ".join(
             f"{name} {figure(value) if isinstance(value, float) else value}"
             for name, value in model.best_params_.items()
         ),
     )
-
-
-def _without_folders(notes: tuple[str, ...]) -> list[str]:
-    return [_FOLDERS.sub(r"\1", note) for note in notes]
 
 
 def _tiles(verdict: Verdict) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """The rows that a report shows a model with."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -40,6 +41,8 @@ class ReportRows:
     gradients: Array | None = None
     title: str | None = None
     set_aside: tuple[int, ...] = ()
+    #: For each column of dates that came with the rows, numbers in their order.
+    dates: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def fitted(self) -> FittedModel:
@@ -100,10 +103,11 @@ class ReportRows:
 
     @cached_property
     def clusters(self) -> Array | None:
-        """For a regressor: each row's group, or its cluster, if the fit kept rows together."""
+        """Each row's group, block or cluster, if the fit kept rows together."""
         fitted, n = self.fitted, len(self.X)
-        Y, groups = scored(fitted, self.y), numbered_groups(self.groups, n)
-        data = TrainingSet(self.encoded, Y, np.ones(n), groups, n_flags=len(fitted.encoder.flagged))
+        Y = scored(fitted, self.y) if fitted.classes is None else self.y
+        groups, n_flags = numbered_groups(self.groups, n), len(fitted.encoder.flagged)
+        data = TrainingSet(self.encoded, Y, np.ones(n), groups, n_flags=n_flags, dates=self.dates)
         return kept_together(fitted, data)
 
     @cached_property

@@ -276,8 +276,9 @@ def stability(rows: ReportRows, ranges: Bootstrap) -> Iterator[str]:
     model, counts, total = rows.model, ranges.rank_counts, int(ranges.rank_counts.sum())
     order = np.argsort(-counts, kind="stable")
     chosen = [f"{counts[k]} chose {counted(int(k), 'direction')}" for k in order if counts[k]]
-    clustered = any(finding.code == "clustered_rows" for finding in model.diagnostics_)
-    units = "groups" if rows.groups is not None else "clusters of rows" if clustered else "rows"
+    units = "groups" if rows.groups is not None else "rows"
+    if rows.groups is None and rows.clusters is not None:
+        units = "blocks of rows" if rows.fitted.has_finding("serial_rows") else "clusters of rows"
     refits = f"The model was fitted again on {total:,} resamples of the {units}, at quick effort."
     if model.rank == "auto":
         refits += f" Of these, {'; '.join(chosen)}."

@@ -1,5 +1,6 @@
 """Counts and lists as they read in a message."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,9 @@ SHOWN = 5
 
 # Characters of a user's text that a message quotes.
 QUOTED_LENGTH = 60
+
+# The folders in the note on a table's size.
+_FOLDERS = re.compile(r"^(Read \S+ rows? and \S+ columns? from ).*[/\\](?=.+ \()")
 
 
 def counted(n: int, noun: str) -> str:
@@ -28,6 +32,11 @@ def listed(items: Sequence[object], total: int | None = None) -> str:
 
 def named(names: Iterable[str]) -> str:
     return listed([quoted(name) for name in names])
+
+
+def without_folders(notes: Iterable[str]) -> list[str]:
+    """The notes for a page or a model file, which others see, and so name only the file."""
+    return [_FOLDERS.sub(r"\1", note) for note in notes]
 
 
 @dataclass

@@ -26,6 +26,8 @@ from fewdim._text.wording import named, quoted
 
 # The training rows keep a dependence within about this many of its standard deviations.
 THICKNESS = 4.0
+# The digits that a logarithm and its inverse keep. With all of them, 9 becomes 9.000000000000002.
+LOGGED_DIGITS = 14
 
 
 def bounded_domain(fitted: FittedModel, bounds: Any) -> Domain:
@@ -35,7 +37,7 @@ def bounded_domain(fitted: FittedModel, bounds: Any) -> Domain:
     inputs = [
         _category(column, *ends)
         if column.levels
-        else _bounded(column, ends, column.decode(fitted.numeric.input_range[:, span]))
+        else _bounded(column, ends, fitted.numeric.input_range[:, span])
         for (column, span), ends in zip(encoder.spans(), limits, strict=True)
     ]
     if not isinstance(bounds, Space):
@@ -129,9 +131,11 @@ def _by_label(bounds: pd.DataFrame, inputs: Names | None) -> pd.DataFrame:
     return bounds.set_axis(places).reindex(range(len(inputs.names)))
 
 
-def _bounded(column: Column, ends: Array, trained: Array) -> Input:
+def _bounded(column: Column, ends: Array, encoded_range: Array) -> Input:
     """A numeric input between its limits. One that is not given is the training rows'."""
-    name = quoted(column.name)
+    name, trained = quoted(column.name), column.decode(encoded_range)
+    if column.log:
+        trained = np.array([float(f"{end:.{LOGGED_DIGITS}g}") for end in trained])
     for end in ends:
         if not pd.isna(end) and not (isinstance(end, Real) and np.isfinite(float(end))):
             raise ValueError(f"The bounds of {name} must be finite numbers, but one is {end!r}.")
