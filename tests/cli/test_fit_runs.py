@@ -66,8 +66,10 @@ def test_a_table_that_cannot_tell_asks_for_its_space(run, refused):
     rows.to_csv("plain.csv", index=False)
     for table in "runs.csv", "plain.csv":
         model, notes = fitted(run, table, "--space", "space.csv")
-        assert list(model.feature_names_in_) == ["a", "b", "ribs"]
-        assert "ribs=4" in model.encoded_names_ and "Left out 1 failed or pending run" in notes
+        assert list(model.encoded_names_) == ["a", "b", "ribs"]  # levels are numbers
+        assert "Left out 1 failed or pending run" in notes
+    Path("labels.csv").write_text(SPACE.replace("2|4|8", "2|4|8|solid"))
+    assert "ribs=4" in fitted(run, "plain.csv", "--space", "labels.csv")[0].encoded_names_
     assert "--space" in refused("fit", "plain.csv", "--target", "a", "--space", "space.csv")
 
 
