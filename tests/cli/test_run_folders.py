@@ -219,3 +219,11 @@ def test_ngspice_needs_no_glue(run):
     write("divider.cir", f"{deck}quit\n.endc\n.end\n")
     run(*PARALLEL, "--template", "divider.cir", "--", "ngspice", "-b", "divider.cir")
     assert table().y.tolist() == pytest.approx([6, 8, 9])
+
+
+def test_each_run_has_its_own_of_an_empty_folder_and_of_a_new_file(run):
+    Path("scratch").mkdir(), write("out/earlier.txt", "9")
+    script = "echo {x} > $1/a; echo {x} > $2; sleep 0.3; echo y = $(cat $1/a)$(cat $2)"
+    assert run(*PARALLEL, *shell(script, "scratch", "out/b.txt")).status == 0
+    assert table().y.tolist() == [11, 22, 33]
+    assert Path(table().run_folder[1], "out/b.txt").read_text() == "2\n"

@@ -123,17 +123,29 @@ class Layout:
         return [program, *(own(*_split(word, origin)) for word in arguments)]
 
     def relocated(self, words: Sequence[str], origin: Path, folder: Path) -> list[str]:
-        """The words that mean in a run's folder what these mean at `origin`."""
+        """The words that mean in a run's folder what these mean at `origin`.
+
+        An empty folder, and the folder of a file that is yet to be, are only there to be written
+        to. So each run gets its own.
+        """
         program, *arguments = words
         if os.path.dirname(program):
             program = os.path.join(folder, self._relocated(program, origin, folder))
         elif found := shutil.which(program):  # the search path may have a relative entry
             program = program if os.path.isabs(found) else os.path.abspath(found)
-        parts = (_split(word, origin) for word in arguments)
-        return [program, *(flag + self._relocated(text, origin, folder) for flag, text in parts)]
+        parts = [_split(word, origin) for word in arguments]
+        found_words = [flag + self._relocated(text, origin, folder) for flag, text in parts]
+        for path in (Path(text) for _, text in parts if not os.path.exists(origin / text)):
+            if _is_within(path.parent) and os.path.isdir(origin / path.parent):
+                with suppress(OSError):  # the run has a file of that name
+                    (folder / path.parent).mkdir(parents=True, exist_ok=True)
+        return [program, *found_words]
 
     def _relocated(self, text: str, origin: Path, folder: Path) -> str:
         if self._is_own(text) or os.path.exists(folder / text) or not os.path.exists(origin / text):
+            return text
+        if _is_within(Path(text)) and _is_empty_folder(origin / text):
+            (folder / text).mkdir(parents=True)
             return text
         if text.replace("-", "").replace("_", "").isalnum():
             # It may as well be a choice or a subcommand, so its text must stay as it is.
@@ -203,6 +215,12 @@ def _absolute(path: Path) -> Path:
 
 def _is_within(path: Path) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
+
+
+def _is_empty_folder(path: Path) -> bool:
+    with suppress(OSError), os.scandir(path) as entries:
+        return next(entries, None) is None
+    return False
 
 
 def _is_program(path: Path) -> bool:
