@@ -17,6 +17,7 @@ from fewdim._design.campaign import Campaign
 from fewdim._design.goal import Goal, Objective, Sense
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
+from fewdim._space.grids import LogSteps, Steps
 from fewdim._space.inputs import Input, fixed, input_from
 from fewdim._space.space import seed_from
 
@@ -211,9 +212,8 @@ def _propose(
             inputs.append(_input_of(name, parameter))
             continue
         # Optuna lets a fixed value lie outside its range, so only the range's scale is kept.
-        cells = [_cell_of(parameter, held[name]), *columns[name]]
-        value, *columns[name] = np.log(cells) if getattr(parameter, "log", False) else cells
-        inputs.append(fixed(name, value))
+        is_log = getattr(parameter, "log", False)
+        inputs.append(fixed(name, _cell_of(parameter, held[name]), is_log))
     campaign = Campaign(domain := Domain(inputs), goal, None, seed)
     pending = np.array([not t.state.is_finished() for t in trials], dtype=bool)
     history = campaign.history(columns, Y, pending)
@@ -264,33 +264,15 @@ def _columns(
     return {name: [_cell_of(space[name], design[name]) for design in designs] for name in space}
 
 
-class _LogWhole(stats.rv_discrete):  # type: ignore[misc]
-    """A variable that is log-uniform between low - 1/2 and high + 1/2, rounded."""
-
-    def _get_support(self, low: Array, high: Array) -> tuple[Array, Array]:
-        return low, high
-
-    def _pmf(self, k: Array, low: Array, high: Array) -> Any:
-        return np.log((k + 0.5) / (k - 0.5)) / np.log((high + 0.5) / (low - 0.5))
-
-    def _cdf(self, k: Array, low: Array, high: Array) -> Any:
-        return np.log((np.floor(k) + 0.5) / (low - 0.5)) / np.log((high + 0.5) / (low - 0.5))
-
-    def _ppf(self, q: Array, low: Array, high: Array) -> Any:
-        return np.round((low - 0.5) * ((high + 0.5) / (low - 0.5)) ** q)
-
-
-_LOG_WHOLE = _LogWhole(name="log-uniform whole")
-
-
 def _input_of(name: str, parameter: Any) -> Input:
     """The input that stands for a parameter. Choices and steps are counted from 0."""
     if isinstance(parameter, CategoricalDistribution):
         return input_from(name, [f"choice {code}" for code in range(len(parameter.choices))])
     low, high, step = parameter.low, parameter.high, parameter.step
+    if parameter.log and step and high <= _MOST_STEPS:
+        return input_from(name, LogSteps(Steps(float(low), 1.0, high - low + 1)))
     if parameter.log:
-        family = _LOG_WHOLE if step and high <= _MOST_STEPS else stats.loguniform
-        return input_from(name, family(float(low), float(high)))
+        return input_from(name, stats.loguniform(float(low), float(high)))
     if not step:
         return input_from(name, (low, high))
     steps = round((high - low) / step)

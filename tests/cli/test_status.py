@@ -67,3 +67,10 @@ def test_fix_holds_inputs_in_the_new_runs_only(run):
 def test_what_cannot_be_held_is_refused(refused, text, message):
     assert message in refused("next", *STUDY, "--fix", text)
     assert not Path("runs.csv").exists()
+
+
+def test_a_space_has_converged_once_all_its_designs_have_ended(run):
+    Path("space.csv").write_text("input,choices\nalloy,tin|lead|zinc\n")
+    for last, has_converged in ("", False), ("failed", True):
+        Path("runs.csv").write_text(f"alloy,y\ntin,1\nlead,2\nzinc,{last}\n")
+        assert json.loads(run("status", *STUDY, "--json").out)["converged"] is has_converged

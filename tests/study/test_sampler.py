@@ -51,7 +51,8 @@ def test_it_maximises_up_to_a_constraint():
 
 def test_it_takes_every_kind_of_parameter_and_failed_trials():
     def objective(trial):
-        y = trial.suggest_float("rate", 1e-4, 1, log=True) + trial.suggest_int("one", 1, 1)
+        y = math.log10(trial.suggest_float("rate", 1e-4, 1, log=True) / 0.003) ** 2
+        y += trial.suggest_int("one", 1, 1)
         y += trial.suggest_int("n", 1, 100, log=True) + trial.suggest_int("odd", 1, 9, step=2)
         if trial.number == 3:
             raise optuna.TrialPruned

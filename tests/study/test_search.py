@@ -124,3 +124,43 @@ def test_runs_at_other_values_of_an_input_still_show_where_the_others_are_best(c
     study = Study(Space({"a": (-1, 1), "b": (-1, 1), "c": c}), minimize="y", random_state=0)
     study.tell(searched(CUBE, bowl, 16).table)
     assert study.ask()[["a", "b"]].to_numpy()[0] == pytest.approx([-0.2, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_function_that_few_runs_cannot_resolve_is_not_taken_for_noise(seed):
+    study = Study(space := Space(dict.fromkeys("ab", (0, 1))), minimize="y", random_state=0)
+    rows = space.sample(12, random_state=seed)
+    study.tell(rows.assign(y=np.sin(12 * rows.a) * np.cos(9 * rows.b)))
+    assert study.best.y == study.table.y.min() and "y_estimate" not in study.best
+
+
+def test_a_plan_with_plain_noise_shows_it_without_a_repeat():
+    study = Study(space := Space(dict.fromkeys("ab", (0, 1))), minimize="y", random_state=0)
+    rows, noise = space.sample(50, random_state=0), np.random.default_rng(0).normal(0, 0.5, 50)
+    study.tell(rows.assign(y=4 * ((rows - 0.3) ** 2).sum(axis=1) + noise))
+    assert study.best.y_estimate > study.table.y.min()
+
+
+def test_the_range_of_a_mean_is_no_narrower_than_its_repeats_allow():
+    study, y = Study(CUBE, minimize="y", random_state=0), np.array([1, 1.2, 0.9, 1.1])
+    study.tell(pd.DataFrame({"a": 0, "b": 0, "c": 0, "y": y}))
+    half_width = 1.645 * y.std() / np.sqrt(len(y))
+    assert study.best.y_upper - study.best.y_lower == pytest.approx(2 * half_width, rel=0.3)
+
+
+def test_a_repeat_that_fails_is_not_made_again():
+    rows, study = CUBE.sample(60, random_state=0), Study(CUBE, minimize="y", random_state=0)
+    rows["y"] = np.random.default_rng(0).normal(size=60)
+    study.tell(rows)
+    lowest = rows.loc[rows.y.idxmin(), list("abc")].tolist()
+    repeat = study.ask()
+    assert repeat.iloc[0].tolist() == lowest
+    study.tell(repeat.assign(y=np.nan))
+    assert study.ask().iloc[0].tolist() != lowest
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_first_runs_show_each_value_of_a_choice_before_any_twice(seed):
+    space = Space({"x": (0, 1), "alloy": list("abc"), "coat": list("vwxyz")})
+    rows = Study(space, minimize="y", random_state=seed).ask(5)
+    assert rows.alloy[:3].nunique() == 3 and rows.coat.nunique() == 5

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from fewdim import Space, Study
 
@@ -67,3 +68,26 @@ def test_none_is_a_choice_in_the_table_in_a_file_and_in_the_model():
         resumed.tell(pd.read_csv(io.StringIO(study.table.to_csv(index=False)), na_filter=blanks))
         assert resumed.table.weights.tolist() == rows.weights.tolist()
     assert study.model.predict(rows) == pytest.approx(study.table.y, abs=0.3)
+
+
+def test_a_run_at_the_next_whole_number_is_not_at_the_fixed_one():
+    study = Study(Space({"a": (0, 1), "lot": 20241}), minimize="y", random_state=0)
+    study.tell(pd.DataFrame({"a": [0.1, 0.5], "lot": [20241, 20242], "y": [1, 0]}))
+    assert study.best.lot == 20241
+
+
+def test_runs_at_other_values_of_a_held_input_teach_on_its_own_scale():
+    space, misses = Space({"x": (0, 1), "rate": stats.loguniform(1e-6, 1)}), []
+    for seed in range(3):
+        study, rows = Study(space, minimize="y", random_state=0), space.sample(25, seed)
+        study.tell(rows.assign(y=(rows.x + np.log10(rows.rate) / 6) ** 2))
+        misses.append(abs(study.ask(fixed={"rate": 1e-5}).x.item() - 5 / 6))
+    assert max(misses) < 0.05
+
+
+@pytest.mark.parametrize("levels", [[0.5, 1.0, 2.0], [0.5, 1, 2.0], [1, 2.5, 4]])
+def test_a_function_gets_each_level_as_it_was_listed(levels):
+    seen = []
+    study = Study(Space({"pitch": levels}), minimize="y", budget=3, random_state=0)
+    study.run(lambda run: seen.append(run["pitch"]) or run["pitch"])
+    assert repr(sorted(seen)) == repr(levels)

@@ -38,7 +38,7 @@ def status_lines(table: RunFile) -> list[str]:
     lines.append(f"Its inputs: {_pairs(run.inputs)}")
     if best.estimate is not None:
         lines.append(
-            f"The results are noisy. The mean {campaign.goal.outputs[0]} of this design is about "
+            f"The results seem noisy. The mean {campaign.goal.outputs[0]} of this design is about "
             f"{best.estimate:.6g} ({COVERAGE:.0%} range: {best.lower:.6g} to {best.upper:.6g})."
         )
     if bounds := campaign.on_bounds(history, best.at):

@@ -18,6 +18,7 @@ from fewdim._design.optimiser.search import beliefs_of, has_converged, improving
 from fewdim._design.policy import History, Policy, Repeat, Request
 from fewdim._math.arrays import Array
 from fewdim._process_state import one_thread
+from fewdim._sampling.designs import distinct
 from fewdim._space.domain import Domain
 from fewdim._space.inputs import Input
 
@@ -30,6 +31,12 @@ HOPELESS = 8
 COVERAGE = 0.9
 # An input this near to a bound, on the unit cube, sits on it.
 ON_BOUND = 1e-3
+# Without a repeated run, the process must put noise between these shares of the cost's deviation.
+# Less changes no choice. With more it explains under half of the variance, as it does of any
+# function that the runs are too few to resolve.
+UNREPEATED_NOISE = (0.05, 0.7)
+# The share by which a value moves when a spreadsheet shows it. A whole number is shown in full.
+SHOWN, ROUND_OFF = 1e-4, 1e-12
 
 
 class Best(NamedTuple):
@@ -105,7 +112,8 @@ class Campaign:
         with one_thread():
             beliefs = beliefs_of(request := self._request(history, 1))
             if beliefs and not beliefs.is_repeated and beliefs.suspects_noise():
-                beliefs = beliefs_of(request, is_noisy=True)
+                noisy, (least, most) = beliefs_of(request, is_noisy=True), UNREPEATED_NOISE
+                beliefs = noisy if noisy and least < noisy.noise_share < most else beliefs
             if not beliefs or not beliefs.is_noisy:
                 return Best(lowest)
             at, mean, deviation = beliefs.believed
@@ -118,8 +126,17 @@ class Campaign:
 
     def has_converged(self, history: History) -> bool:
         """Whether further runs are not expected to find a better design."""
+        if self.goal.learns:
+            return False
+        U = history.U[history.placed & history.as_held & ~history.pending]
+        if (size := self.domain.size) <= len(U) and size <= len(
+            distinct(U[self.domain.allowed(U)])
+        ):
+            best = self.best(history)
+            if best is None or best.estimate is None:  # only noise makes a design worth a repeat
+                return True
         with one_thread():
-            return not self.goal.learns and has_converged(self._request(history, 1))
+            return has_converged(self._request(history, 1))
 
     def on_bounds(self, history: History, at: int) -> dict[str, str]:
         """The inputs of this run that are at the "lower" or the "upper" end of their ranges."""
@@ -153,13 +170,18 @@ class Campaign:
 def _departures(item: Input, cells: Sequence[Any]) -> Array:
     """(n, h): how each cell differs from a fixed input's value. h is 0 if none does.
 
-    Numbers give one column of at most 1 in size. Each other word gets a column, as a choice does.
-    A number counts as the value if it agrees to the digits that a spreadsheet shows.
+    Numbers give one column of at most 1 in size, on the input's own scale. Each other word gets a
+    column, as a choice does. A number counts as the value if a spreadsheet shows them alike.
     """
     same, value = np.isfinite(item.numbers(cells)), item.values[0]
     if isinstance(value, Real):
-        steps = np.array([c if isinstance(c, Real) else math.nan for c in cells], float) - value
-        steps[same | (abs(steps) <= 1e-4 * abs(float(value)))] = 0
+        x, held = (
+            np.array([c if isinstance(c, Real) else math.nan for c in cells], float),
+            float(value),
+        )
+        is_log = item.is_log and held > 0 and not (x <= 0).any()
+        steps = np.log(x / held) if is_log else x - held
+        steps[same | (abs(x - held) <= (ROUND_OFF if held.is_integer() else SHOWN) * abs(held))] = 0
         size = np.nanmax(abs(steps), initial=0) or 1
         return np.asarray(steps[:, None][:, : int(steps.any())] / size)
     words = np.array([str(cell) for cell in cells], dtype=object)

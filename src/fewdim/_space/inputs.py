@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,7 @@ class Input:
     distribution: Any = None
     values: Sequence[Any] = ()
     support: Sequence[float] = ()
+    is_log: bool = False  #: whether it has a logarithmic scale, or had one before it was fixed
 
     @cached_property
     def grid(self) -> Steps | Levels:
@@ -67,7 +68,7 @@ class Input:
         """Whether its values are ints. Those that the user listed as floats stay floats."""
         if isinstance(grid := self.values or self.support, Steps):
             return not (grid.first % 1 or grid.step % 1) and max(-self.low, self.high) < 2**63
-        return bool(grid) and isinstance(grid[0], int)
+        return isinstance(grid, range) or (bool(grid) and all(isinstance(x, int) for x in grid))
 
     def nearest(self, x: Array, shift: Array | int = 0) -> Array:
         """The values of the grid that are nearest to x, or those `shift` places above them."""
@@ -155,7 +156,7 @@ class Input:
         x, is_int = float(number), self.is_whole
         if self.kind not in ("levels", "fixed") and is_int and not x.is_integer():
             raise ValueError(f"{name} is a whole number, so it cannot be held at {shown}.")
-        return fixed(self.name, int(x) if is_int and x.is_integer() else x)
+        return fixed(self.name, int(x) if is_int and x.is_integer() else x, self.is_log)
 
 
 def spelling(value: object) -> str:
@@ -190,8 +191,8 @@ def input_from(name: str, given: Any) -> Input:
     )
 
 
-def fixed(name: str, value: Any) -> Input:
-    return Input(name, "fixed", 0, 0, values=(value,))
+def fixed(name: str, value: Any, is_log: bool = False) -> Input:
+    return Input(name, "fixed", 0, 0, values=(value,), is_log=is_log)
 
 
 def _range(name: str, ends: tuple[Any, ...]) -> Input:
@@ -229,7 +230,8 @@ def _is_number(value: Any) -> bool:
 
 
 def _levels(name: str, numbers: list[Any]) -> Input:
-    values = sorted(without_round_off(numbers))
+    pairs = zip(numbers, without_round_off(numbers), strict=True)
+    values = sorted(int(given) if isinstance(given, Integral) else x for given, x in pairs)
     if twice := [a for a, b in pairwise(values) if a == b]:
         raise ValueError(f"{quoted(name)} has the level {twice[0]} twice.")
     if len(values) == 1:
@@ -241,7 +243,7 @@ def _stepped(name: str, given: Steps | LogSteps) -> Input:
     steps = given if isinstance(given, Steps) else given.steps
     if isinstance(given, Steps):
         return Input(name, "levels", steps[0], steps[-1], values=steps)
-    return Input(name, "discrete", steps[0], steps[-1], given, support=steps)
+    return Input(name, "discrete", steps[0], steps[-1], given, support=steps, is_log=True)
 
 
 def _listed(name: str, numbers: Array, chances: Array) -> Input:
@@ -279,4 +281,4 @@ def _distribution(name: str, given: Any) -> Input:
     kind = kinds.get(family.name, "distribution")
     if kind == "log" and not (low > 0 and math.isclose(given.median() ** 2, low * high)):
         kind = "distribution"  # it was shifted
-    return Input(name, kind, low, high, given)
+    return Input(name, kind, low, high, given, is_log=kind == "log")

@@ -88,15 +88,22 @@ class Beliefs:
     def cost(self) -> OutputProcess:
         return self._process(self.y, self._focus, COST_EVALUATIONS)
 
+    @property
+    def noise_share(self) -> float:
+        """The noise's standard deviation over the cost's, as warped."""
+        return float(self.cost.nugget**0.5 / self.cost.values.std())
+
     @cached_property
     def believed(self) -> tuple[int, float, float]:
         """The eligible run of least mean cost, with that mean and its deviation, as warped.
 
-        With noise the least value is partly luck, so the process says which run is best.
+        With noise the least value is partly luck, so the process says which run is best. The
+        process takes its own level as known, but n runs know no mean better than noise / sqrt(n).
         """
         found = Processes(self.features, self._done, [self.cost]).posterior(self._done)
         at = int(np.where(self.eligible, found.mean[:, 0], np.inf).argmin())
-        return at, float(found.mean[at, 0]), float(found.deviation[at, 0])
+        deviation = max(found.deviation[at, 0], found.noise[0] / np.sqrt(len(self.y)))
+        return at, float(found.mean[at, 0]), float(deviation)
 
     @cached_property
     def _constraints(self) -> tuple[list[OutputProcess], list[Factor]]:

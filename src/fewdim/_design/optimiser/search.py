@@ -149,11 +149,13 @@ def _most_promising(
 
 
 def _may_test_noise(request: Request, beliefs: Beliefs, first: int) -> bool:
-    """Only a repeated run can tell noise from roughness."""
+    """Only a repeated run can tell noise from roughness. One that failed is not made again."""
     runs = request.runs
-    is_due = len(runs) >= first + LAST_RUNS and beliefs.eligible.any()
-    is_waiting = (abs(runs.X[runs.pending] - beliefs.X[beliefs.lowest]) <= NEW).all(axis=1).any()
-    return bool(is_due and not (beliefs.is_repeated or is_waiting))
+    # Among steps no two runs are very near, so a suspicion of noise takes more results.
+    count = len(runs) if request.domain.continuous.any() else runs.done.sum()
+    is_due = count >= first + LAST_RUNS and beliefs.eligible.any()
+    is_tried = (abs(runs.X[~runs.done] - beliefs.X[beliefs.lowest]) <= NEW).all(axis=1).any()
+    return bool(is_due and not (beliefs.is_repeated or is_tried))
 
 
 def _grid(domain: Domain, U: Array) -> Array:
@@ -183,13 +185,20 @@ def _plan_size(domain: Domain, budget: int | None) -> int:
 
 
 def _first_plan(domain: Domain, size: int, seed: int) -> Array:
-    """The centre of the space, and a space-filling plan around it."""
+    """The centre of the space, and a space-filling plan around it.
+
+    A choice has no centre. It takes each of its values before it takes any of them again.
+    """
     # The stream differs from that of `Space.sample`, whose runs may already be in the table.
-    U = domain.sample(size - 1, np.random.default_rng([seed, 1]))
+    U = domain.sample(size - 1, rng := np.random.default_rng([seed, 1]))
     centre = domain.repair(np.full((1, domain.dimension), 0.5))
     shrink = min(1, np.sqrt(FULL_SIZE_INPUTS / domain.dimension))
-    around = np.where(domain.unordered, U, centre + shrink * (U - centre))
-    return domain.repair(np.vstack([centre, around]))
+    plan = np.vstack([centre, centre + shrink * (U - centre)])
+    for at in np.flatnonzero(domain.unordered):
+        m = int(domain.levels[at])
+        codes = np.concatenate([rng.permutation(m) for _ in range(0, len(plan), m)])
+        plan[:, at] = (codes[: len(plan)] + 0.5) / m
+    return domain.repair(plan)
 
 
 def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:

@@ -106,6 +106,8 @@ def read_input(cell: Any, item: Input, decimal: str) -> Any:
                 return item.values[int(code)]
     if not is_number(value):
         return cell
+    if item.kind == "levels" and isinstance(item.values, tuple) and value in item.values:
+        return item.values[item.values.index(value)]  # an int or a float, as it was listed
     return int(value) if item.step and value.is_integer() else value
 
 
