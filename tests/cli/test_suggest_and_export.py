@@ -153,3 +153,13 @@ def test_an_export_that_cannot_be_made_is_one_line(refused, beams, tmp_path, mon
     monkeypatch.setattr(export, "find_spec", lambda name: None)
     assert "fewdim[onnx]" in refused("export", beams.model, "-o", tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_bars_between_levels_are_not_taken_for_the_separator(run, beams, tmp_path):
+    space = tmp_path / "space.csv"
+    space.write_text(
+        "input,lower,upper,kind,choices\nload,10,90,integer,\nspan,,,choice,1|1.2|1.4|1.6|1.8\n"
+        "alloy,,,choice,steel|tin\n"
+    )
+    found = designs(run("suggest", beams.model, "--maximize", "--bounds", space))
+    assert found.loc[0, ["load", "span", "alloy"]].tolist() == [90, 1.8, "tin"]

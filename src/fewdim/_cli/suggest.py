@@ -52,7 +52,7 @@ def suggest(
     outputs.check_standard_output([model, bounds])
     extreme: Literal["min", "max"] = "max" if maximize else "min"
 
-    from fewdim._cli.suggestions import as_frame, cautions, is_space, read_bounds
+    from fewdim._cli.suggestions import COLUMNS, as_frame, cautions, is_space, read_bounds
     from fewdim._data.results import write_csv
     from fewdim._data.tables.opening import open_table
     from fewdim._design.suggestions.suggest import suggest as find
@@ -63,7 +63,7 @@ def suggest(
     notes: list[str] = []
     if bounds is not None:
         # A row of words holds a category fixed.
-        with open_table(bounds, replace(reading, units=False)) as table:
+        with open_table(bounds, replace(reading, units=False, names=COLUMNS)) as table:
             if require or is_space(table):
                 limits = space_options.read_space(bounds, require)
             else:

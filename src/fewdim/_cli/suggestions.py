@@ -21,6 +21,7 @@ from fewdim._text.wording import counted, named, quoted, where
 BOUNDS_COLUMNS = ("input", "lower", "upper")
 # A table with one of these columns is a space file.
 SPACE_COLUMNS = ("kind", "step", "correlation", "mean", "sd", "choices")
+COLUMNS = BOUNDS_COLUMNS + SPACE_COLUMNS
 
 
 def is_space(table: Table) -> bool:
