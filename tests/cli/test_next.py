@@ -214,3 +214,10 @@ def test_bad_input_gets_one_line_and_changes_nothing(refused, table, arguments, 
     assert message in refused("next", "runs.csv", *GOAL, *arguments)
     assert Path("runs.csv").read_bytes() == table.encode()
     assert sorted(path.name for path in Path().iterdir()) == ["runs.csv", "space.csv"]
+
+
+def test_a_further_output_that_a_lab_filled_in_is_no_input_of_a_fit(run):
+    rows = pd.DataFrame({"span": np.linspace(1, 9, 12), "ribs": 5, "alloy": "tin"})
+    rows.assign(mass=rows.span**2, sag=np.cos(rows.span)).to_csv("runs.csv", index=False)
+    run("next", "runs.csv", *GOAL)
+    assert "Left out 'sag'" in run("fit", "runs.csv", "--target", "mass", "--effort", "quick").err

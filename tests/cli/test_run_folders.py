@@ -221,8 +221,10 @@ def test_ngspice_needs_no_glue(run):
     assert table().y.tolist() == pytest.approx([6, 8, 9])
 
 
-def test_each_run_has_its_own_of_an_empty_folder_and_of_a_new_file(run):
-    Path("scratch").mkdir(), write("out/earlier.txt", "9")
+@pytest.mark.parametrize("holds", [[], ["mesh"]])
+def test_each_run_has_its_own_of_a_folder_and_of_a_new_file(run, holds):
+    Path("scratch").mkdir(), [write(f"scratch/{name}", "1") for name in holds]
+    write("out/earlier.txt", "9")
     script = "echo {x} > $1/a; echo {x} > $2; sleep 0.3; echo y = $(cat $1/a)$(cat $2)"
     assert run(*PARALLEL, *shell(script, "scratch", "out/b.txt")).status == 0
     assert table().y.tolist() == [11, 22, 33]

@@ -129,7 +129,7 @@ def test_a_workbook_opens_whatever_the_simulator_prints(run):
         '{"y": 0.5, "a1": NaN, "a2": -Infinity, "a3": "\\ud800\\uffff", "a4": 1' + "0" * 400 + "}"
     )
     Path("result.json").write_text(given)
-    command = [sys.executable, "-S", "-c", "print(open('result.json').read())", "{a}"]
+    command = [sys.executable, "-S", "-c", "print(open('result.json').read())", "{a}", "{b}"]
     assert run("run", "runs.xlsx", *STUDY, "--budget", 1, "--", *command).status == 0
     row = list(openpyxl.load_workbook("runs.xlsx").active.values)[1]
     assert [cell for cell in row[2:] if not isinstance(cell, str)] == [0.5]

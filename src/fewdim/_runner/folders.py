@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ Parcel = dict[str, tuple[int, bytes | None]]
 # The files in a run's folder that keep its streams. No solver will have a use for these names.
 STREAMS = "fewdim.stdout", "fewdim.stderr"
 # Users edit such files while a study goes on, and no solver writes them.
+# A folder with more entries than this holds data, and is no scratch folder.
+MOST_ENTRIES = 1000
 SCRIPTS = {".py", ".sh", ".m", ".r", ".jl", ".pl", ".js", ".tcl", ".ps1"}
 
 
@@ -94,8 +97,11 @@ class Layout:
         }
 
     def shared(self, words: Sequence[str], origin: Path) -> list[str]:
-        """The files that the command names, which may be a scratch file left by a trial by hand."""
-        files = self._named(words, origin).values()
+        """The files that the command names, or whose folder it does. One may be a scratch file."""
+        files = list(self._named(words, origin).values())
+        for text in (_split(word, origin)[1] for word in words):
+            if not self._is_own(text):
+                files += filter(Path.is_file, _entries(text, origin) or ())
         return [str(p) for p in files if p.suffix.lower() not in SCRIPTS and not _is_program(p)]
 
     def _named(self, words: Sequence[str], origin: Path) -> dict[str, Path]:
@@ -125,8 +131,8 @@ class Layout:
     def relocated(self, words: Sequence[str], origin: Path, folder: Path) -> list[str]:
         """The words that mean in a run's folder what these mean at `origin`.
 
-        An empty folder, and the folder of a file that is yet to be, are only there to be written
-        to. So each run gets its own.
+        A folder may be there to be written to, and so is that of a file that is yet to be. So each
+        run gets its own, with links to what the original holds.
         """
         program, *arguments = words
         if os.path.dirname(program):
@@ -144,9 +150,12 @@ class Layout:
     def _relocated(self, text: str, origin: Path, folder: Path) -> str:
         if self._is_own(text) or os.path.exists(folder / text) or not os.path.exists(origin / text):
             return text
-        if _is_within(Path(text)) and _is_empty_folder(origin / text):
+        if (entries := _entries(text, origin)) is not None:
             (folder / text).mkdir(parents=True)
-            return text
+            with suppress(OSError):  # Windows lets few users make links
+                for entry in entries:
+                    (folder / text / entry.name).symlink_to(entry, entry.is_dir())
+                return text
         if text.replace("-", "").replace("_", "").isalnum():
             # It may as well be a choice or a subcommand, so its text must stay as it is.
             with suppress(OSError):  # Windows lets few users make links
@@ -217,10 +226,12 @@ def _is_within(path: Path) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
-def _is_empty_folder(path: Path) -> bool:
-    with suppress(OSError), os.scandir(path) as entries:
-        return next(entries, None) is None
-    return False
+def _entries(text: str, origin: Path) -> list[Path] | None:
+    """What a folder under `origin` holds. None if it is no such folder, or holds very much."""
+    with suppress(OSError):
+        entries = list(islice((origin / text).iterdir(), MOST_ENTRIES + 1))
+        return entries if _is_within(Path(text)) and len(entries) <= MOST_ENTRIES else None
+    return None
 
 
 def _is_program(path: Path) -> bool:

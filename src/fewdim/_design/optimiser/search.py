@@ -43,7 +43,7 @@ class Step(NamedTuple):
 # gain gives way to the next wider one.
 STEPS = (Step(1, 1, 1), Step(REACH, 1, 1), Step(np.inf, 1, 2))
 # The search moves on in this cycle with each run that is no better than those before it.
-CYCLE = (0, 0, 1, 0, 0, 2)
+CYCLE = (0, 1, 0, 2)
 # Under noise, the best design's place shows in runs far from it, and hardly in near ones.
 NOISY_STEP = Step(np.inf, 4.0, 2)
 # What these last runs of a budget might discover could no longer be used, so they only polish.

@@ -100,12 +100,19 @@ class RunFile(RunTable):
             if run not in self._stored:
                 self._put_results(row, run)
         # The user's own runs, with one output and no column of the study's, are only added to.
-        has_more = len(self._outputs) > 1 or any(
-            run.others for run in self.runs if run.status != "pending"
-        )
-        if has_more or INPUTS in self._columns or len(self._header) > width:
+        if self._has_several_outputs() or INPUTS in self._columns or len(self._header) > width:
             self._name_inputs()
         self._replace()
+
+    def _has_several_outputs(self) -> bool:
+        """A further column of fractions may be measurements. Whole numbers label runs or lots."""
+        others = set(range(len(self._header))) - set(self._columns.values())
+        cells = (parse_cell(self._text(row, at), None) for at in others for row in self._rows)
+        return (
+            len(self._outputs) > 1
+            or any(run.others for run in self.runs if run.status != "pending")
+            or any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
+        )
 
     def _replace(self) -> None:
         """The new file takes the old one's place only if the runs can be read back from it."""
