@@ -44,6 +44,8 @@ class Step(NamedTuple):
 STEPS = (Step(1, 1, 1), Step(REACH, 1, 1), Step(np.inf, 1, 2))
 # The search moves on in this cycle with each run that is no better than those before it.
 CYCLE = (0, 1, 0, 2)
+# Runs that are chosen together learn nothing from each other, so polishing takes more of them.
+BATCH_CYCLE = (0, 0, 1, 0, 0, 2)
 # Under noise, the best design's place shows in runs far from it, and hardly in near ones.
 NOISY_STEP = Step(np.inf, 4.0, 2)
 # What these last runs of a budget might discover could no longer be used, so they only polish.
@@ -73,6 +75,7 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
     ended, here, rng = runs[~runs.pending], runs.U[runs.as_held], request.generator()
     radius, setbacks = _trust_radius(ended.U[:, ~domain.unordered], beliefs, first)
     radius, grid = max(radius, FIRST_RADIUS * beliefs.is_noisy), _grid(domain, ended.U)
+    cycle = BATCH_CYCLE if request.count > 1 or runs.pending.any() else CYCLE
     if _may_test_noise(request, beliefs, first) and beliefs.suspects_noise():
         yield Repeat(u := beliefs.X[beliefs.lowest, : domain.dimension])
         new = np.vstack([new, u])
@@ -84,7 +87,9 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         is_last = (request.budget or np.inf) - len(runs) - len(new) <= LAST_RUNS
         earlier = _on_grid(np.vstack([here, new]), ended.U[0], grid)
         taken = earlier[:0] if beliefs.is_noisy else earlier
-        for step in _steps(setbacks + len(pending), is_last, beliefs.is_noisy):
+        for step in _steps(
+            cycle[(setbacks + len(pending)) % len(cycle)], is_last, beliefs.is_noisy
+        ):
             ball = Ball(
                 domain, beliefs.incumbent[0], step.radius(radius), np.maximum(grid / 2, NEW)
             )
@@ -100,11 +105,11 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         new = np.vstack([new, u])
 
 
-def _steps(turn: int, is_last: bool, is_noisy: bool) -> tuple[Step, ...]:
+def _steps(first: int, is_last: bool, is_noisy: bool) -> tuple[Step, ...]:
     """Those to try, until one promises a gain."""
     if is_last:
         return LAST_STEP, *STEPS[1:]
-    return (NOISY_STEP,) if is_noisy else STEPS[CYCLE[turn % len(CYCLE)] :]
+    return (NOISY_STEP,) if is_noisy else STEPS[first:]
 
 
 def beliefs_of(request: Request, is_noisy: bool = False) -> Beliefs | None:
