@@ -25,7 +25,7 @@ def test_counts_without_excess_variance_are_poissons():
     law = stats.poisson(np.array([[2.0], [10.0], [300.0]]))
     F = np.log(law.mean())
     latent = Latent(F, np.zeros_like(F), np.zeros_like(F), np.ones(1))
-    likelihood = Counts(dispersion=np.array([[1.0], [0.0], [0.0]]))
+    likelihood = Counts(dispersion=np.array([[1.0], [0.0], [0.0], [1.0]]))
     np.testing.assert_allclose(likelihood.mean(latent), law.mean())
     np.testing.assert_allclose(likelihood.deviation(latent), law.std())
     ends = likelihood.interval(latent, QUANTILE)

@@ -10,7 +10,6 @@ from typing import Annotated, Any, get_args, get_type_hints
 from typer import Option
 from typer.core import TyperCommand
 
-from fewdim._text.names import Names
 from fewdim._text.wording import quoted
 
 Config = Annotated[
@@ -56,6 +55,8 @@ class StudyCommand(TyperCommand):
         known = {_key(p): None for command in commands for p in command.params}
         del known["config"]
         if unknown := [key for key in settings if key not in known]:
+            from fewdim._text.names import Names
+
             error_text = Names(list(known), "A study", noun="setting").unknown(unknown)
             raise ValueError(f"{path}: {error_text}")
         types = get_type_hints(inspect.unwrap(self.callback))  # type: ignore[arg-type]

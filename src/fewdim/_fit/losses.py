@@ -76,7 +76,9 @@ def _smeared(outcome: Outcome) -> Outcome:
     Y = outcome.working.Y.reshape(-1, len(logged))[held_out.rows]
     F, weights = held_out.predictions.clip(Y.min(axis=0), Y.max(axis=0)), held_out.weights[:, None]
     ratio = logsumexp(Y, axis=0, b=weights) - logsumexp(F, axis=0, b=weights)
-    smearing = np.where(logged, np.maximum(ratio, 0), 0)  # no mean is under the geometric one
+    # No mean is under the geometric one, or further over it than Hoeffding's lemma allows. More
+    # would be a chance bias of the held-out rows, which can outweigh an exact fit's errors.
+    smearing = np.where(logged, ratio.clip(0, np.square(result.model.errors).max(axis=0) / 2), 0)
     c = link.c + smearing.reshape(link.c.shape)
     model = replace(result.model, link=Network(link.W, link.b, link.a, c, softness=link.softness))
     uncertainty = replace(result.uncertainty, smearing=smearing)
