@@ -41,7 +41,8 @@ class StudyCommand(TyperCommand):
                 # Left to the parser, a command's first word could be taken for the table.
                 has_runs, words = isinstance(given.get("runs"), str), args[end + 1 :]
                 runs = [] if has_runs or "runs" not in defaults else [defaults["runs"]]
-                if (has_runs or runs) and not words and not given.get("command"):
+                has_words = words or (isinstance(early := given.get("command"), tuple) and early)
+                if (has_runs or runs) and not has_words:
                     words, ctx.meta[ORIGIN] = defaults.get("command", []), Path(path).parent
                 args = [*args[:end], "--", *runs, *words]
         return super().parse_args(ctx, args)
