@@ -28,7 +28,7 @@ FOLLOWS, LUCK = 0.1, 1e-3
 # Its partners were set freely if they follow those others by under this share as much.
 FREELY = 1 / 3
 
-#: From the response (n,) and the arguments (n, k), the two sides of a linear regression.
+#: From the response (n,) and the arguments (..., n, k), the two sides of a linear regression.
 Form = Callable[[Array, Array], tuple[Array, Array]]
 
 
@@ -92,8 +92,9 @@ def _product(y: Array, A: Array) -> tuple[Array, Array]:
 def _mixture(y: Array, A: Array) -> tuple[Array, Array]:
     """Sums of products and ratios with the first argument, which allow any origin of the units."""
     with np.errstate(all="ignore"):
-        inverses = 1 / A[:, 1:][:, (A[:, 1:] != 0).all(axis=0)]
-        return y, np.c_[A, A[:, :1] * A[:, 1:], A[:, :1] * inverses, inverses]
+        first, rest = A[..., :1], A[..., 1:]
+        inverses = np.where((rest != 0).all(axis=-2, keepdims=True), 1 / rest, 0)
+        return y, np.concatenate([A, first * rest, first * inverses, inverses], axis=-1)
 
 
 LINEAR: tuple[Form, ...] = (_sum, _product)
@@ -104,25 +105,42 @@ def _partners(y: Array, z: Array, X: Array) -> list[int] | None:
     paths: dict[Form, list[int]] = {form: [] for form in (*LINEAR, _mixture)}
     for _ in range(min(MOST_PARTNERS, X.shape[1])):
         for form, path in paths.items():
-            left = (k for k in range(X.shape[1]) if k not in path)
-            error, best = min((_error(form, y, np.c_[z, X[:, [*path, k]]]), k) for k in left)
-            path.append(best)
+            left = [k for k in range(X.shape[1]) if k not in path]
+            trials = np.c_[z, X].T[[[0, *np.add([*path, k], 1)] for k in left]].mT
+            error = (errors := _errors(form, y, trials)).min()
+            path.append(left[errors.argmin()])
             if EXACT * error < min(_error(form, y, A) for A in (X[:, path], z[:, None])):
                 return path
     return None
 
 
 def _error(form: Form, y: Array, A: Array) -> float:
-    """The error that MOST rows keep within, over the response's spread, or else infinity."""
-    response, terms = form(y, A)
-    both = np.c_[response, terms]
-    both = both[np.isfinite(both).all(axis=1)]
-    if len(both) < max(ROWS_PER_TERM * both.shape[1], FEWEST_ROWS):
-        return np.inf
-    both = both / np.maximum(np.abs(both).max(axis=0), np.finfo(float).tiny)
-    both -= both.mean(axis=0)
-    errors = both[:, 0] - both[:, 1:] @ np.linalg.lstsq(both[:, 1:], both[:, 0], rcond=None)[0]
-    return max(float(np.quantile(np.abs(errors), MOST) / (both[:, 0].std() or 1)), ROUND_OFF)
+    return float(_errors(form, y, A[None])[0])
+
+
+def _errors(form: Form, y: Array, trials: Array) -> Array:
+    """For each of the arguments (trials, n, k): the error that MOST rows keep within.
+
+    It is over the response's spread, and infinite where too few rows are finite.
+    """
+    response, terms = form(y, trials)
+    both = np.concatenate([np.broadcast_to(response, (len(terms), 1, len(y))), terms.mT], axis=1)
+    used = np.isfinite(both).all(axis=1, keepdims=True)
+    n, both = used.sum(axis=(1, 2)), np.where(used, both, 0)
+    both /= np.maximum(np.abs(both).max(axis=2, keepdims=True), np.finfo(float).tiny)
+    counts = np.maximum(n, 1)
+    both = (both - both.sum(axis=2, keepdims=True) / counts[:, None, None]) * used
+    response, terms = both[:, 0], both[:, 1:]
+    U, values, _ = np.linalg.svd(terms.mT, full_matrices=False)
+    U *= (values > len(y) * np.finfo(float).eps * values[:, :1])[:, None]
+    errors = np.abs(response - (U @ (U.mT @ response[..., None]))[..., 0])
+    ranked = np.sort(np.where(used[:, 0], errors, errors.max()), axis=1)
+    below, share = np.divmod(MOST * (counts - 1), 1)
+    ends = np.take_along_axis(ranked, below.astype(np.intp)[:, None] + [0, 1], axis=1)
+    quantiles = (1 - share) * ends[:, 0] + share * ends[:, 1]
+    spreads = np.sqrt(np.vecdot(response, response) / counts)
+    relative = np.maximum(quantiles / np.where(spreads > 0, spreads, 1), ROUND_OFF)
+    return np.where(n < max(ROWS_PER_TERM * both.shape[1], FEWEST_ROWS), np.inf, relative)
 
 
 def _explained(x: Array, A: Array, luck: float = np.inf) -> float:
