@@ -50,6 +50,9 @@ class Column:
     A category has one indicator for each of its `levels`, but one in all if it has only two.
     `unseen` are levels that its dtype declared and no training row had. A target of `counts` is
     fitted as it is, by a network that gives the logarithm of its mean.
+
+    An input whose logarithm the fit chose has a positive `knot`. Below that, the logarithm goes on
+    as its tangent, ``log(knot) + x / knot - 1``, so every number has one.
     """
 
     name: str
@@ -57,6 +60,7 @@ class Column:
     levels: tuple[Level, ...] = ()
     unseen: tuple[Level, ...] = ()
     counts: bool = False
+    knot: float = 0.0
 
     @property
     def log_link(self) -> bool:
@@ -105,6 +109,11 @@ class Column:
                 f"{label(values[wrong[0]])} on {_first_of(cells, wrong)}."
             )
         return np.asarray(np.log(values)[:, None])
+
+    def logarithm(self, x: Array) -> Array:
+        """The logarithm, with its tangent below any knot."""
+        above = np.maximum(x, self.knot)
+        return np.asarray(np.log(above) + (x - above) / above)
 
     def decode(self, encoded: Array) -> Array:
         """The column's own values. Between levels, it takes the nearest."""

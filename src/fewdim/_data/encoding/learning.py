@@ -12,6 +12,7 @@ from fewdim._data.encoding.encoder import Encoder, stand_in_names
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._math.arrays import Array
+from fewdim._memory import require_memory
 from fewdim._text.cells import as_column, holds_numbers, is_word
 from fewdim._text.names import Names
 from fewdim._text.wording import named, quoted
@@ -22,6 +23,10 @@ AUTO = "auto"
 # Text with more values than this, or with fewer rows than this for each, is not plainly a category.
 FEW_LEVELS = 50
 ROWS_PER_LEVEL = 2
+
+# A chosen logarithm's knot, over the least training value. New rows often fall a little below that
+# value, and a power law should hold for them too.
+KNOT_SHARE = 0.5
 
 
 def input_columns(
@@ -67,6 +72,28 @@ def with_imputer(encoder: Encoder, values: Array, weights: Array) -> Encoder:
         raise ValueError(f"Every training row lacks {named(empty)}, so leave that out.")
     flagged = tuple(np.flatnonzero(missing.any(axis=0)).tolist())
     return replace(encoder, imputer=Imputer.learn(values, weights), flagged=flagged)
+
+
+def with_logarithms(
+    encoder: Encoder, values: Array, weights: Array, inputs: Array, targets: Array
+) -> tuple[Encoder, Array]:
+    """`encoder` and its `values`, with more logarithms, which the fit chose.
+
+    `inputs` is a mask of the columns of `values`, and `targets` one of the outputs.
+    """
+    # A classifier has one target, however many indicators.
+    pairs = zip(encoder.targets, targets.tolist(), strict=False)
+    encoder = replace(encoder, targets=tuple(replace(c, log=c.log or log) for c, log in pairs))
+    if not inputs.any():
+        return encoder, values
+    require_memory(8 * values.size, "A copy of the rows in logarithms")
+    values, columns = values.astype(np.float64), list(encoder.inputs)
+    for j in np.flatnonzero(inputs):
+        at, least = encoder.owners[j], float(np.nanmin(values[weights > 0, j]))
+        columns[at] = replace(columns[at], log=True, knot=KNOT_SHARE * least)
+        values[:, j] = columns[at].logarithm(values[:, j])
+    encoder = replace(encoder, inputs=tuple(columns))
+    return encoder if encoder.imputer is None else with_imputer(encoder, values, weights), values
 
 
 def without_auto(chosen: Any, names: list[str] | None) -> tuple[bool, Any]:

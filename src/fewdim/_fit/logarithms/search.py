@@ -11,13 +11,12 @@ import numpy as np
 
 from fewdim import _progress
 from fewdim._data.encoding.encoder import Encoder
-from fewdim._data.encoding.learning import with_imputer
+from fewdim._data.encoding.learning import with_logarithms
 from fewdim._fit.checked_rows import EncodedRows
 from fewdim._fit.dataset import distinct_rows, mean_and_spread
 from fewdim._fit.fit import FitResult, TrainingSet
 from fewdim._fit.logarithms.proxy import Proxy, Trial
 from fewdim._math.arrays import Array
-from fewdim._memory import require_memory
 from fewdim._model.likelihood import likelihood_of
 from fewdim._model.numeric import HeldOut
 from fewdim._process_state import one_thread
@@ -241,21 +240,10 @@ def judged_rows(weights: Array) -> Array:
 
 def _with_logarithms(given: EncodedRows, trial: Trial) -> EncodedRows:
     """The same rows with more logarithms, which a fit will split into the same folds."""
-    old, rows = given.encoder, given.rows
-    inputs = zip(old.inputs, trial.inputs[old.starts].tolist(), strict=True)
-    # A classifier has one target, however many indicators.
-    targets = zip(old.targets, trial.targets.tolist(), strict=False)
-    encoder = replace(
-        old,
-        inputs=tuple(replace(column, log=column.log or log) for column, log in inputs),
-        targets=tuple(replace(column, log=column.log or log) for column, log in targets),
+    encoder, values = with_logarithms(
+        given.encoder, given.rows.values, given.rows.weights, trial.inputs, trial.targets
     )
-    if trial.inputs.any():
-        require_memory(8 * rows.values.size, "A copy of the rows in logarithms")
-        values = rows.values.astype(np.float64)
-        rows = replace(rows, values=np.log(values, out=values, where=trial.inputs))
-        if old.imputer is not None:
-            encoder = with_imputer(encoder, values, rows.weights)
+    rows = replace(given.rows, values=values)
     new = EncodedRows.of(encoder, rows, given.Y, given.groups, given.gradients)
     return replace(new, data=replace(new.data, ordered_as=given.data))
 
