@@ -13,7 +13,7 @@ REMOVE_NATIVE := rm -f src/fewdim/_solvers/native/_native.*.so
 
 demo: $(VENV)/.base
 	mkdir -p build/demo
-	$(BIN)/fewdim fit examples/wing_weight.csv --target weight --log auto \
+	$(BIN)/fewdim fit examples/wing_weight.csv --target weight \
 		-o build/demo/wing.fewdim --report build/demo/report.html
 	$(BIN)/fewdim predict build/demo/wing.fewdim examples/wing_weight.csv --interval 0.9 \
 		-o build/demo/predicted.csv

@@ -44,7 +44,9 @@ def errors_over_bands(family, seed):
         first, errors = np.arange(n) // SWEEP * SWEEP, y - problem(X)
         X[:, 1:] = X[first, 1:]
         y = problem(X) + errors[first] + errors / 3
-    model = fewdim.MultiIndexRegressor(random_state=seed).fit(pd.DataFrame(X).add_prefix("x"), y)
+    # The truth is a plain mean over plain columns.
+    model = fewdim.MultiIndexRegressor(log_features=None, log_target=False, random_state=seed)
+    model.fit(pd.DataFrame(X).add_prefix("x"), y)
     rows = ReportRows(of_table(model, ["y"]), pd.DataFrame(X).add_prefix("x"), y, "")
     ratios = []
     for at in rows.shares.main_inputs(rows.shares.overall, INPUTS):

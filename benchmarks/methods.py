@@ -61,15 +61,11 @@ def prepare():
                 library.TBB.SetThreadsNumber(1)
 
 
-def fewdim(X, y, seed, effort="normal"):
-    model = MultiIndexRegressor(effort=effort, random_state=seed).fit(X, y)
-    return Fit(model.predict, lambda: model.components_.T, model.rank_)
-
-
-def fewdim_with_logarithms(X, y, seed):
-    """Its directions may be in logarithms, so they are not compared with a planted subspace."""
-    model = MultiIndexRegressor(log_features="auto", log_target="auto", random_state=seed).fit(X, y)
-    return Fit(model.predict, rank=model.rank_)
+def fewdim(X, y, seed, **settings):
+    """Directions in the logarithms of inputs cannot be compared with a planted subspace."""
+    model = MultiIndexRegressor(random_state=seed, **settings).fit(X, y)
+    are_plain = set(model.logarithms_) <= {"y"}
+    return Fit(model.predict, (lambda: model.components_.T) if are_plain else None, model.rank_)
 
 
 def standardised(learn, *, smooth=True):
@@ -205,7 +201,7 @@ BASELINE = "Gaussian process"
 OURS = {
     "fewdim": fewdim,
     "fewdim quick": partial(fewdim, effort="quick"),
-    "fewdim --log auto": fewdim_with_logarithms,
+    "fewdim --log none": partial(fewdim, log_features=None, log_target=False),
 }
 PREDICTORS = {
     **OURS,

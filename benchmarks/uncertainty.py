@@ -101,7 +101,9 @@ def bootstrap_case(seed, resamples):
     rank = 1 + seed % 2
     problem = common.teacher(d, rank, seed)
     X, y = problem.sample(n, noise=random.uniform(*NOISES), random_state=seed)
-    model, fitting = common.timed(fewdim.MultiIndexRegressor(random_state=seed).fit, X, y)
+    # The true loadings are those of the plain columns.
+    blank = fewdim.MultiIndexRegressor(log_features=None, log_target=False, random_state=seed)
+    model, fitting = common.timed(blank.fit, X, y)
     ranges, resampling = common.timed(
         fewdim.bootstrap, model, X, y, n_resamples=resamples, coverage=COVERAGE, random_state=seed
     )

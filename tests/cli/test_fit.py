@@ -144,7 +144,8 @@ def test_names_stay_text_in_any_terminal(run, beams, tmp_path):
     frame = beams.frame[["span"]].assign(sag=beams.frame.span**2).rename(columns=names)
     frame.to_csv(table := tmp_path / "odd.csv", index=False)
     result = run("fit", table, "--target", "=sag", "-o", tmp_path / "model", encoding="ascii")
-    assert r"+1.00 [bold]\u0394\x1b]0;x\x07\u202e" in result.out
+    assert r"+1.00 log([bold]\u0394\x1b]0;x\x07\u202e)" in result.out
+    assert "\x1b" not in result.out
     assert run("predict", tmp_path / "model", table).out.startswith("'=sag\n")
 
 

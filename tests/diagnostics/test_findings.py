@@ -14,12 +14,10 @@ X = pd.DataFrame(RNG.uniform(1, 2, (80, 4)), columns=["span", "depth", "load", "
 Y = (X.span**2 * X.load / X.depth).rename("stress")
 
 
-def found(X, y, kind=fewdim.MultiIndexRegressor, ignored="log_scale", **settings):
-    """The codes and columns of the findings. Y is a power law, so most tests ignore that advice."""
+def found(X, y, kind=fewdim.MultiIndexRegressor, **settings):
+    """The codes and columns of the findings."""
     model = kind(effort="quick", random_state=0, **settings).fit(X, y)
-    return [
-        (finding.code, finding.columns) for finding in model.diagnostics_ if finding.code != ignored
-    ]
+    return [(finding.code, finding.columns) for finding in model.diagnostics_]
 
 
 @pytest.mark.parametrize(
@@ -44,20 +42,12 @@ def test_a_strong_input_and_a_constraint_are_no_leaks():
 
 def test_another_output_is_known_by_its_name_or_by_its_values():
     other = Y * X.speed**0.2
-    assert found(X.assign(strain=other), Y) == [("leak", ("strain",))]
+    assert found(X.assign(strain=other), Y, log_features=None) == [("leak", ("strain",))]
+    assert ("leak", ("strain",)) in found(X.assign(strain=other), Y)
     noise = RNG.normal(size=80)
     assert found(X.assign(result_1=noise), Y.rename("result_2")) == [("leak", ("result_1",))]
     numbered = X.set_axis(["x1", "x2", "x3", "x4"], axis=1)
     assert found(numbered, Y.rename("x5")) == []
-
-
-def test_logarithms_are_advised_only_where_they_would_help_and_were_not_weighed():
-    wide, y = X.assign(load=10 ** (4 * X.load)), X.load - 2 * X.span + 0.01 * np.sin(range(80))
-    ((code, columns),) = found(wide, y, ignored=None)
-    assert (code, columns) == ("log_scale", ("span", "load"))
-    assert found(wide, y, ignored=None, log_features=["load"]) == []
-    assert found(wide, y - y.min() + 1, ignored=None, log_target="auto") == []
-    assert found(wide, X.span - X.depth + 0.01 * np.sin(range(80)), ignored=None) == []
 
 
 def test_ten_rows_are_too_few_whatever_the_score():

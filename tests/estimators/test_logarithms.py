@@ -17,8 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def quick(kind=MultiIndexRegressor, **settings):
-    auto = {"log_features": "auto", "log_target": "auto" if kind is MultiIndexRegressor else False}
-    return kind(**{"effort": "quick", "random_state": 0} | auto | settings)
+    return kind(effort="quick", random_state=0, **settings)
 
 
 def plates(seed=0, n=60, noise=0.01):
@@ -70,12 +69,54 @@ def test_a_column_can_be_forced_and_a_column_named_auto_wins():
     assert logs(quick(log_features=["auto"], log_target=False).fit(X, y)) == ["auto"]
 
 
-def test_without_a_logarithm_it_is_the_default_fit():
+def test_without_a_logarithm_it_is_the_plain_fit():
     X = np.random.default_rng(0).normal(size=(40, 3))
     y = 9 + X[:, 0] - X[:, 1]
     auto, plain = quick().fit(X, y), quick(log_features=None, log_target=False).fit(X, y)
     assert np.array_equal(auto.predict(X), plain.predict(X))
+    assert np.array_equal(auto.components_, plain.components_)
+    assert auto.logarithms_ == []
     assert not hasattr(auto, "feature_names_in_")
+
+
+def test_the_logarithms_are_named_and_can_be_turned_off(law):
+    assert law.logarithms_ == ["y", "area", "load"]
+    assert list(law.encoded_names_) == ["log(area)", "log(load)", "paint"]
+    assert quick(log_features=None, log_target=False).fit(*plates()).logarithms_ == []
+
+
+def test_a_logarithm_refuses_no_frame_that_the_plain_fit_takes(law):
+    X, y = plates()
+    assert np.array_equal(law.predict(X.set_axis(range(3), axis=1)), law.predict(X))
+    alike = X.set_axis(["a", "a ", "b"], axis=1)
+    assert np.array_equal(quick().fit(alike, y).predict(alike), law.predict(X))
+
+
+def test_a_target_that_is_not_positive_or_is_counted_keeps_its_scale():
+    X, y = plates()
+    assert "y" not in quick().fit(X, y - y.min()).logarithms_
+    assert quick(loss="poisson").fit(X, np.round(100 * y)).logarithms_ == ["area", "load"]
+
+
+def test_logarithms_do_not_hide_that_inputs_sum_to_a_constant(tmp_path):
+    parts = np.random.default_rng(0).uniform(1, 5, (60, 3))
+    X = parts / parts.sum(axis=1, keepdims=True)
+    quick().fit(X, X[:, 0] ** 2 / X[:, 1] * X[:, 2] ** 0.5).save(tmp_path / "model")
+    model = fewdim.load(tmp_path / "model")
+    assert model.logarithms_ == ["y", "0", "1", "2"]
+    assert "always sum to about 1" in model.diagnostics_[0].message
+    for bounds in None, [(0, 1)] * 3:
+        found = fewdim.suggest(model, "max", n=3, bounds=bounds, random_state=0)
+        np.testing.assert_allclose(found.X.sum(axis=1), 1)
+
+
+def test_a_product_of_inputs_is_a_dependence_among_their_logarithms():
+    X, y = plates()
+    X["paint"] = X.area * X.load
+    model = quick(log_features=["auto", "area", "paint"]).fit(X, y)
+    assert model.logarithms_ == ["y", *X]
+    found = fewdim.suggest(model, "max", random_state=0).X
+    np.testing.assert_allclose(found.paint, found.area * found.load)
 
 
 @pytest.mark.parametrize(
@@ -104,11 +145,6 @@ def test_a_zero_in_a_row_without_weight_rules_a_column_out():
     X, y = plates()
     X.loc[0, "load"] = 0
     assert "load" not in logs(quick().fit(X, y, np.arange(60) > 0))
-
-
-def test_a_new_row_must_be_positive(law):
-    with pytest.raises(ValueError, match=r"positive.*'load'"):
-        law.predict(plates()[0].assign(load=0))
 
 
 @pytest.mark.parametrize("generator", [False, True])

@@ -26,13 +26,21 @@ def one_thread_for_dask():
 
 def test_an_array_is_fitted_better_than_its_sample_allows():
     truth = X @ [1.0, -2, 0.5, 0]
-    model = MultiIndexRegressor(**QUICK).fit(da.from_array(X, (2000, 2)), truth + NOISE)
+    model = MultiIndexRegressor(log_features=None, **QUICK)
+    model.fit(da.from_array(X, (2000, 2)), truth + NOISE)
     # Least squares leaves 5 / n, which is 0.0006 for the table and 0.012 for its sample.
     assert model.rank_ == 1 and np.square(model.predict(X) - truth).mean() < 0.003
     held = np.isfinite(model.cv_predictions_)
     assert len(held) == N and np.corrcoef(model.cv_predictions_[held], truth[held])[0, 1] > 0.95
     Z = model.transform(X)
     np.testing.assert_allclose(fitted_model(model).numeric.index_range, [Z.min(0), Z.max(0)])
+
+
+def test_one_zero_outside_the_random_sample_rules_a_logarithm_out():
+    y, table = X[:, 0] ** 2 / X[:, 1], da.from_array(X, (2000, 4))
+    assert MultiIndexRegressor(**QUICK).fit(table, y).logarithms_[:3] == ["y", "0", "1"]
+    y[4321] = 0
+    assert "y" not in MultiIndexRegressor(**QUICK).fit(table, y).logarithms_
 
 
 @pytest.mark.filterwarnings("ignore:Huber's loss left out")

@@ -179,9 +179,11 @@ def test_logarithms_left_to_the_fit(train, targets, log, features, target):
     assert (arguments["log_features"], arguments["log_target"]) == (features, target)
 
 
-def test_a_column_named_auto_wins(train):
-    arguments = train(table(auto=X[::-1]), log=["auto"])[0].arguments
-    assert (arguments["log_features"], arguments["log_target"]) == (["auto"], False)
+@pytest.mark.parametrize("word", ["auto", "none"])
+def test_a_column_named_like_a_word_wins(train, word):
+    for log, expected in ([word], ([word], False)), ([], ("auto", "auto")), ([""], (None, False)):
+        arguments = train(table(**{word: X[::-1]}), log=log)[0].arguments
+        assert (arguments["log_features"], arguments["log_target"]) == expected
 
 
 def test_classes_weights_and_groups(train):

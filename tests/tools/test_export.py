@@ -87,7 +87,7 @@ def evaluations(tmp_path):
     ],
 )
 def test_a_regressor_agrees_on_inputs_offset_by_a_million(y, arguments, evaluations):
-    model = quick(y, **arguments)
+    model = quick(y, log_features=None, **arguments)  # a logarithm would round the offset inputs
     if "smoothness" in arguments:
         assert model.network_.softness.any() == bool(arguments["smoothness"])
     for results in evaluations(model, X):
@@ -118,6 +118,19 @@ def test_missing_cells_are_filled_in_as_the_model_does(evaluations):
     new[0] = np.nan
     for results in evaluations(model, new):
         np.testing.assert_allclose(results["prediction"], model.predict(new), rtol=1e-9)
+
+
+def test_a_chosen_logarithm_goes_on_below_zero_and_a_named_one_does_not(evaluations):
+    positive = 10 ** (U + 1)
+    model = MultiIndexRegressor(effort="quick", log_features=["auto", 2], random_state=0)
+    model.fit(positive, positive[:, 0] ** 2 * positive[:, 2] / np.sqrt(positive[:, 1]))
+    assert model.logarithms_ == ["y", "0", "1", "2"]
+    new = np.array([[3, 4, 5], [0.1, 0, 5], [-2, -0.5, 0.1], [3, 4, 0], [3, 4, -1]])
+    with np.errstate(all="ignore"):
+        found = evaluations(model, new)
+    for results in found:
+        np.testing.assert_allclose(results["prediction"][:3], model.predict(new[:3]), rtol=1e-9)
+        assert np.isnan(results["prediction"][3:]).all()
 
 
 def test_soft_kinks_agree_where_a_square_would_overflow(evaluations):

@@ -59,7 +59,7 @@ def fit(
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
     log: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Columns to fit on a logarithmic scale; auto chooses them."),
+        Option(metavar="A,B", help="Columns to fit as logarithms, or none. Default: auto, chosen."),
     ] = None,
     categorical: Annotated[
         list[str] | None,

@@ -1,6 +1,7 @@
 """A table's predictions, a block of rows at a time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.words import too_few
 from fewdim._text.names import Names
-from fewdim._text.wording import Tally, counted, where
+from fewdim._text.wording import Tally, counted, quoted, where
 
 # Share of an index's range by which round-off may carry a training row outside it.
 RANGE_SLACK = 1e-6
@@ -63,6 +64,7 @@ class Predictions:
         positions, note = self.encoder.locate(Names(table.names, table.source, table.has_header))
         table.notes += filter(None, [note])
         gaps, outside, total = IncompleteRows(table), Tally(), 0
+        too_low: dict[int, Tally] = defaultdict(Tally)
         for cells in table.blocks:
             cells = cells if self.skip else table.without_empty(cells)
             values = self.encoder.values(cells[positions].rename_axis(table.unit))
@@ -79,6 +81,9 @@ class Predictions:
                 X = self.encoder.completed(values[complete], lines)
                 Z, predicted = self._predicted(X, lines, table)
                 outside.add(lines[is_outside(self.model, Z)])
+                on_tangent = self.encoder.knots > X
+                for j in np.flatnonzero(on_tangent.any(axis=0)):
+                    too_low[self.encoder.owners[j]].add(lines[on_tangent[:, j]])
                 columns = self._columns(X, Z, predicted)
                 results = pd.DataFrame(dict(enumerate(columns)), index=lines)
                 results.columns = pd.Index(self.names)
@@ -107,6 +112,12 @@ class Predictions:
             table.notes.append(
                 f"Outside the range of the training indices, where the model extrapolates: "
                 f"{outside.count:,} of {counted(total, 'row')} ({outside.where(table.unit)})."
+            )
+        for at, rows in sorted(too_low.items()):
+            table.notes.append(
+                f"{quoted(self.encoder.input_names[at])} is far below its training values on "
+                f"{rows.where(table.unit)}. The model extrapolates there, and continues that "
+                "input's logarithm in a straight line."
             )
 
     def _predicted(self, X: Array, lines: pd.Index, table: Table) -> tuple[Array, Array]:

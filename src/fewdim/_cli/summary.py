@@ -7,7 +7,7 @@ import numpy as np
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
 from fewdim._report.curves import outputs_title, separate_outputs
-from fewdim._report.products import chosen_logarithms, products
+from fewdim._report.products import logarithms_taken, products
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import Shares
 from fewdim._report.words import (
@@ -39,6 +39,7 @@ def as_object(model: Any, n_rows: int) -> dict[str, Any]:
         "rank_scores": _plain(model.rank_scores_),
         "targets": [column.name for column in encoder.targets],
         "inputs": encoder.encoded_names,
+        "logarithms": model.logarithms_,
         "components": _plain(model.components_),
         "loadings": _plain(model.loadings_),
         "singular_values": _plain(model.subspace_.singular_values),
@@ -68,7 +69,7 @@ def as_lines(rows: ReportRows, n_rows: int) -> list[str]:
     else:
         finding = f"No direction in {inputs} was kept for {targets}."
     lines = [
-        *chosen_logarithms(model),
+        *logarithms_taken(model),
         "",
         finding,
         f"Held-out {measure} over {counted(n_rows, 'row')}: {score_text(model.cv_score_)}, "

@@ -198,8 +198,6 @@ class Study:
             self._model = MultiIndexRegressor(
                 categorical_features=[item.name for item in inputs if _is_category(item)],
                 missing="impute" if X.isna().any(axis=None) else "error",  # the choice None
-                log_features="auto",
-                log_target="auto",
                 effort="thorough" if campaign.goal.learns else "normal",
                 random_state=campaign.seed,
             ).fit(X, rows[campaign.goal.outputs[0]])

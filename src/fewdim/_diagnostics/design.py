@@ -28,17 +28,27 @@ MATTERS = 0.05
 
 
 class DesignMatrix:
-    """The distinct, complete rows of the numeric inputs that vary, without the rows `left_out`."""
+    """The distinct, complete rows of the numeric inputs that vary, without the rows `left_out`.
 
-    def __init__(self, observed: Observed, left_out: Sequence[int] = ()) -> None:
+    If it is `unlogged`, it lacks the logarithms that the fit chose.
+    """
+
+    def __init__(
+        self, observed: Observed, left_out: Sequence[int] = (), unlogged: bool = False
+    ) -> None:
         inputs = list(observed.numeric_inputs())
         inputs = inputs if len(inputs) <= MOST_INPUTS else []
         places = np.array([at for _, at in inputs], dtype=np.intp)
-        X = observed.values[np.ix_(np.setdiff1d(observed.judged, left_out), places)]
+        rows = np.setdiff1d(observed.judged, left_out)
+        if unlogged and inputs:
+            X = observed.encoder.unlogged(observed.values[rows])[:, places]
+        else:
+            X = observed.values[np.ix_(rows, places)]
         X = X[~np.isnan(X).any(axis=1)].astype(np.float64)
         X = X[list({row.tobytes(): at for at, row in enumerate(X)}.values())]
         varies = (X[:1] != X).any(axis=0)
-        self.X, self.places = X[:, varies], places[varies]
+        self.X: Array = X[:, varies]
+        self.places = places[varies]
         self.names = np.array([column.name for column, _ in inputs], dtype=object)[varies]
         self.is_binary = n_levels(self.X) == 2
         self.n_encoded = len(observed.encoder.owners)

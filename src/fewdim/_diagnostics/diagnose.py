@@ -5,22 +5,30 @@ from fewdim._diagnostics.leaks import leaks
 from fewdim._diagnostics.observed import Observed
 from fewdim._diagnostics.outliers import gross_errors, outliers, rejected_values
 from fewdim._diagnostics.related_rows import clustered_rows, repeated_designs, serial_rows
-from fewdim._diagnostics.scales import helpful_logarithms
 from fewdim._diagnostics.score import HeldOutScore, few_rows
 from fewdim._fit.fit import FitResult
 from fewdim._math.arrays import Array
 from fewdim._model.finding import Finding
 
 
-def diagnose(observed: Observed, result: FitResult) -> tuple[tuple[Finding, ...], Array]:
-    """The findings, those that can spoil a fit first, and the inputs' linear dependences."""
+def diagnose(observed: Observed, result: FitResult) -> tuple[tuple[Finding, ...], Array, bool]:
+    """The findings, those that can spoil a fit first, and the inputs' linear dependences.
+
+    Last comes whether those hold without the logarithms that the fit chose. A logarithm must not
+    hide that inputs sum to a constant, so such a dependence is looked for first.
+    """
     numeric, clusters = result.model, result.clusters
     encoder, apart = observed.encoder, list(outliers(observed, numeric.input_range))
     importances = encoder.by_input(numeric.importances)
     known = [row for finding in apart for row in finding.rows]
     # One row that is far out in several inputs would make them seem to move together.
     design = DesignMatrix(observed, left_out=known)
-    relations, dependent = dependences(design)
+    are_unlogged = False
+    if chosen := {column.name for column in encoder.inputs if column.knot}:
+        relations, dependent = dependences(DesignMatrix(observed, known, unlogged=True))
+        are_unlogged = any(chosen.intersection(finding.columns) for finding in dependent)
+    if not are_unlogged:
+        relations, dependent = dependences(design)
     if not result.blocks:  # the far end of a drift is predicted badly, and is no mistake
         apart += gross_errors(observed, result.row_predictions, known)
     n_designs = repeated_designs(observed, clusters, result.n_designs)
@@ -34,6 +42,5 @@ def diagnose(observed: Observed, result: FitResult) -> tuple[tuple[Finding, ...]
         *dependent,
         *poor_design(design, importances),
         *few_rows(held_out, len(encoder.inputs), bool(apart), n_designs),
-        *(() if observed.chose_logarithms else helpful_logarithms(observed, numeric)),
     )
-    return findings, relations
+    return findings, relations, are_unlogged

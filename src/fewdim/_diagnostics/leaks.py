@@ -127,7 +127,7 @@ def _computed_columns(observed: Observed, importances: dict[str, float]) -> list
     columns = list(observed.numeric_inputs())
     if not 3 <= len(columns) <= min(len(observed.judged) / ROWS_PER_COLUMN, MOST_COLUMNS):
         return []
-    X = observed.values[observed.judged][:, [at for _, at in columns]].astype(np.float64)
+    X = observed.encoder.unlogged(observed.values[observed.judged])[:, [at for _, at in columns]]
     X = X[~np.isnan(X).any(axis=1)]
     if len(X) < ROWS_PER_COLUMN * len(columns):
         return []

@@ -32,8 +32,6 @@ class Observed:
     is_classification: bool
     given_X: Any
     given_y: Array
-    #: Whether the fit has already weighed logarithms.
-    chose_logarithms: bool = False
     #: (n, outputs) the values that Huber's loss left out, and None under any other loss.
     rejected: Array | None = None
 

@@ -55,6 +55,14 @@ class MultiIndexModel(Parameters):
         return np.array(self._model.encoder.encoded_names, dtype=object)
 
     @property
+    def logarithms_(self) -> list[str]:
+        """The names of the targets, and then of the inputs, that were fitted as logarithms.
+
+        ``components_``, ``network_`` and the held-out scores are on that scale.
+        """
+        return self._model.encoder.log_names
+
+    @property
     def diagnostics_(self) -> list[Finding]:
         """What may mislead in the training rows. `fit` raises each once, as a `DataWarning`."""
         return list(self._model.diagnostics)
@@ -66,7 +74,10 @@ class MultiIndexModel(Parameters):
 
     @property
     def components_(self) -> Array:
-        """(rank_, d): the directions in the encoded columns' units, the most important first."""
+        """(rank_, d): the directions, the most important first.
+
+        They are in the units of ``encoded_names_``, and so in logarithms of any ``logarithms_``.
+        """
         return self._numeric.components
 
     @property
@@ -182,7 +193,8 @@ class MultiIndexModel(Parameters):
         """A boolean for each row: whether it is unlike the training rows.
 
         Such a row lies further from them, or further outside an input's range, than nearly all
-        held-out rows did. Leaving a dependence among the inputs counts as far.
+        held-out rows did. Leaving a dependence among the inputs counts as far. So does a value
+        under half the least training value, such as zero, if the fit chose that input's logarithm.
         """
         return self._model.extrapolates(self._encoded(X))
 

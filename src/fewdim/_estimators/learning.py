@@ -8,7 +8,9 @@ from functools import partial
 from numbers import Integral
 
 from fewdim import _progress
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.fingerprint import fingerprint, row_hashes, sketch
+from fewdim._data.encoding.learning import with_target_knots
 from fewdim._diagnostics.diagnose import diagnose
 from fewdim._diagnostics.observed import Observed
 from fewdim._estimators.inputs import checked_splits, seed_from
@@ -44,7 +46,7 @@ def learn(
     )
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
         outcome = fit_by(loss, given, fit)
-        fitted = _assembled(outcome, classes)
+        fitted = _assembled(outcome, given.encoder, classes)
         if given.rows.streamed:
             fitted = described(fitted, given.rows.streamed)
         _progress.report(1.0)
@@ -55,10 +57,11 @@ def learn(
     return fitted
 
 
-def _assembled(outcome: Outcome, classes: Array | None) -> FittedModel:
+def _assembled(outcome: Outcome, given: Encoder, classes: Array | None) -> FittedModel:
     """The numeric fit, with all that has to be read from the rows while they are at hand."""
     chosen, result, robust = outcome.chosen, outcome.result, outcome.robust
-    encoder, rows, data, working = chosen.encoder, chosen.rows, chosen.data, outcome.working
+    rows, data, working = chosen.rows, chosen.data, outcome.working
+    encoder = with_target_knots(chosen.encoder, given, chosen.Y, rows.weights)
     observed = Observed(
         encoder,
         rows.values,
@@ -69,10 +72,9 @@ def _assembled(outcome: Outcome, classes: Array | None) -> FittedModel:
         classes is not None,
         rows.given,
         rows.y,
-        rows.chooses_logarithms,
         None if robust is None else robust.rejected,
     )
-    findings, dependences = diagnose(observed, result)
+    findings, dependences, are_unlogged = diagnose(observed, result)
     hashes, slopes = row_hashes(data.X), None
     if classes is None:
         slopes = average_slopes(
@@ -85,6 +87,7 @@ def _assembled(outcome: Outcome, classes: Array | None) -> FittedModel:
         fingerprint(sketch(hashes[data.weights > 0]), result.n_designs),
         findings,
         dependences=dependences if len(dependences) else None,
+        dependences_are_unlogged=are_unlogged,
         support=result.support,
         uncertainty=result.uncertainty,
         row_predictions=result.row_predictions,

@@ -180,7 +180,13 @@ SLOPES = {
     "slopes.degrees_of_freedom": "degrees_of_freedom",
 }
 FINDING = {"code": "code", "message": "message", "rows": "rows", "columns": "columns"}
-COLUMN = {"name": "name", "log": "log", "levels": "levels", "unseen_levels": "unseen"}
+COLUMN = {
+    "name": "name",
+    "log": "log",
+    "log_knot": "knot",
+    "levels": "levels",
+    "unseen_levels": "unseen",
+}
 
 
 def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
@@ -194,6 +200,7 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         **_keys(encoder, ENCODER),
         **_keys(numeric, NUMERIC_VALUES),
         "classes": None if fitted.classes is None else _labels(fitted.classes),
+        "dependences_are_unlogged": fitted.dependences_are_unlogged,
         "notes": without_folders(fitted.notes),
         "diagnostics": [_keys(without_cells(finding), FINDING) for finding in fitted.diagnostics],
     }
@@ -244,6 +251,7 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
     fitted = replace(
         fitted,
         dependences=arrays.get("dependences"),
+        dependences_are_unlogged=content["dependences_are_unlogged"],
         dispersion=arrays.get(DISPERSION),
         holds_rows="holds_rows" in content,
     )
@@ -306,7 +314,9 @@ def from_format_2(document: Document) -> Document:
         else:
             noise = noise.of_unknown_kind(arrays["support.anchors"])
         added |= _keys(noise, NOISE)
-    return Document(content | {"holds_rows": True}, arrays | added)
+    columns = {key: [c | {"log_knot": 0.0} for c in content[key]] for key in ("inputs", "targets")}
+    flags = {"holds_rows": True, "dependences_are_unlogged": False}
+    return Document(content | columns | flags, arrays | added)
 
 
 # The parts of a fit that have the same key in formats 1 and 2.

@@ -40,14 +40,16 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     categorical_features : "from_dtype", names, indices, a mask or None, default="from_dtype"
         The inputs that are categories. The default takes a frame's category, text and boolean
         columns, but not text that spells numbers. Each value gets a column of 0 and 1.
-    log_features : "auto", names, indices, a mask or None, default=None
-        The inputs to fit on a logarithmic scale. They must be positive. "auto" chooses them by
-        held-out error, among those that stay clear of zero, in up to three fits. In a list, it
-        leaves the other inputs to that choice, unless a column has that name.
-    log_target : bool, "auto", names, indices or a mask, default=False
-        Whether to fit ``log(y)``, or for which of several outputs. "auto" chooses by held-out
-        error in y's units. Predictions come back in y's units, and the held-out scores are those
-        of the logarithm. It is for the regressor only.
+    log_features : "auto", names, indices, a mask or None, default="auto"
+        The inputs to fit on a logarithmic scale. "auto" takes those that clearly lower the
+        held-out error, and ``logarithms_`` names them. Under half its least training value, such a
+        logarithm goes on as its tangent, so zero and negative values are predicted too. An input
+        that you name must be positive. In a list, "auto" leaves the other inputs to the fit,
+        unless a column has that name. None takes no logarithm.
+    log_target : "auto", bool, names, indices or a mask, default="auto"
+        Whether to fit ``log(y)``, or for which of several outputs. "auto" chooses among positive
+        outputs, by held-out error in y's units. Predictions come back in y's units, and the
+        held-out scores are those of the logarithm. For a classifier it is always False.
     missing : {"error", "impute"}, default="error"
         "impute" estimates a missing input from the others in its row. Each input that some
         training row lacked also gets a column that says whether it was missing.
@@ -78,7 +80,7 @@ class Parameters(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         sparse: bool | Auto = "auto",
         standardize: bool = True,
         categorical_features: Literal["from_dtype"] | Columns | None = "from_dtype",
-        log_features: Auto | Columns | None = None,
+        log_features: Auto | Columns | None = "auto",
         log_target: bool | Auto | Columns = False,
         missing: Literal["error", "impute"] = "error",
         effort: Literal["quick", "normal", "thorough"] = "normal",

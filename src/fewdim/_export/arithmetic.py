@@ -156,7 +156,7 @@ def _encoded(steps: Steps, x: Value, encoder: Encoder) -> Value:
     places = [[at] for at in range(x.width)]  # of each input's values, along the parts
     if logged := [at for at, column in enumerate(inputs) if column.log]:
         raw = steps.take(x, positions=np.array(logged))
-        parts.append(steps.map("log", raw))
+        parts.append(_continued_log(steps, raw, np.array([inputs[at].knot for at in logged])))
         checks.append(steps.map("where", steps.map("isnan", raw), 0, parts[-1]))
         for k, at in enumerate(logged):
             places[at] = [x.width + k]
@@ -176,6 +176,14 @@ def _encoded(steps: Steps, x: Value, encoder: Encoder) -> Value:
     for check in checks:  # 0 times a check is NaN unless that is finite
         completed = steps.map("add", completed, _sum(steps, steps.map("multiply", check, 0)))
     return completed
+
+
+def _continued_log(steps: Steps, x: Value, knots: Array) -> Value:
+    """`continued_log`. At or under a knot of 0, it is not finite."""
+    gap = steps.map("subtract", x, knots)
+    above = steps.map("where", steps.map("equal", gap, steps.map("abs", gap)), x, knots)
+    tangent = steps.map("divide", steps.map("subtract", x, above), above)
+    return steps.map("add", steps.map("log", above), tangent)
 
 
 def _sum(steps: Steps, row: Value) -> Value:

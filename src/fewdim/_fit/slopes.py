@@ -207,7 +207,7 @@ class OneStep:
         X, w = self.rows.X, self.rows.weights
         # By the chain rule, as in `Encoder.slope_factors`.
         factors = _rate(link.predict(self.Z).T, logged)[:, :, None]
-        factors = factors * np.exp(-np.where(self.encoder.logged, X, 0))
+        factors = factors * np.exp(-self.encoder.log_divisors(X))
         slopes = factors * (link.gradient(self.Z) @ self.numeric.components).swapaxes(0, 1)
         D = np.empty((1, X.shape[1], 0))
         if self.solvable:

@@ -39,6 +39,8 @@ class FittedModel:
     notes: tuple[str, ...] = ()
     #: A, of shape (k, d + 1), if ``A @ [x, 1]`` stays within about 1 of 0 on the training rows.
     dependences: Array | None = None
+    #: Whether that x is `Encoder.unlogged`, as a mixture's parts sum to 1 in their own units.
+    dependences_are_unlogged: bool = False
     #: A model from a file of format 1 has neither of these, and a classifier has no uncertainty.
     support: Support | None = None
     uncertainty: Uncertainty | None = None
@@ -167,7 +169,8 @@ class FittedModel:
     def extrapolates(self, X: Array) -> Array:
         """Which encoded rows are unlike the training rows."""
         support = _required(self.support, "flags for extrapolation")
-        return np.asarray(support.novelty(self.numeric, X, coordinates(self.numeric, X)) > 1)
+        is_novel = support.novelty(self.numeric, X, coordinates(self.numeric, X)) > 1
+        return np.asarray(is_novel | (self.encoder.knots > X).any(axis=1))
 
     def _middle(self, X: Array) -> Array:
         return self.numeric.link.predict(self.numeric.indices(X))

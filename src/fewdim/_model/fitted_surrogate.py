@@ -27,8 +27,8 @@ MOST_ENTRIES = 2**22
 # Single precision is used if its rounding is under this share of the mean held-out error, and so
 # adds at most 4% to that error's variance.
 ROUNDING = 0.25
-# A logged input may have this chance of not being positive, as in the far tail of a normal one.
-# It is then taken as the second number times its least training value.
+# An input that the user named for a logarithm may have this chance of not being positive, as in the
+# far tail of a normal one. It is then taken as the second number times its least training value.
 NEGLIGIBLE, NEAR_ZERO = 1e-4, 1e-3
 
 
@@ -168,12 +168,12 @@ def _columns(fitted: FittedModel, domain: Domain) -> list[str]:
 
 
 def _floors(fitted: FittedModel, domain: Domain, columns: list[str]) -> dict[str, float]:
-    """For each free input that the model takes the logarithm of, what stands for 0 or less."""
+    """For each free input whose logarithm has no knot, what stands for 0 or less."""
     encoder, least, floors = fitted.encoder, fitted.numeric.input_range[0], {}
     lowest = domain.from_unit(np.full((1, domain.dimension), NEGLIGIBLE))
     numeric = {item.name for item in domain.free if item.kind != "choice"}
     for name, (column, span) in zip(columns, encoder.spans(), strict=True):
-        if not column.log or name not in numeric:
+        if not column.log or column.knot or name not in numeric:
             continue
         if not lowest[name][0] > 0:
             raise ValueError(

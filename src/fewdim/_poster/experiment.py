@@ -64,8 +64,11 @@ def fit_fast(sample: TeacherSample, depth: int) -> Network:
 
 
 def fit_defaults(sample: TeacherSample) -> Network:
-    """fewdim as a user would run it, told nothing about the teacher."""
-    model = MultiIndexRegressor(random_state=0, n_jobs=-1)
+    """fewdim as a user would run it, told nothing about the teacher.
+
+    The network is compared with the teacher's on the same inputs, so it takes no logarithm.
+    """
+    model = MultiIndexRegressor(log_features=None, log_target=False, random_state=0, n_jobs=-1)
     network: Network = model.fit(sample.X_train, sample.y_train).network_
     return network
 

@@ -177,8 +177,10 @@ def _values(effect: Dependence, output: int, ax: Axes) -> None:
     if column.levels:
         is_level = (cells[:, None] == effect.grid).all(axis=2)
         x = jittered(np.where(is_level.any(axis=1), is_level.argmax(axis=1), np.nan))
-    ax.scatter(np.exp(x) if column.log else x, y, color=MUTED, **dots(len(x))).set_alpha(0.55)
-    ax.set_yscale("log" if target.log else "linear")
+    else:
+        x = column.decode(cells)
+    ax.scatter(x, y, color=MUTED, **dots(len(x))).set_alpha(0.55)
+    ax.set_yscale("log" if target.log and y.min() > 0 else "linear")
     ax.plot(places, effect.means[:, output], "_" if column.levels else "-", **_LINE)
     ax.set_ylim(ax.get_ylim())  # a band that flares must not flatten the rest
     if has_bands(effect.rows.fitted):
@@ -209,11 +211,12 @@ def _chances(effect: Dependence, ax: Axes) -> None:
 
 def _input_axis(effect: Dependence, ax: Axes) -> Array:
     """Set up the input's axis, and return where on it the grid's values lie."""
-    column = effect.column
+    column, start = effect.column, effect.rows.fitted.encoder.starts[effect.at]
     values = column.decode(effect.grid)
     if not column.levels:
-        ax.set_xscale("log" if column.log else "linear")
-        if not column.log:
+        if column.log and column.decode(effect.rows.encoded[:, [start]]).min() > 0:
+            ax.set_xscale("log")
+        else:
             ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=_whole(values)))
         return values
     names = [short(level_label(value), LABEL_LENGTH) for value in values]
@@ -264,7 +267,7 @@ def _residuals(errors: RowErrors, taken: Array, at: int, ax: Axes) -> None:
     ax.axhline(int(target.log), linestyle="--", color=MUTED, linewidth=1, zorder=0)
     if target.log:
         y = np.exp(y)
-        ax.set(xscale="log", yscale="log" if y.max() > 10 * y.min() else "linear")
+        ax.set(xscale="log", yscale="log" if y.max() > 10 * y.min() > 0 else "linear")
     ax.scatter(x, y, color=MAIN, **dots(len(x)))
     suspect = np.argsort(-surprises[taken, at])[: np.count_nonzero(surprises[taken, at])]
     ax.plot(x[suspect], y[suspect], "o", color=ACCENT, mfc="none", markersize=8)

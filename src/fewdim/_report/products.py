@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats.qmc import Sobol
 
-from fewdim._data.encoding.learning import without_auto
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
-from fewdim._text.wording import named
+from fewdim._text.wording import listed, quoted
+
+# The most logarithms that a sentence names.
+NAMED_LOGARITHMS = 12
 
 # A direction is a product if logarithms hold this share of its squared loadings.
 LOGGED_SHARE = 0.5
@@ -27,16 +29,14 @@ STRAIGHT = 0.8
 POINTS = 256
 
 
-def chosen_logarithms(model: Any) -> list[str]:
-    """A sentence on the logarithms, if they were left to the fit."""
-    encoder = fitted_model(model).encoder
-    arguments = model.log_features, model.log_target
-    if not any(without_auto(chosen, encoder.input_names)[0] for chosen in arguments):
+def logarithms_taken(model: Any) -> list[str]:
+    """A sentence that names the logarithms, if there are any."""
+    if not (names := [quoted(name) for name in model.logarithms_]):
         return []
-    names = [column.name for column in encoder.targets + encoder.inputs if column.log]
-    if not names:
-        return ["Took no logarithm, as none clearly lowered the held-out error."]
-    return [f"Took the logarithm{'s' * (len(names) > 1)} of {named(names)}."]
+    return [
+        f"Took the logarithm{'s' * (len(names) > 1)} of {listed(names, most=NAMED_LOGARITHMS)}. "
+        "The directions and the linear fit are on that scale."
+    ]
 
 
 def products(model: Any) -> list[tuple[int, str]]:

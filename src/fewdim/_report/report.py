@@ -15,7 +15,7 @@ from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._questions.bootstrap import Bootstrap
 from fewdim._report import tables
 from fewdim._report.page import filled, load_matplotlib, write_page
-from fewdim._report.products import is_power_law, products
+from fewdim._report.products import is_power_law, logarithms_taken, products
 from fewdim._report.residuals import WrongClasses, residuals
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict, failure, intervals, on_this_table, stability
@@ -105,6 +105,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         outputs=tables.outputs(rows) if len(encoder.targets) > 1 else [],
         first=first,
         whole=whole,
+        logarithms=logarithms_taken(model),
         products=products(model),
         is_power_law=is_power_law(model),
         logs=any(column.log for column in encoder.inputs),

@@ -127,7 +127,8 @@ class ReportRows:
         if hasattr(self.model, "classes_"):
             return float(mean(self.predicted == self.y))
         fitted = self.fitted
-        Y = fitted.encoder.encode_targets(self.y, self.X.index).reshape(len(self.X), -1)
+        fitted.encoder.encode_targets(self.y, self.X.index)  # refuses what the model cannot score
+        Y = scored(fitted, self.y)
         errors, variances = (
             mean(np.square(Y - F)) for F in (scored(fitted, self.predicted), mean(Y))
         )

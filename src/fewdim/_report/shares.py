@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fewdim._data.encoding.column import continued_log
 from fewdim._fit.clusters import evenly
 from fewdim._math.arrays import Array
 from fewdim._math.network import Network
@@ -44,10 +45,17 @@ class Subsample:
 
 
 def scored(fitted: FittedModel, values: Array) -> Array:
-    """Values of the targets as (n, outputs), in logarithms where the model is scored on those."""
+    """Values of the targets as (n, outputs), in logarithms where the model is scored on those.
+
+    If the fit chose the logarithm, a value of zero or less lies on the tangent at its knot.
+    """
     values = np.array(values, dtype=np.float64).reshape(len(values), -1)
-    logged, limits = [column.log for column in fitted.encoder.targets], np.finfo(float)
-    values[:, logged] = np.log(values[:, logged].clip(limits.tiny, limits.max))
+    targets, limits = fitted.encoder.targets, np.finfo(float)
+    logged, knots = [c.log for c in targets], np.array([c.knot for c in targets if c.log])
+    y = values[:, logged]
+    on_tangent = (y <= 0) & (knots > 0)
+    y = np.where(on_tangent, y, y.clip(limits.tiny, limits.max))
+    values[:, logged] = continued_log(y, knots * on_tangent)
     return values
 
 

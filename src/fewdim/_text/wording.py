@@ -22,9 +22,9 @@ def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= QUOTED_LENGTH else f"'{text[:QUOTED_LENGTH]}...'"
 
 
-def listed(items: Sequence[object], total: int | None = None) -> str:
+def listed(items: Sequence[object], total: int | None = None, most: int = SHOWN) -> str:
     """The first few of `items`, of which there are `total` in all."""
-    words = [str(item) for item in items[:SHOWN]]
+    words = [str(item) for item in items[:most]]
     if more := (total or len(items)) - len(words):
         words.append(f"{more:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

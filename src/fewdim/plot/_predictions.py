@@ -95,7 +95,7 @@ class PredictionDisplay(Display):
         ends = [both[np.isfinite(both)].min(), both[np.isfinite(both)].max()]
         (self.line_,) = ax.plot(ends, ends, "--", color=MUTED, linewidth=1, zorder=0)
         self.scatter_ = ax.scatter(self.y_true, self.y_pred, color=MAIN, **dots(len(self.y_true)))
-        if self.log:
+        if self.log and ends[0] > 0:
             ax.set(xscale="log", yscale="log")
         name = short(self.name, AXIS_LENGTH)
         label_axes(ax, f"observed {name}", f"predicted {name}")

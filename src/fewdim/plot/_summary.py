@@ -164,7 +164,7 @@ class SummaryDisplay(Display):
             y=values[rows],
             link=lambda points: (back(mean(points)) if mean else predicted(points))[:, 0],
             name=column.name,
-            log=column.log,
+            log=column.log and bool(values[rows].min() > 0),
         ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

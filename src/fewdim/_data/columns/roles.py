@@ -18,6 +18,9 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?")
 # Fewer numbered names than this are separate quantities as often as they are points of a curve.
 LEAST_POINTS = 3
 
+# What --log takes for no logarithm at all.
+NONE = "none"
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -49,6 +52,19 @@ def choose(names: Names, lists: Sequence[str]) -> Matches:
                 raise
             positions += _matching(names, item) if set(item) & set("*?") else _between(names, item)
     return Matches(list(dict.fromkeys(positions)), frozenset(positions) - spelled)
+
+
+def _logarithms(names: Names, lists: Sequence[str]) -> tuple[set[int], bool]:
+    """The columns that --log names, and whether the fit chooses for the others, as by default.
+
+    A column that is called auto or none comes before the word.
+    """
+    items = names.split(lists)
+    columns = [i for i in items if folded(i) not in (AUTO, NONE) or names.match(i) is not None]
+    words = {folded(item) for item in items if item not in columns}
+    if NONE in words and (columns or AUTO in words):
+        raise ValueError("--log none takes no logarithm at all, so give it alone.")
+    return set(choose(names, columns).positions), AUTO in words or not lists
 
 
 def _refuse_other_ranges(names: Names, item: str) -> None:
@@ -129,9 +145,7 @@ class Roles:
         self.names = names.names
         self.weights = [] if request.weights is None else [names.find(request.weights)]
         self.groups = [] if request.groups is None else [names.find(request.groups)]
-        logs = names.split(request.log)
-        forced = [name for name in logs if folded(name) != AUTO or names.match(name) is not None]
-        self.log, self.auto_log = set(choose(names, forced).positions), len(forced) < len(logs)
+        self.log, self.auto_log = _logarithms(names, request.log)
         self.categorical = set(choose(names, request.categorical).positions)
         targets, chosen, dropped = (
             choose(names, lists) for lists in (request.targets, request.inputs, request.drop)

@@ -43,6 +43,18 @@ MORE_LIKE_IT = "more like it"
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
+def continued_log(x: Array, knot: Array | float) -> Array:
+    """The logarithm, which below `knot` goes on as its tangent, ``log(knot) + x / knot - 1``."""
+    above = np.maximum(x, knot)
+    return np.asarray(np.log(above) + (x - above) / above)
+
+
+def continued_exp(t: Array, knot: float) -> Array:
+    """The inverse of `continued_log`."""
+    above = np.maximum(t, np.log(knot)) if knot else t
+    return np.asarray(np.exp(above) + knot * (t - above))
+
+
 @dataclass(frozen=True)
 class Column:
     """How one column is encoded.
@@ -51,8 +63,8 @@ class Column:
     `unseen` are levels that its dtype declared and no training row had. A target of `counts` is
     fitted as it is, by a network that gives the logarithm of its mean.
 
-    An input whose logarithm the fit chose has a positive `knot`. Below that, the logarithm goes on
-    as its tangent, ``log(knot) + x / knot - 1``, so every number has one.
+    A column whose logarithm the fit chose has a positive `knot`, so that every number has a
+    `continued_log`. One that the user named for a logarithm must be positive.
     """
 
     name: str
@@ -103,22 +115,17 @@ class Column:
             )
         if not self.log:
             return values[:, None]
-        if len(wrong := np.flatnonzero(values <= 0)):
+        if not self.knot and len(wrong := np.flatnonzero(values <= 0)):
             raise ValueError(
                 f"A logarithm needs positive values, but {quoted(self.name)} is "
                 f"{label(values[wrong[0]])} on {_first_of(cells, wrong)}."
             )
-        return np.asarray(np.log(values)[:, None])
-
-    def logarithm(self, x: Array) -> Array:
-        """The logarithm, with its tangent below any knot."""
-        above = np.maximum(x, self.knot)
-        return np.asarray(np.log(above) + (x - above) / above)
+        return continued_log(values, self.knot)[:, None]
 
     def decode(self, encoded: Array) -> Array:
         """The column's own values. Between levels, it takes the nearest."""
         if not self.levels:
-            return np.exp(encoded[:, 0]) if self.log else encoded[:, 0]
+            return continued_exp(encoded[:, 0], self.knot) if self.log else encoded[:, 0]
         codes = (encoded[:, 0] > 0.5).astype(int) if self._skipped else encoded.argmax(axis=1)
         text = isinstance(self.levels[0], str)
         return np.asarray(np.array(self.levels, dtype=object if text else None)[codes])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._data.encoding.column import Column
+from fewdim._data.encoding.column import Column, continued_exp
 from fewdim._data.encoding.frames import as_frame, column_names, row_index, rows_text
 from fewdim._data.encoding.imputer import Imputer
 from fewdim._math.arrays import Array, row_blocks
@@ -108,6 +108,18 @@ class Encoder:
         logs = [column.log for column in self.inputs for _ in column.encoded_names]
         return np.array(logs + [False] * len(self.flagged))
 
+    @cached_property
+    def knots(self) -> Array:
+        """For each encoded column, the value under which it is a logarithm's tangent, or -inf."""
+        knots = [column.knot for column in self.inputs for _ in column.encoded_names]
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(knots + [0.0] * len(self.flagged)))
+
+    @property
+    def log_names(self) -> list[str]:
+        """The targets, and then the inputs, that are fitted on a logarithmic scale."""
+        return [column.name for column in self.targets + self.inputs if column.log]
+
     @property
     def log_arguments(self) -> dict[str, Any]:
         """The estimator's arguments that ask for these logarithms."""
@@ -156,7 +168,9 @@ class Encoder:
     def select(self, X: Any) -> pd.DataFrame:
         """The inputs among the columns of a frame, or those of an array, under their own names."""
         frame = as_frame(X)
-        if hasattr(X, "columns") and self.has_names:
+        is_named = self.by_name or any(isinstance(name, str) for name in frame.columns)
+        in_order = list(frame.columns) == self.input_names and frame.columns.is_unique
+        if hasattr(X, "columns") and self.has_names and is_named and not in_order:
             names = Names(list(map(str, frame.columns)), "X")
             frame = frame.iloc[:, self.locate(names)[0]]
         elif frame.shape[1] != len(self.inputs):
@@ -208,6 +222,14 @@ class Encoder:
         """Encoded rows as a frame of the user's own columns."""
         return pd.DataFrame({column.name: column.decode(X[:, at]) for column, at in self.spans()})
 
+    def unlogged(self, X: Array) -> Array:
+        """Encoded rows, or their `values`, without the logarithms that the fit chose."""
+        X = X.astype(np.float64)
+        for column, span in self.spans():
+            if column.knot:
+                X[:, span] = continued_exp(X[:, span], column.knot)
+        return X
+
     def target_names_in(self, names: Names) -> list[str] | None:
         """What a table calls the targets, or None if they can only be told by their order.
 
@@ -257,13 +279,17 @@ class Encoder:
         """What turns slopes between encoded columns into the user's units: (n, outputs, d).
 
         X and y are encoded. By the chain rule, a logged target brings a factor of its own value,
-        and a logged input one over its value.
+        and a logged input one over its value, or over its knot if that is greater.
         """
         targets = [column.log_link for column in self.targets]
         if not any(targets) and not self.logged.any():
             return 1.0
         log_y = np.where(targets, y.reshape(len(X), -1), 0)
-        return np.asarray(np.exp(log_y[:, :, None] - np.where(self.logged, X, 0)[:, None, :]))
+        return np.asarray(np.exp(log_y[:, :, None] - self.log_divisors(X)[:, None, :]))
+
+    def log_divisors(self, X: Array) -> Array:
+        """``log(dx / dX)`` at encoded rows X, for the user's own values x."""
+        return np.where(self.logged, np.maximum(X, self.knots), 0)
 
     def encode_gradients(self, G: Array, X: Array, y: Array, missing: Array) -> Array:
         """Slopes (n, outputs, inputs) in the user's units, as slopes between encoded columns.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewdim._data.encoding.column import Column, categorical_column, numbers
+from fewdim._data.encoding.column import Column, categorical_column, continued_log, numbers
 from fewdim._data.encoding.encoder import Encoder, stand_in_names
 from fewdim._data.encoding.frames import column_names
 from fewdim._data.encoding.imputer import Imputer
@@ -91,9 +91,22 @@ def with_logarithms(
     for j in np.flatnonzero(inputs):
         at, least = encoder.owners[j], float(np.nanmin(values[weights > 0, j]))
         columns[at] = replace(columns[at], log=True, knot=KNOT_SHARE * least)
-        values[:, j] = columns[at].logarithm(values[:, j])
+        values[:, j] = continued_log(values[:, j], columns[at].knot)
     encoder = replace(encoder, inputs=tuple(columns))
     return encoder if encoder.imputer is None else with_imputer(encoder, values, weights), values
+
+
+def with_target_knots(encoder: Encoder, given: Encoder, Y: Array, weights: Array) -> Encoder:
+    """`encoder`, with a knot for each target that the fit logged, and the encoder `given` did not.
+
+    Y is in the user's units. The knot serves only to score a later value of zero or less.
+    """
+    least = Y.reshape(len(Y), -1).min(axis=0, where=weights[:, None] > 0, initial=np.inf)
+    targets = (
+        replace(new, knot=KNOT_SHARE * float(low)) if new.log and not old.log else new
+        for new, old, low in zip(encoder.targets, given.targets, least, strict=False)
+    )
+    return replace(encoder, targets=tuple(targets))
 
 
 def without_auto(chosen: Any, names: list[str] | None) -> tuple[bool, Any]:

@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from fewdim._data.encoding.column import continued_log
+from fewdim._data.encoding.encoder import Encoder
 from fewdim._estimators.base import fitted_model
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.arrays import Array
@@ -17,8 +19,6 @@ from fewdim._space.domain import Domain
 
 # Runs asked for one at a time share a fit, which is made again this often as their number doubles.
 FITS_PER_DOUBLING = 4
-# A logged input is held above this share of its least value so far, as its tail may reach zero.
-LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class CubeModel:
 
     domain: Domain
     numeric: NumericModel
-    logged: Array
-    log_target: bool
+    encoder: Encoder
 
     @classmethod
     def of(cls, domain: Domain, U: Array, y: Array, count: int, limits: Array) -> Self:
@@ -43,7 +42,11 @@ class CubeModel:
         n = len(U) if count >= stride else len(U) - len(U) % stride
         may_log = bool((limits[np.isfinite(limits)] > 0).all())
         fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes(), may_log)
-        return cls(domain, fitted.numeric, fitted.encoder.logged, fitted.encoder.targets[0].log)
+        return cls(domain, fitted.numeric, fitted.encoder)
+
+    @property
+    def log_target(self) -> bool:
+        return self.encoder.targets[0].log
 
     @property
     def rank(self) -> int:
@@ -56,8 +59,8 @@ class CubeModel:
 
     def coordinates(self, U: Array) -> Array:
         X = _columns(self.domain, U)
-        least = LEAST_SHARE * np.exp(self.numeric.input_range[0, self.logged])
-        X[:, self.logged] = np.log(np.maximum(X[:, self.logged], least))
+        for at in np.flatnonzero(self.encoder.logged):
+            X[:, at] = continued_log(X[:, at], self.encoder.inputs[at].knot)
         return X
 
     def warped(self, y: Array) -> Array:
@@ -77,9 +80,7 @@ def _fitted(columns: bytes, outputs: bytes, may_log: bool) -> FittedModel:
     """The default fit, with its own logarithms. The arrays come as bytes, which can be a key."""
     y = np.frombuffer(outputs).copy()
     X = np.frombuffer(columns).reshape(len(y), -1).copy()
-    model = MultiIndexRegressor(
-        log_features="auto", log_target="auto" if may_log else False, random_state=0
-    )
+    model = MultiIndexRegressor(log_target="auto" if may_log else False, random_state=0)
     with restored_filters:
         warnings.simplefilter("ignore")  # they would speak of a table that the user never gave
         return fitted_model(model.fit(X, y))

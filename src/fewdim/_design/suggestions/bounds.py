@@ -5,6 +5,7 @@ columns are linear in the cube's coordinates.
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import compress
 from numbers import Real
 from typing import Any
@@ -13,7 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import lsq_linear
 
-from fewdim._data.encoding.column import Column, level_label, numbers, spelling_key
+from fewdim._data.encoding.column import (
+    Column,
+    continued_exp,
+    continued_log,
+    level_label,
+    numbers,
+    spelling_key,
+)
 from fewdim._math.arrays import Array
 from fewdim._model.fitted import FittedModel
 from fewdim._model.fitted_surrogate import FittedSurrogate
@@ -47,8 +55,8 @@ def bounded_domain(fitted: FittedModel, bounds: Any) -> Domain:
     lacking = [] if encoder.numbered else [i for i in inputs if listed.match(i.name) is None]
     inputs = space.inputs + lacking
     places = encoder.locate(Names([item.name for item in inputs], "The space", noun="input"))[0]
-    logged = {at for at, column in zip(places, encoder.inputs, strict=True) if column.log}
-    ranges = [_as_range(item, at in logged) for at, item in enumerate(inputs)]
+    columns = dict(zip(places, encoder.inputs, strict=True))
+    ranges = [_as_range(item, columns.get(at, Column(item.name))) for at, item in enumerate(inputs)]
     return Domain(ranges, space.constraints)
 
 
@@ -69,10 +77,12 @@ def with_dependences(surrogate: FittedSurrogate) -> Domain:
 
     Where the bounds cannot meet one, it is held at the nearest value that they can.
     """
-    domain, A = surrogate.domain, surrogate.fitted.dependences
+    domain, fitted, A = surrogate.domain, surrogate.fitted, surrogate.fitted.dependences
     if A is None or not domain.dimension:
         return domain
     ends, first, changes = secants(surrogate)
+    rows = _related(fitted, np.vstack([first, first + changes]))
+    first, changes = rows[0], rows[1:] - rows[0]
     left, spans, right = np.linalg.svd(A[:, :-1] @ changes.T, full_matrices=False)
     # A dependence that the cube can hardly break would only tie down inputs outside it.
     if not (binds := spans > THICKNESS).any():
@@ -84,7 +94,10 @@ def with_dependences(surrogate: FittedSurrogate) -> Domain:
     plain = {
         name for name, ok in zip(domain.names, domain.continuous & ~domain.tied, strict=True) if ok
     }
-    inputs = [_range(i.name, 0, 1, False) if i.name in plain else i for i in domain.inputs]
+    if fitted.dependences_are_unlogged:
+        pairs = zip(surrogate.columns, fitted.encoder.inputs, strict=True)
+        plain -= {name for name, column in pairs if column.knot}
+    inputs = [Input(i.name, "uniform", 0, 1) if i.name in plain else i for i in domain.inputs]
     low, high = Domain(inputs).values(ends)
     weights, anchor = normals / (high - low), low + nearest * (high - low)
     equalities = [Constraint("a dependence", w, w @ anchor, True) for w in weights]
@@ -97,7 +110,13 @@ def keeps_dependences(fitted: FittedModel, X: Array) -> bool:
     """Whether the inputs of all these encoded rows depend on each other as in the training rows."""
     if (A := fitted.dependences) is None:
         return True
-    return bool(np.square(X @ A[:, :-1].T + A[:, -1]).mean(axis=1).max() <= THICKNESS**2)
+    misses = _related(fitted, X) @ A[:, :-1].T + A[:, -1]
+    return bool(np.square(misses).mean(axis=1).max() <= THICKNESS**2)
+
+
+def _related(fitted: FittedModel, X: Array) -> Array:
+    """Encoded rows, on the scale on which the model's dependences are linear."""
+    return fitted.encoder.unlogged(X) if fitted.dependences_are_unlogged else X
 
 
 def _checked(bounds: Any, names: list[str], numbered: bool) -> Array:
@@ -145,25 +164,52 @@ def _bounded(column: Column, ends: Array, encoded_range: Array) -> Input:
         raise ValueError(
             f"The lower bound of {name}, {lower:g}, is above its upper bound, {upper:g}.{cause}"
         )
-    return _range(column.name, lower, upper, column.log)
+    return _range(column.name, lower, upper, column)
 
 
-def _as_range(item: Input, logged: bool) -> Input:
+def _as_range(item: Input, column: Column) -> Input:
     """An input of a space without its distribution, which says nothing of what is best."""
     if item.kind == "discrete":
         return Input(item.name, "levels", item.low, item.high, values=item.support)
-    return item if item.step else _range(item.name, item.low, item.high, logged)
+    return item if item.step else _range(item.name, item.low, item.high, column)
 
 
-def _range(name: str, lower: float, upper: float, logged: bool) -> Input:
-    if logged and lower <= 0:
+def _range(name: str, lower: float, upper: float, column: Column) -> Input:
+    """A range on the scale of `column`."""
+    if column.log and not column.knot and lower <= 0:
         raise ValueError(
             f"{quoted(name)} was fitted on a logarithmic scale, so its bounds must be positive, "
             f"but the lower one is {lower:g}."
         )
     if lower == upper:
         return fixed(name, lower)
-    return Input(name, "log" if logged else "uniform", lower, upper)
+    if column.knot and lower < column.knot:
+        return Input(name, "distribution", lower, upper, _ContinuedLog(lower, upper, column.knot))
+    return Input(name, "log" if column.log else "uniform", lower, upper)
+
+
+@dataclass(frozen=True)
+class _ContinuedLog:
+    """The distribution from `low` to `high` whose `continued_log` is uniform."""
+
+    low: float
+    high: float
+    knot: float
+
+    def support(self) -> Array:
+        return np.array([self.low, self.high])
+
+    def logpdf(self, x: Array) -> Array:
+        width = np.ptp(continued_log(self.support(), self.knot))
+        return np.asarray(-np.log(width * np.maximum(x, self.knot)))
+
+    def ppf(self, u: Array) -> Array:
+        least, greatest = continued_log(self.support(), self.knot)
+        return np.where(u == 0, self.low, continued_exp(least + u * (greatest - least), self.knot))
+
+    def cdf(self, x: Array) -> Array:
+        least, greatest = continued_log(self.support(), self.knot)
+        return np.asarray(np.clip((continued_log(x, self.knot) - least) / (greatest - least), 0, 1))
 
 
 def _category(column: Column, lower: object, upper: object) -> Input:
