@@ -47,8 +47,7 @@ class DesignMatrix:
         X = X[~np.isnan(X).any(axis=1)].astype(np.float64)
         X = X[list({row.tobytes(): at for at, row in enumerate(X)}.values())]
         varies = (X[:1] != X).any(axis=0)
-        self.X: Array = X[:, varies]
-        self.places = places[varies]
+        self.X, self.places = X[:, varies], places[varies]
         self.names = np.array([column.name for column, _ in inputs], dtype=object)[varies]
         self.is_binary = n_levels(self.X) == 2
         self.n_encoded = len(observed.encoder.owners)
@@ -121,7 +120,7 @@ def _never_moved_together(design: DesignMatrix) -> Array:
     values each do not count, since a category's indicators are like that.
     """
     commonest = [v[c.argmax()] for v, c in (np.unique(x, return_counts=True) for x in design.X.T)]
-    moved = (commonest != design.X).astype(np.float64)
+    moved = np.not_equal(design.X, commonest).astype(np.float64)
     together, counts = moved.T @ moved, moved.sum(axis=0)
     is_clear = np.outer(counts, counts) / len(moved) >= EXPECTED_TOGETHER
     is_clear |= moved.sum(axis=1).max() <= 1
