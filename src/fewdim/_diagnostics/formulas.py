@@ -25,6 +25,8 @@ EXACT, MOST = 15.0, 0.85
 ROUND_OFF = 1e-9
 # The share of a column that others must explain to count, and the chance that luck may have had.
 FOLLOWS, LUCK = 0.1, 1e-3
+# A column is searched if luck would make it follow the others less often than this.
+SOME_LUCK = 0.01
 # Its partners were set freely if they follow those others by under this share as much.
 FREELY = 1 / 3
 
@@ -48,6 +50,8 @@ def computed_from_target(
     formulas: dict[frozenset[int], tuple[float, int, str]] = {}
     for j in (names.index(name) for name in suspects if name in names and len(names) > 1):
         z, others = X[:, j], np.delete(np.arange(len(names)), j)
+        if not _follows_any(z, X[:, others]):
+            continue
         if any(EXACT**2 * _error(f, z, X[:, others]) < _error(f, z, X[:, :0]) for f in LINEAR):
             continue  # it is computed from the inputs alone, as a Reynolds number is
         for target, at in targets:
@@ -66,6 +70,14 @@ def computed_from_target(
         if named.isdisjoint(members):
             named.add(j)
             yield names[j], name, [names[k] for k in sorted(members - {j})]
+
+
+def _follows_any(z: Array, X: Array) -> bool:
+    """Whether z may follow the other inputs at all. Most of a simulator's are spared the search."""
+    ranks = rankdata(np.c_[z, X], axis=0)
+    ranks -= ranks.mean(axis=0)
+    closest = np.argsort(-np.abs(ranks[:, 0] @ ranks[:, 1:]), kind="stable")[:MOST_PARTNERS]
+    return any(_explained(z, A, SOME_LUCK) > 0 for A in (X, X[:, closest]))
 
 
 def _is_computed(z: Array, y: Array, partners: Array, rest: Array) -> bool:

@@ -189,6 +189,9 @@ def gross_errors(observed: Observed, held_out: Array, known: list[int]) -> Itera
     if costs.sum(axis=0).mean() < COSTLY:
         return
     gross = _are_gross(Y, F)
+    # A good value beside a gross one is missed too, but there it is the prediction that is odd.
+    low, high = np.where(gross, np.inf, Y).min(axis=0), np.where(gross, -np.inf, Y).max(axis=0)
+    gross &= ((low <= F) & (high >= F)) | (low > Y) | (high < Y)
     if known:
         # A spoiled fit misses good values too, so a value must also be far from the median.
         gross &= _are_gross(Y, np.median(Y, axis=0)) & ~np.isin(rows, known)[:, None]
