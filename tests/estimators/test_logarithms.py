@@ -57,7 +57,7 @@ def test_each_input_and_each_output_gets_its_own_scale():
 
 
 def test_each_argument_works_alone():
-    X, y = plates()
+    X, y = plates(noise=0.001)
     assert logs(quick(log_target=False).fit(X, np.log(y) + 5)) == ["area", "load"]
     assert logs(quick(log_features=None).fit(np.log(X) + 5, y)) == ["y"]
 
@@ -113,7 +113,7 @@ def test_logarithms_do_not_hide_that_inputs_sum_to_a_constant(tmp_path):
 def test_a_product_of_inputs_is_a_dependence_among_their_logarithms():
     X, y = plates()
     X["paint"] = X.area * X.load
-    model = quick(log_features=["auto", "area", "paint"]).fit(X, y)
+    model = quick(log_features=[*X], log_target=True).fit(X, y)
     assert model.logarithms_ == ["y", *X]
     found = fewdim.suggest(model, "max", random_state=0).X
     np.testing.assert_allclose(found.paint, found.area * found.load)
@@ -122,8 +122,10 @@ def test_a_product_of_inputs_is_a_dependence_among_their_logarithms():
 @pytest.mark.parametrize(
     ("draw", "rate"),
     [
-        (lambda rng, shape: rng.uniform(0, 1, shape), 0),
-        (lambda rng, shape: np.floor(rng.exponential(100, shape)), 0),
+        (lambda rng, shape: rng.uniform(0, 1, shape), 1 / 16),
+        (lambda rng, shape: rng.uniform(1, 9, shape), 1),
+        (lambda rng, shape: rng.uniform(1e6, 1e6 + 20, shape), 0),
+        (lambda rng, shape: np.floor(rng.exponential(100, shape)), 1 / 8),
         (lambda rng, shape: rng.integers(1, 3, shape), 0),
         (lambda rng, shape: rng.uniform(1, 4, shape), 1),
         (lambda rng, shape: 10 ** rng.uniform(-6, -2, shape), 1),
@@ -149,8 +151,8 @@ def test_a_zero_in_a_row_without_weight_rules_a_column_out():
 
 @pytest.mark.parametrize("generator", [False, True])
 def test_all_fits_share_their_folds_whatever_is_imputed(generator, monkeypatch):
-    X, y = plates(n=80)
-    X = X.assign(alloy=["steel", "tin"] * 40, area=X.area.mask(X.index % 20 == 0))
+    X, y = plates(n=48)
+    X = X.assign(alloy=["steel", "tin"] * 24, area=X.area.mask(X.index % 20 == 0))
     weights, fit_arrays, held = np.where(X.area.isna(), 1e-4, 1), learning.fit_arrays, []
 
     def recorded(*arguments, **settings):

@@ -26,7 +26,7 @@ def one_thread_for_dask():
 
 def test_an_array_is_fitted_better_than_its_sample_allows():
     truth = X @ [1.0, -2, 0.5, 0]
-    model = MultiIndexRegressor(log_features=None, **QUICK)
+    model = MultiIndexRegressor(**QUICK)
     model.fit(da.from_array(X, (2000, 2)), truth + NOISE)
     # Least squares leaves 5 / n, which is 0.0006 for the table and 0.012 for its sample.
     assert model.rank_ == 1 and np.square(model.predict(X) - truth).mean() < 0.003

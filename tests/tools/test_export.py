@@ -87,7 +87,7 @@ def evaluations(tmp_path):
     ],
 )
 def test_a_regressor_agrees_on_inputs_offset_by_a_million(y, arguments, evaluations):
-    model = quick(y, log_features=None, **arguments)  # a logarithm would round the offset inputs
+    model = quick(y, **arguments)
     if "smoothness" in arguments:
         assert model.network_.softness.any() == bool(arguments["smoothness"])
     for results in evaluations(model, X):

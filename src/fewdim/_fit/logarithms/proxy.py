@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,9 @@ SETTINGS: tuple[Setting, ...] = (
 
 # Fewer suffice to tell which inputs are relevant.
 ROUGH_SETTINGS: tuple[Setting, ...] = ((0.003, 1e-4), (0.05, 1e-4), (0.5, 1e-4), (0.5, 0.3))
+
+# The additive kernel's length scale, its ridges, and the most inputs that it sums over.
+ADDITIVE_LENGTH, ADDITIVE_RIDGES, ADDITIVE_INPUTS = 4.0, (1e-3, 0.05), 16
 
 # A prediction of log(y) is cut off this many standard deviations out, so that it cannot overflow.
 FARTHEST = 10
@@ -72,6 +75,8 @@ class Proxy:
     ) -> None:
         self.open_inputs, self.open_targets = open_inputs, open_targets
         self.shares, self.n = weights / weights.sum(), len(X)
+        # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
+        self._noise = 1 / np.clip(self.n * self.shares, LEAST_ERROR, 1)
         self.Z, self.log_Z = (self._standardized(A)[0] for A in (X, _logged(X, open_inputs)))
         self.T, self.mean, self.spread = self._standardized(np.c_[Y, _logged(Y, open_targets)])
 
@@ -102,17 +107,30 @@ class Proxy:
         activity /= len(best[some])
         return Trial(inputs, targets, error, activity, r, tuple(settings[k] for k in {*best}))
 
+    def additive(self, plain: Trial, allowance: float) -> Trial:
+        """The inputs as given, under the kernel ``sum_j r_j exp(-|z_j - z'_j| / ADDITIVE_LENGTH)``.
+
+        A product of rough functions of single inputs is hard on any scale for the smooth kernel,
+        but its logarithm is a sum. The relevances are those of the trial `plain`.
+        """
+        Z, K = self.Z / ADDITIVE_LENGTH, np.zeros((self.n, self.n))
+        for j in np.argsort(-plain.relevances, kind="stable")[:ADDITIVE_INPUTS]:
+            K += plain.relevances[j] * np.exp(-np.abs(Z[:, j, None] - Z[:, j]))
+        covariances = (Covariance(K, ridge * self._noise) for ridge in ADDITIVE_RIDGES)
+        residuals = [each.leave_one_out(each.solve(self.T))[0] for each in covariances]
+        as_given, logged = self._errors(np.array(residuals)).min(axis=0).reshape(2, -1)
+        targets = self.open_targets & (logged < allowance * as_given)
+        return replace(plain, targets=targets, error=np.where(targets, logged, as_given).mean())
+
     def _solutions(
         self, Z: Array, settings: Sequence[Setting]
     ) -> Iterator[tuple[Pull, Array, Array]]:
         """For each setting: the kernel's derivative, ``A T`` and the leave-one-out residuals."""
         points = {gamma: {"z": Z * gamma**0.5} for gamma in dict(settings)}
         kernels = {gamma: KERNEL.linearize(P, P) for gamma, P in points.items()}
-        # A row heavier than the mean keeps the whole ridge, so that K stays positive definite.
-        noise = 1 / np.clip(self.n * self.shares, LEAST_ERROR, 1)
         for gamma, ridge in settings:
             K, pull = kernels[gamma]
-            covariance = Covariance(K / gamma, ridge * noise)
+            covariance = Covariance(K / gamma, ridge * self._noise)
             weights = covariance.solve(self.T)
             yield pull, weights, covariance.leave_one_out(weights)[0]
 

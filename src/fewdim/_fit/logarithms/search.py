@@ -22,8 +22,11 @@ from fewdim._model.numeric import HeldOut
 from fewdim._process_state import one_thread
 
 # Zero must lie farther below the least value than the next k values reach above it, which a uniform
-# from zero does once in 2^k columns. k is a quarter of the rows, within these limits.
-LOW_VALUES = (6, 10)
+# from zero does once in 2^k columns. This is k.
+LOW_VALUES = 4
+
+# Over a range of less than this factor, a logarithm is a straight line to within 1% of the range.
+LEAST_RANGE = 1.08
 
 # If values thin out upward over decades, a new one is positive however low it is. Then the spread
 # is more than this many times a lognormal fit's slope; it is 0.8 times for a uniform from zero.
@@ -49,17 +52,16 @@ def stay_positive(table: Array, judged: Array) -> Array:
 
 
 def are_positive(table: Array, judged: Array) -> Array:
-    """(d,): the positive columns with over two values. With fewer, a logarithm changes nothing."""
+    """(d,): the positive columns that a logarithm would bend, which takes over two values."""
     sample = table[judged]
     low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-    found = (low > 0) & ((sample > low) & (sample < high)).any(axis=0)
+    found = (low > 0) & (high > LEAST_RANGE * low) & ((sample > low) & (sample < high)).any(axis=0)
     return np.asarray(found & (np.fmin.reduce(table) > 0) if found.any() else found)
 
 
 def _clears_zero(values: Array) -> bool:
     x = np.sort(values[~np.isnan(values)])
-    fewest, most = LOW_VALUES
-    reach = x[: min(max(len(x) // 4, fewest), most) + 1][-1] - x[0]
+    reach = x[: LOW_VALUES + 1][-1] - x[0]
     if x[0] > reach:
         return True
     steps, logs = np.diff(x), np.log(x)
@@ -80,12 +82,13 @@ TRIED_INPUTS, SWEEPS = 16, 2
 # One input changes its scale only if that leaves at most this share of the error.
 STEP_GAIN = 0.93
 
-# Limits on a set's error over that of the columns as given. Whole fits of power laws have gained
-# tenfold where the proxy lost fourfold. Any other set has only the proxy's word for it.
-HOPELESS, PROMISING = 5, 0.9
+# Limits on a set's error in the proxy, over that of the columns as given. Whole fits of power laws
+# have gained tenfold where the proxy lost fourfold, but only on tables with little noise, where its
+# error is under the third number. Any other set has only the proxy's word for it.
+HOPELESS, PROMISING, LITTLE_NOISE = 5, 0.7, 0.1
 
-#: The most sets that `proposals` gives.
-MOST_PROPOSALS = 2
+# Under this ratio, on at least this many rows, the columns as given are not even fitted.
+DECISIVE, DECISIVE_ROWS = 0.2, 50
 
 
 def proxy_for(
@@ -123,39 +126,38 @@ def proxy_for(
     return Proxy(X, Y, merged[chosen], open_inputs, open_targets)
 
 
-def as_given(proxy: Proxy) -> Trial:
-    return proxy.fitted(np.zeros_like(proxy.open_inputs), allowance=0)
-
-
-def starts(proxy: Proxy) -> list[Trial]:
-    """The logarithms of no input, and of all. A power law shows only when all are taken."""
-    none = proxy.fitted(np.zeros_like(proxy.open_inputs))
-    return [none, proxy.fitted(proxy.open_inputs)] if proxy.open_inputs.any() else [none]
-
-
 def that_matter(activity: Array, error: float, n: int) -> Array:
     """The inputs with more activity than a fit to n rows with this error would give by chance."""
     return np.asarray(activity > MATTERS * error / n)
 
 
-def proposals(proxy: Proxy, known_to_matter: Array) -> list[Trial]:
-    """At most two sets of logarithms: the power law's, and the one that the proxy fits best.
+def proposals(proxy: Proxy) -> list[Trial | None]:
+    """The sets of logarithms that deserve a whole fit. None stands for the columns as given.
 
-    The proxy cannot see that a power law has few directions, so that set need only have a chance.
-    An input is logged only if it matters to the proxy, or is `known_to_matter` (d,).
+    They are the power law's, the one that the proxy fits best, and the outputs' alone if that makes
+    them sums of one function of each input. The proxy cannot see that a power law has few
+    directions, so that set need only have a chance. An input is logged only if it matters.
     """
-    error = as_given(proxy).error
-    power_law = proxy.fitted(proxy.open_inputs, allowance=HOPELESS)
-    best = min((_refined(proxy, start) for start in starts(proxy)), key=lambda trial: trial.error)
+    none = np.zeros_like(proxy.open_inputs)
+    plain = proxy.fitted(none, allowance=0)
+    starts = [proxy.fitted(none)] if proxy.open_targets.any() else [plain]
+    limits, chance = [], plain.error * (HOPELESS if plain.error < LITTLE_NOISE else PROMISING)
+    if proxy.open_inputs.any():
+        starts.append(proxy.fitted(proxy.open_inputs))
+        limits.append((proxy.fitted(proxy.open_inputs, allowance=HOPELESS), chance))
+    best = min((_refined(proxy, start) for start in starts), key=lambda trial: trial.error)
+    limits.append((best, PROMISING * plain.error))
+    if proxy.open_targets.any():
+        limits.append((proxy.additive(plain, PROMISING), PROMISING * best.error))
     kept: dict[bytes, Trial] = {}
-    for trial, limit in ((power_law, HOPELESS), (best, PROMISING)):
-        inputs = trial.inputs & (
-            known_to_matter | that_matter(trial.activity, trial.error, proxy.n)
-        )
+    for trial, limit in limits:
+        inputs = trial.inputs & that_matter(trial.activity, trial.error, proxy.n)
         logs = np.r_[inputs, trial.targets]
-        if logs.any() and trial.error < limit * error:
+        if logs.any() and trial.error < limit:
             kept[logs.tobytes()] = replace(trial, inputs=inputs)
-    return list(kept.values())
+    is_decided = proxy.n >= DECISIVE_ROWS and best.error < DECISIVE * plain.error
+    trials: list[Trial | None] = [*sorted(kept.values(), key=lambda trial: trial.error)]
+    return trials if trials and is_decided else [None, *trials]
 
 
 def _refined(proxy: Proxy, best: Trial) -> Trial:
@@ -179,8 +181,12 @@ def _refined(proxy: Proxy, best: Trial) -> Trial:
 # The proxy's rows. Its time grows with their cube, and here is a small part of a whole fit's.
 PROXY_ROWS = 250
 
-# Logarithms must lower the held-out error by this many standard errors of the difference.
-STANDARD_ERRORS = 1
+# Logarithms must lower the held-out absolute error by this many standard errors of the difference.
+# Squared errors have tails so heavy that a few rows would decide.
+STANDARD_ERRORS = 2
+
+# No further set is fitted once one leaves under this share of the variance.
+NEGLIGIBLE = 1e-6
 
 # The rows that a judgement of the whole table's shape rests on.
 JUDGED_ROWS = 2000
@@ -190,29 +196,41 @@ def best_fit(
     given: EncodedRows, fit: Callable[[TrainingSet], FitResult]
 ) -> tuple[EncodedRows, FitResult]:
     """The fit of the columns as given, or a clearly better one with the logarithms left to it."""
-    if (proxy := _proxy(given)) is None:
-        return given, fit(given.data)
-    with _progress.part(0, MOST_PROPOSALS + 1):
-        first = fit(replace(given.data, full_table=None))
-    activity = first.model.activity.mean(axis=0)[: len(proxy.open_inputs)]
-    matter = that_matter(activity, 1 - first.model.loss_gain, first.model.n_distinct_rows)
+    proxy = _proxy(given)
     with one_thread():
-        trials = proposals(proxy, matter)
+        trials = proposals(proxy) if proxy else [None]
+    if len(trials) == 1:
+        rows = _with_logarithms(given, trials[0]) if trials[0] else given
+        return rows, fit(rows.data)
 
-    held_out, given_errors = first.held_out, _row_errors(given, first.held_out)
-    best, least = (given, first), 0.0
-    for number, trial in enumerate(trials, 1):
-        logged = _with_logarithms(given, trial)
-        with _progress.part(number, len(trials) + 1):
-            result = fit(replace(logged.data, full_table=None))
+    fits: list[tuple[EncodedRows, FitResult]] = []
+    least, given_errors = np.inf, None
+    for number, trial in enumerate(trials):
+        rows = _with_logarithms(given, trial) if trial else given
+        with _progress.part(number, len(trials)):
+            result = fit(replace(rows.data, full_table=None))
         with np.errstate(over="ignore", invalid="ignore"):  # exp can turn a miss into infinity
-            changes = _row_errors(logged, result.held_out) - given_errors
-            change = held_out.weights @ changes
-            terms = np.bincount(held_out.clusters, held_out.weights * (changes - change))
-            if change < least and change < -STANDARD_ERRORS * np.linalg.norm(terms):
-                best, least = (logged, result), change
+            errors = _row_errors(rows, result.held_out)
+            error = float(result.held_out.weights @ errors)
+            if not fits or (error < least and _wins(errors, given_errors, result.held_out)):
+                fits.append((rows, result))
+                least = error
+        given_errors = given_errors if trial else errors
+        if least < NEGLIGIBLE:
+            break
+    best = fits[-1]
     # Of a streamed table the sample decides, and only the winner is trained on all the rows.
     return (best[0], fit(best[0].data)) if given.data.full_table else best
+
+
+def _wins(errors: Array, given_errors: Array | None, held_out: HeldOut) -> bool:
+    """Whether these squared errors are clearly under those of the columns as given, if any."""
+    if given_errors is None:
+        return True
+    changes = np.sqrt(errors) - np.sqrt(given_errors)
+    change = held_out.weights @ changes
+    terms = np.bincount(held_out.clusters, held_out.weights * (changes - change))
+    return bool(change < -STANDARD_ERRORS * np.linalg.norm(terms))
 
 
 def _proxy(given: EncodedRows) -> Proxy | None:
