@@ -26,6 +26,8 @@ from fewdim._solvers.problem import Sample
 
 # Past this many outputs, no fit has random features, since each would need a weight for them all.
 RANDOM_FEATURE_OUTPUTS = 500
+# No further output is fitted alone once this many in a row have not gained clearly.
+PATIENCE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,14 @@ def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) ->
     if m > RANDOM_FEATURE_OUTPUTS:
         narrow = replace(options, config=replace(config, random_features=False))
         searcher = replace(searcher, options=narrow)
-    for number, j in enumerate(own):
+    joint_errors, idle = out_of_fold.normalized_weights @ squared_errors(joint.F, out_of_fold), 0
+    for number, j in enumerate(_likeliest_first(own, joint_errors)):
+        if idle == PATIENCE:
+            break
         with _progress.part(number, len(own)):
             alone = searcher.for_output(j).run()
+        error = out_of_fold.normalized_weights @ squared_errors(alone.F, alone.out_of_fold)
+        idle = 0 if CLEAR_RATIO * error.item() + EXACT_LOSS < joint_errors[j] else idle + 1
         if share := _own_share(alone, joint.F[:, [j]], config):
             parts.append(alone)
             mixes.append(share * np.eye(1, m, j))
@@ -86,6 +93,12 @@ def mixed_with_separate(searcher: Searcher, joint: Selection, own: list[int]) ->
         rank_outputs=path,
         fold_networks=lambda: networks,
     )
+
+
+def _likeliest_first(own: list[int], errors: Array) -> list[int]:
+    """In turn the worst and the best fitted, which may need their own directions or penalty."""
+    rising = sorted(own, key=lambda j: errors[j])
+    return [rising[k // 2 if k % 2 else -1 - k // 2] for k in range(len(own))]
 
 
 def _leading(sample: Sample, own: list[int]) -> Array | None:
