@@ -142,7 +142,7 @@ def test_held_out_rows_follow_folds_that_the_selection_replaced(monkeypatch):
         moved = [replace(c, layers=nets, F=out_of_fold.outputs(nets)) for c, nets in flipped]
         return out_of_fold, moved, options
 
-    monkeypatch.setattr(select, "restarts_if_better", reversed_folds)
+    monkeypatch.setattr(select, "on_divided_folds", reversed_folds)
     X, y, _ = table(100, 0.1)
     model = quick().fit(X, y)
     assert 1 - np.mean((model.cv_predictions_ - y) ** 2) / y.var() == pytest.approx(model.cv_score_)

@@ -95,6 +95,8 @@ def test_ctrl_c_ends_the_threads_in_the_middle_of_their_jobs(monkeypatch):
     both_busy, first, ends = threading.Barrier(2), threading.Lock(), []
 
     def long_job(job):
+        if job.stage.kind != "trained":
+            return train(job)
         both_busy.wait(60)
         if first.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -104,6 +106,7 @@ def test_ctrl_c_ends_the_threads_in_the_middle_of_their_jobs(monkeypatch):
         except CancelledError:
             ends.append("cancelled")
 
+    train = workers.train
     monkeypatch.setattr(workers, "train", long_job)
     before, model = set(threading.enumerate()), MultiIndexRegressor(n_jobs=2)
     earlier = signal.signal(

@@ -12,7 +12,7 @@ def chosen(n, errors, groups=None):
     d, (Y, residuals) = len(errors) - 1, np.random.default_rng(0).normal(size=(2, n, 1))
     dataset = Dataset(np.zeros((n, d)), np.zeros(d), np.ones(d), Y, Squared())
     sample = Sample(dataset, np.arange(n), np.ones(n))
-    results = [RankResult({}, Y + error**0.5 * residuals) for error in errors]
+    results = [RankResult({}, [], Y + error**0.5 * residuals) for error in errors]
     return select_rank(results, OutOfFold([Fold(sample, sample, np.arange(n) % (groups or n))]))
 
 
@@ -34,4 +34,4 @@ def test_what_a_direction_must_gain(n, errors, rank):
 def test_on_a_few_groups_a_direction_must_gain_more_but_can():
     assert chosen(1000, [1, 0.8]) == 1
     assert chosen(1000, [1, 0.8], groups=5) == 0
-    assert chosen(1000, [1, 0.5], groups=5) == 1
+    assert chosen(1000, [1, 0.3], groups=5) == 1

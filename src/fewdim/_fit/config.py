@@ -89,8 +89,15 @@ class SearchConfig(SolverConfig):
     polishes_rank: bool = True
     #: Whether a layer of random features joins the candidates.
     random_features: bool = True
-    #: The ranks that restarts may search. Each costs several times the rest of the fit.
-    restart_ranks: tuple[int, ...] = ()
+    #: Whether quadratic response surfaces do, and links that are linear in their coefficients.
+    surfaces: bool = True
+    links: bool = True
+    #: The operations that the links' hopping may take, if no network explains anything.
+    hopping_budget: float = 1.2e9
+    #: Folds that miss a subspace which all the rows reveal are divided into about this many, or
+    #: left alone at 0. A link of infinitely many kinks then takes this many hops on all the rows.
+    divided_folds: int = 15
+    kink_hops: int = 20
 
     # The ensemble and its refit.
 
@@ -139,6 +146,8 @@ class SearchConfig(SolverConfig):
             alpha_step=max(self.alpha_step, 10.0),
             patience=max(self.patience - 1, 1),
             polish_rounds=self.polish_rounds // 6,
+            surfaces=False,
+            links=False,
             random_features=False,
             regrowths=0,
             ensemble_size=ceil(self.ensemble_size / 3),
@@ -159,7 +168,8 @@ class SearchConfig(SolverConfig):
             ensemble_size=1,
             hard_row_ratio=NO_ROW_IS_HARD,
             random_features=False,
-            restart_ranks=(),
+            surfaces=False,
+            links=False,
         )
 
     def steps_for(self, hyper: Hyperparameters) -> int:
@@ -182,6 +192,8 @@ EFFORTS = {
         patience=1,
         softnesses=(0.1, 8.0),
         polish_rounds=0,
+        surfaces=False,
+        links=False,
         random_features=False,
         regrowths=0,
         ensemble_size=2,
@@ -201,7 +213,9 @@ EFFORTS = {
         improvement_ratio=0.99,
         patience=3,
         polish_rounds=6,
-        restart_ranks=(1, 2, 3),
+        hopping_budget=5e9,
+        divided_folds=30,
+        kink_hops=400,
         ensemble_size=12,
     ),
 }

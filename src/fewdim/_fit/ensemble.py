@@ -43,6 +43,28 @@ def select_ensemble(
     squared residual. A few odd rows would decide that alone, so it is repeated with the rows
     weighted at random, and the results are averaged.
     """
+    return _selected(candidates, _grams(candidates, out_of_fold, config).sum(axis=0), config)
+
+
+def cross_fitted(
+    candidates: list[Member], out_of_fold: OutOfFold, config: SearchConfig
+) -> tuple[dict[Member, float], list[dict[Member, float]]]:
+    """The ensemble, and for each fold the one that the other folds' held-out rows choose.
+
+    Scored by the latter, the held-out rows owe nothing to the luck of choosing among many. A lone
+    fold has so many rows that there is little luck, and the other folds may hold too few rows of a
+    rare class to choose by.
+    """
+    grams = _grams(candidates, out_of_fold, config)
+    total = grams.sum(axis=0)
+    others = np.broadcast_to(total, grams.shape)
+    if len(grams) > 1 and not out_of_fold.loss.is_classification:
+        others = total - grams
+    return _selected(candidates, total, config), [_selected(candidates, g, config) for g in others]
+
+
+def _grams(candidates: list[Member], out_of_fold: OutOfFold, config: SearchConfig) -> Array:
+    """(folds, bags, m, m): the weighted products of the m candidates' residuals."""
     rng = np.random.default_rng(0)
     loss, Y = out_of_fold.loss, out_of_fold.Y
     R = np.array([loss.residual(candidate.F, Y).ravel() for candidate in candidates])
@@ -50,12 +72,18 @@ def select_ensemble(
     better = np.argsort([candidate.loss for candidate in candidates])[: config.ensemble_size]
     errors = np.square(R[better]).reshape(len(better), len(Y), -1).mean(axis=(0, 2))
     limit = config.hard_row_ratio * (out_of_fold.normalized_weights @ errors) + TINY
-    bags = out_of_fold.normalized_weights * draws / (1 + errors / limit)
-    grams = np.array([(R * bag) @ R.T for bag in bags.repeat(Y.shape[1], axis=1)])
+    bags = (out_of_fold.normalized_weights * draws / (1 + errors / limit)).repeat(
+        Y.shape[1], axis=1
+    )
+    ends = np.cumsum([fold.test.Y.size for fold in out_of_fold.folds])[:-1]
+    parts = zip(np.split(R, ends, axis=1), np.split(bags, ends, axis=1), strict=True)
+    return np.array([[(own * bag) @ own.T for bag in weights] for own, weights in parts])
+
+
+def _selected(candidates: list[Member], grams: Array, config: SearchConfig) -> dict[Member, float]:
     weights = _forward_selection(grams, FORWARD_STEPS).sum(axis=0)
-    kept = np.argsort(-weights, kind="stable")[
-        : min(config.ensemble_size, np.count_nonzero(weights))
-    ]
+    size = min(config.ensemble_size, np.count_nonzero(weights))
+    kept = np.argsort(-weights, kind="stable")[:size]
     return {candidates[k]: weights[k] / weights[kept].sum() for k in kept}
 
 

@@ -6,25 +6,31 @@ There are two bounds on what chance can explain: one standard error of the best'
 """
 
 from dataclasses import dataclass
+from math import expm1
 
 import numpy as np
 
 from fewdim._fit.config import Options, SearchConfig
-from fewdim._fit.ensemble import Ensemble, fold_average, select_ensemble
+from fewdim._fit.ensemble import Ensemble, cross_fitted, fold_average, select_ensemble
 from fewdim._fit.projection import SubspaceProjector
-from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, Candidate, OutOfFold
+from fewdim._fit.validation import CLEAR_RATIO, EXACT_LOSS, TIE_RATIO, Candidate, OutOfFold
 from fewdim._math.arrays import Array
+from fewdim._solvers.links.families import Shape
 
 # Ranks are scored up to this one, for as long as the mean squared gradient in the directions that
 # are left is at least this fraction of the held-out loss. Less cannot change the choice.
 MAX_SCORED_RANK, WEAKEST_DIRECTIONS = 48, 0.02
-# Choosing an ensemble fits it to the held-out values as about this many parameters would.
-CHOSEN_PARAMETERS = 12
+# The search fits the held-out values as about this many parameters would.
+CHOSEN_PARAMETERS = 13
 # Luck is at most this, so that a good fit to a handful of groups still beats a constant.
-MOST_LUCK = 2 / 3
+MOST_LUCK = 1.5
 # However many the rows, a direction must gain this fraction of the error, or a standard error. An
 # ensemble's members differ a little, which shows as further directions worth a steady few percent.
 LEAST_GAIN = 0.04
+# However few, one that gains this fraction is kept, or a standard error.
+MOST_GAIN = 0.15
+# A polynomial or a wave may stand alone if its held-out loss is under this.
+FORMULA_LOSS = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,25 +38,36 @@ class RankResult:
     """The best ensemble when projected to one rank, and its held-out outputs."""
 
     ensemble: Ensemble
+    #: What stands for it in each fold, which that fold's held-out rows had no part in choosing.
+    by_fold: list[Ensemble]
     F: Array
 
 
-def linear_if_as_good(
+def formula_if_as_good(
     candidates: list[Candidate], out_of_fold: OutOfFold, config: SearchConfig
 ) -> list[Candidate]:
-    """The linear fit alone if it ties with the ensemble, as a lower rank may, and else them all.
+    """A formula alone if it ties with the ensemble, as a lower rank may, and else them all.
 
-    Any other member would bend outside the data, on no evidence.
+    Any other member would stray from it outside the data, on no evidence. The formulas are a plane,
+    which need only come near the best candidate, and a polynomial or a wave that ties with it.
     """
-    linear = [c for c in candidates if c.stage.kind == "linear"]
     best = min(c.loss for c in candidates)
-    if not linear or linear[0].loss > CLEAR_RATIO * best + EXACT_LOSS:
+    limits = {c: CLEAR_RATIO for c in candidates if c.stage.kind == "linear"}
+    limits |= {c: TIE_RATIO for c in candidates if _is_formula(c)}
+    if not (near := [c for c, ratio in limits.items() if c.loss <= ratio * best + EXACT_LOSS]):
         return candidates
     F = sum(weight * c.F for c, weight in select_ensemble(candidates, out_of_fold, config).items())
-    errors, least = (
-        out_of_fold.deciding_errors(np.asarray(outputs)) for outputs in (linear[0].F, F)
-    )
-    return linear if within_noise(errors, least, out_of_fold) else candidates
+    least = out_of_fold.deciding_errors(np.asarray(F))
+    ties = ([c] for c in near if within_noise(out_of_fold.deciding_errors(c.F), least, out_of_fold))
+    return next(ties, candidates)
+
+
+def _is_formula(candidate: Candidate) -> bool:
+    """Any smooth function is near some polynomial, so that must also leave little unexplained."""
+    family = candidate.stage.plan.family
+    is_exact_family = family is not None and family.shape in (Shape.POLYNOMIAL, Shape.WAVE)
+    is_formula = is_exact_family or candidate.stage.kind in ("quadratic", "sparse quadratic")
+    return is_formula and candidate.loss < FORMULA_LOSS
 
 
 def rank_path(
@@ -64,19 +81,27 @@ def rank_path(
     """
     folds, config = out_of_fold.folds, options.config
 
-    def projectors_of(ensemble: Ensemble) -> list[SubspaceProjector]:
-        return [
-            SubspaceProjector(fold_average(ensemble, k), fold.train, config)
-            for k, fold in enumerate(folds)
-        ]
+    def ensemble_of(
+        members: list[Candidate],
+    ) -> tuple[Ensemble, list[Ensemble], list[SubspaceProjector]]:
+        ensemble, by_fold = cross_fitted(members, out_of_fold, config)
+        networks = (fold_average(own, k) for k, own in enumerate(by_fold))
+        pairs = zip(networks, folds, strict=True)
+        return (
+            ensemble,
+            by_fold,
+            [SubspaceProjector(net, fold.train, config) for net, fold in pairs],
+        )
 
-    def projected(ensemble: Ensemble, projectors: list[SubspaceProjector], rank: int) -> RankResult:
+    def projected(
+        ensemble: Ensemble, by_fold: list[Ensemble], projectors: list[SubspaceProjector], rank: int
+    ) -> RankResult:
         pairs = zip(projectors, folds, strict=True)
-        return RankResult(ensemble, np.concatenate([p.predict(rank, f.test.X) for p, f in pairs]))
+        F = np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
+        return RankResult(ensemble, by_fold, F)
 
-    overall = select_ensemble(candidates, out_of_fold, config)
-    projectors = projectors_of(overall)
-    path = [RankResult(overall, out_of_fold.constants())]
+    overall, by_fold, projectors = ensemble_of(candidates)
+    path = [RankResult(overall, by_fold, out_of_fold.constants())]
 
     d = folds[0].train.dataset.n_inputs
     trained = {c.hyper.rank for c in candidates if c.hyper.rank <= d}
@@ -85,15 +110,14 @@ def rank_path(
     found = max(int((tail > threshold).sum()) for tail in tails)
     top = max(min(found, MAX_SCORED_RANK), options.rank or 0, *trained)
     for rank in range(1, min(top + 1, d) + 1):
-        choices = [projected(overall, projectors, rank)]
+        choices = [projected(overall, by_fold, projectors, rank)]
         if rank in trained:
             within = [c for c in candidates if c.hyper.rank <= rank]
-            own = select_ensemble(within, out_of_fold, config)
-            choices.append(projected(own, projectors_of(own), rank))
+            choices.append(projected(*ensemble_of(within), rank))
         if rank in trained and rank == options.rank:
             # A rank that is too low has several good subspaces, and no projection keeps them all.
             best = min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss)
-            choices.append(projected({best: 1.0}, projectors_of({best: 1.0}), rank))
+            choices.append(projected(*ensemble_of([best]), rank))
         path.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
     return path
 
@@ -127,7 +151,7 @@ def _lowest(errors: list[Array], out_of_fold: OutOfFold, *, full_margin: bool = 
 
 def luck(n: int) -> float:
     """The fraction of its error that the best of many fits to n held-out values gains by chance."""
-    return min(CHOSEN_PARAMETERS / n, MOST_LUCK)
+    return min(expm1(CHOSEN_PARAMETERS / n), MOST_LUCK)
 
 
 def within_noise(
@@ -139,5 +163,8 @@ def within_noise(
     """
     weights, margin = out_of_fold.normalized_weights, out_of_fold.standard_error(least)
     if not full_margin:
-        margin = min(margin, max(luck(out_of_fold.Y.size), LEAST_GAIN) * float(weights @ least))
+        margin = min(
+            margin,
+            np.clip(luck(out_of_fold.Y.size), LEAST_GAIN, MOST_GAIN) * float(weights @ least),
+        )
     return bool(weights @ (errors - least) <= margin + EXACT_LOSS)

@@ -42,7 +42,10 @@ def refit(
         folds = [(place + k) % n_folds for k in range(count)]
         stage_id = member.id._replace(path=f"refit {member.id.path}")
         jobs.append(
-            [Job(stage, member.layers[k], sample, stage_id.seed(seed, k), config) for k in folds]
+            [
+                Job(stage, member.whole or member.layers[k], sample, stage_id.seed(seed, k), config)
+                for k in folds
+            ]
         )
     flat = [job for member_jobs in jobs for job in member_jobs]
     trained = iter(_regrown(flat, workers(flat), workers, config))
@@ -109,7 +112,11 @@ def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Optio
     # The penalty has to outweigh the noise in the loss's gradient, which falls as 1 / sqrt(n).
     alpha = options.alpha or member.hyper.alpha * sqrt(searched_rows / n_rows)
     hyper, stage = replace(member.hyper, alpha=alpha), member.stage
-    return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind)
+    # A link has been searched for on all the rows already, but kinks have not.
+    plan = replace(
+        stage.plan, budget=stage.plan.budget * (stage.kind == "kinks"), hops=config.kink_hops
+    )
+    return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind, plan=plan)
 
 
 def _without_poor_minima(runs: list[SolverResult], sample: Sample) -> list[SolverResult]:

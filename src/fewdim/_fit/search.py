@@ -1,10 +1,11 @@
-"""The search over hyperparameters, in five phases.
+"""The search over hyperparameters, in six phases. It ends as soon as a candidate is exact.
 
-1. Explore: from random starts, lower alpha while the held-out loss falls.
-2. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
-3. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
-4. Polish: push the best candidate further the same way, and try one rank more and one fewer.
-5. Compare: try a linear fit and random features, for functions that are not of low rank.
+1. Try a linear fit and quadratic response surfaces.
+2. Explore: from random starts, lower alpha while the held-out loss falls.
+3. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
+4. Try random features and links. `rivals.py` has these and the surfaces.
+5. Refine: at the rank found, lower alpha again with sharp, round and very smooth kinks.
+6. Polish: push the best network further the same way, and try one rank more and one fewer.
 
 A trained stage starts from an earlier one's networks, and every stage's result is a candidate.
 Each path has a name, from which its random seeds come.
@@ -16,6 +17,7 @@ import numpy as np
 
 from fewdim import _progress
 from fewdim._fit.config import Options
+from fewdim._fit.rivals import MANY_INPUTS, Rivals
 from fewdim._fit.validation import (
     CLEAR_RATIO,
     EXACT_LOSS,
@@ -24,13 +26,13 @@ from fewdim._fit.validation import (
     CrossValidator,
     SearchPath,
 )
-from fewdim._solvers.problem import ANY_RANK, Hyperparameters
+from fewdim._solvers.problem import ANY_RANK, Hyperparameters, Sample
 from fewdim._solvers.train import Stage, alpha_stages
 
 # Given gradients add two paths, which take them as a hint and as the equals of the values.
 GRADIENT_WEIGHTS = 0.03, 0.5
-# With more inputs than this, every network has at most this rank, which keeps its weights few.
-MANY_INPUTS, MANY_INPUTS_RANK = 200, 16
+# With many inputs, every network has at most this rank, which keeps its weights few.
+MANY_INPUTS_RANK = 16
 # Under this alpha, round-off would outweigh the penalty.
 LAST_ALPHA = 1e-10
 # Once the rank is constrained, the least depth that has a linear layer converges best.
@@ -40,57 +42,68 @@ SOFTNESS_STEP = 4.0
 # Polishing turns sharp kinks into ReLUs, at an alpha of at least this times the held-out loss. That
 # clears out the units that only imitated a kink together.
 RELU_ALPHA_FACTOR = 0.1
+# Refining and polishing seldom gain this factor, so networks that are further behind are left.
+HOPELESS_RATIO = 30.0
+# A link with under this share of the networks' loss has found a subspace that they have not. New
+# ones start in it, at an alpha of the second number times its loss.
+DISCOVERY, LINK_ALPHA_FACTOR = 0.5, 0.03
 
 
 class HyperparameterSearch:
-    def __init__(self, validator: CrossValidator, options: Options) -> None:
+    def __init__(self, validator: CrossValidator, all_rows: Sample, options: Options) -> None:
         self.validator, self.options, self.config = validator, options, options.config
         sample = validator.out_of_fold.folds[0].train
         self.dataset, self.n_rows, self.d = sample.dataset, len(sample), sample.dataset.n_inputs
         self.width = options.width or max(
             self.config.width_for(self.n_rows), 2 * (options.rank or 0)
         )
+        self.rivals = Rivals(validator, all_rows, options)
 
     def run(self) -> list[Candidate]:
         """Search, and return the candidates that may be chosen."""
+        surfaces = self.rivals.begin()
         self.validator.run(self.explore())
-        _progress.report(0.4)
+        _progress.report(0.3)
+        if self.rivals.is_exact():
+            return self.allowed()
         parent = self.narrow()
-        _progress.report(0.5)
-        self.validator.run(self.refine(parent))
+        self.rivals.finish(surfaces)
+        parent = self.handed_over(self.rivals.link(parent), parent)
+        _progress.report(0.6)
+        if self.may_catch_up(parent):
+            self.validator.run(self.refine(parent))
         for done in range(self.config.polish_rounds):
-            _progress.report(0.6 + 0.1 * done / self.config.polish_rounds)
-            before = self.best().loss
-            self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
-            if before <= TIE_RATIO * self.best().loss:
+            _progress.report(0.7 + 0.1 * done / self.config.polish_rounds)
+            if not self.may_catch_up(before := self.network()):
                 break
-        _progress.report(0.7)
-        self.compare()
+            self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
+            if before.loss <= TIE_RATIO * self.network().loss:
+                break
         return self.allowed()
 
-    def compare(self) -> None:
-        """Neither of these has a depth, an alpha or a width, so fixing one rules both out."""
-        sample, best = self.validator.out_of_fold.folds[0].train, self.best()
-        if self.dataset.loss.is_classification or self.options.fixes_networks:
-            return
-        stage = Stage(Hyperparameters(2, 0.0, 0.0), self.width, 0, kind="linear")
-        self.validator.race("linear", stage, None)
-        if not self.dataset.loss.is_least_squares:
-            return
-        # On a larger table the last fit sees many more rows than random features could use.
-        small = self.n_rows < self.config.max_train_rows and sample.gated is None
-        exact = self.best().loss < EXACT_LOSS
-        if self.config.random_features and small and not exact and self.dataset.varies.any():
-            self.validator.race("random features", replace(stage, kind="random features"), best)
+    def may_catch_up(self, candidate: Candidate) -> bool:
+        least = min(c.loss for c in self.allowed())
+        return not self.rivals.is_exact() and candidate.loss < HOPELESS_RATIO * least
+
+    def handed_over(self, link: Candidate | None, parent: Candidate) -> Candidate:
+        """The candidate to refine: the link if it has found another subspace, or else `parent`."""
+        if link is None or link.loss > DISCOVERY * parent.loss:
+            return parent
+        alpha = min(self.config.first_alpha, max(LINK_ALPHA_FACTOR * link.loss, LAST_ALPHA))
+        hyper = self.with_rank(replace(parent.hyper, alpha=alpha, gates=0), link.hyper.rank)
+        return replace(link, stage=replace(link.stage, hyper=hyper))
 
     def allowed(self) -> list[Candidate]:
         return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
 
-    def best(self) -> Candidate:
-        """The candidate of least loss, among those of the user's fixed rank if there are any."""
-        allowed = self.allowed()
-        fixed = [c for c in allowed if c.hyper.rank == self.options.rank]
-        return min(fixed or allowed, key=lambda c: c.loss)
+    def networks(self) -> list[Candidate]:
+        return [c for c in self.allowed() if c.stage.kind == "trained"]
+
+    def network(self) -> Candidate:
+        """The best trained network, among those of the user's fixed rank if there are any."""
+        networks = self.networks()
+        fixed = [c for c in networks if c.hyper.rank == self.options.rank]
+        return min(fixed or networks, key=lambda c: c.loss)
 
     def explore(self) -> dict[str, SearchPath]:
         config = self.config
@@ -119,22 +132,26 @@ class HyperparameterSearch:
         """Start at random and lower alpha. If the first stage stays the best, raise it instead."""
         config, step = self.config, self.config.alpha_step
         first = yield Stage(hyper, self.width, 2 * config.constrained_steps), None
+        if self.rivals.is_exact():
+            return
         lower = replace(hyper, alpha=hyper.alpha / step)
         yield from self.alpha_path(first, lower, config.perturbation, config.patience, first.loss)
-        if config.raises_alpha and self.options.alpha is None and self.best() is first:
+        if config.raises_alpha and self.options.alpha is None and self.network() is first:
             higher = replace(hyper, alpha=hyper.alpha * step)
             yield from self.alpha_path(first, higher, least=first.loss, upwards=True)
 
     def narrow(self) -> Candidate:
         """Try ranks. Return the candidate to refine: the lowest rank that ties with the best."""
-        free, known = self.best(), len(self.validator.candidates)
+        free, known = self.network(), len(self.validator.candidates)
         if self.options.depth == 2:
             return free
         # A deep network is already close to a low rank, so it loses less when it is constrained.
-        deep = min(self.allowed(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else CLEAR_RATIO))
+        deep = min(
+            self.networks(), key=lambda c: c.loss * (1 if c.hyper.depth > 2 else CLEAR_RATIO)
+        )
         if fixed := self.options.rank:
             self.validator.run({"narrow": self.down_to_rank(deep, fixed)})
-            return self.best()
+            return self.network()
         self.validator.run({"narrow": self.rising_ranks(deep, free)})
         constrained = self.validator.candidates[known:]
         least = min((c.loss for c in constrained), default=np.inf)
@@ -177,7 +194,7 @@ class HyperparameterSearch:
         }
 
     def polish(self) -> dict[str, SearchPath]:
-        config, best = self.config, self.best()
+        config, best = self.config, self.network()
         hyper = best.hyper
         further = replace(hyper, alpha=hyper.alpha / config.alpha_step)
         if hyper.softness > 1:

@@ -11,11 +11,11 @@ from fewdim._fit.compression import Compression
 from fewdim._fit.config import Options
 from fewdim._fit.ensemble import fold_average
 from fewdim._fit.projection import DIRECTIONS, SubspaceProjector, on_inputs
-from fewdim._fit.rank import linear_if_as_good, rank_path, select_rank
+from fewdim._fit.rank import formula_if_as_good, rank_path, select_rank
 from fewdim._fit.rare import with_rare_categories
 from fewdim._fit.refit import refit
+from fewdim._fit.scarce import on_divided_folds
 from fewdim._fit.search import HyperparameterSearch
-from fewdim._fit.underdetermined import restarts_if_better
 from fewdim._fit.validation import CrossValidator, OutOfFold
 from fewdim._fit.workers import Workers
 from fewdim._math.arrays import Array
@@ -63,21 +63,26 @@ def select(
     config, folds = options.config, compression.folds
     out_of_fold = OutOfFold(folds)
     validator = CrossValidator(out_of_fold, workers, seed, config)
-    candidates = HyperparameterSearch(validator, options).run()
-    out_of_fold, candidates, options = restarts_if_better(validator, candidates, options)
+    candidates = HyperparameterSearch(validator, compression.all_rows, options).run()
+    searched = sorted(candidates, key=lambda c: c.loss)
+    out_of_fold, candidates, options = on_divided_folds(validator, candidates, options)
     folds = out_of_fold.folds
     _progress.report(0.9)
-    results = rank_path(linear_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
+    results = rank_path(formula_if_as_good(candidates, out_of_fold, config), out_of_fold, options)
     rank = select_rank(results, out_of_fold) if options.rank is None else options.rank
     ensemble = results[rank].ensemble
     rows = compression.all_rows if rank else replace(compression.all_rows, full_table=None)
     final = refit(ensemble, rows, len(folds[0].train), options, workers, seed)
-    ordered = [*ensemble, *sorted(candidates, key=lambda c: c.loss)]
-    stage = next(c.stage for c in ordered if c.stage.kind in ("trained", "restarts"))
+    ordered = [*ensemble, *searched]
+    stage = next(c.stage for c in ordered if c.stage.kind == "trained")
     linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final)
-    if ordered[0].hyper.gates or ordered[0].stage.kind == "random features":
+    if ordered[0].hyper.gates or ordered[0].stage.kind in (
+        "random features",
+        "few inputs",
+        "sparse quadratic",
+    ):
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(WEAK_INPUT_TOLERANCE * loss, max(rank, 1))
     if all_rows.full_table and rank:
@@ -85,7 +90,9 @@ def select(
     projector = SubspaceProjector(network, all_rows, config, max(DIRECTIONS, len(results) - 1))
 
     def fold_network(k: int) -> Network:
-        own = SubspaceProjector(fold_average(ensemble, k), folds[k].train, config, max(rank, 1))
+        own = SubspaceProjector(
+            fold_average(results[rank].by_fold[k], k), folds[k].train, config, max(rank, 1)
+        )
         link = own.prune(rank, loss) if rank else constant_link(folds[k].train)
         return compression.expanded(on_inputs(link, own.subspace))
 

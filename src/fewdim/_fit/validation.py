@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Generator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +18,9 @@ from fewdim._solvers.train import Job, Stage
 
 # Two held-out losses tie within the first ratio, and clearly differ beyond the second.
 TIE_RATIO, CLEAR_RATIO = 1.1, 1.3
+# Folds have missed what a link found on all the rows if their loss is this many times its
+# leave-one-out error.
+MISSED_RATIO = 3.0
 # A held-out loss under this is an exact fit, and losses that differ by less are equal.
 EXACT_LOSS = 1e-7
 # A racer is given up if the logarithm of its first fold's loss exceeds its rival's by this over the
@@ -48,6 +51,8 @@ class Candidate:
     layers: list[Layers]
     F: Array
     loss: float
+    #: What the same stage found on all the rows, if it was run there. No fold has seen it.
+    whole: Layers | None = None
 
     @property
     def hyper(self) -> Hyperparameters:
@@ -58,6 +63,15 @@ class Candidate:
 Request: TypeAlias = tuple[Stage, Candidate | None]
 #: A sequence of stages. It yields a request for each, and is sent the candidate that results.
 SearchPath: TypeAlias = Generator[Request, Candidate, None]
+
+
+class Racer(NamedTuple):
+    """A stage's jobs, the result of the first, and its held-out loss."""
+
+    name: str
+    jobs: list[Job]
+    run: SolverResult
+    loss: float
 
 
 class OutOfFold:
@@ -153,15 +167,27 @@ class CrossValidator:
                 with suppress(StopIteration):
                     requests[StageId(name, number + 1)] = paths[name].send(candidate)
 
-    def race(self, name: str, stage: Stage, rival: Candidate | None) -> None:
-        """Train one stage from scratch, but give up if its first fold is far behind `rival`'s."""
-        stage_id, first = StageId(name, 0), self.out_of_fold.folds[0].test
-        jobs = self._jobs(stage_id, stage, None)
-        runs = self.workers(jobs[:1])
-        loss = first.mean_loss(runs[0].layers.outputs(first.X))
+    def begin(self, name: str, stage: Stage) -> Racer:
+        """Train one stage from scratch, on the first fold alone."""
+        first, jobs = self.out_of_fold.folds[0].test, self._jobs(StageId(name, 0), stage, None)
+        run = self.workers(jobs[:1])[0]
+        return Racer(name, jobs, run, first.mean_loss(run.layers.outputs(first.X)))
+
+    def finish(self, racer: Racer, rival: Candidate | None) -> None:
+        """Train it on the other folds too, unless its first is far behind `rival`'s."""
+        first, jobs = self.out_of_fold.folds[0].test, racer.jobs
         ratio = np.exp(HOPELESS_MARGIN / len(first) ** 0.5)
-        if not rival or loss <= ratio * first.mean_loss(rival.F[: len(first)]):
-            self._add(stage_id, stage, runs + self.workers(jobs[1:]) if jobs[1:] else runs)
+        if not rival or racer.loss <= ratio * first.mean_loss(rival.F[: len(first)]):
+            runs = [racer.run, *(self.workers(jobs[1:]) if jobs[1:] else [])]
+            self._add(StageId(racer.name, 0), jobs[0].stage, runs)
+
+    def confirm(
+        self, name: str, stage: Stage, parent: Candidate | None, whole: Layers
+    ) -> Candidate:
+        """Train a stage that found `whole` on all the rows. The folds start from `parent`."""
+        self._evaluate({StageId(name, 0): (stage, parent)})
+        self.candidates[-1] = replace(self.candidates[-1], whole=whole)
+        return self.candidates[-1]
 
     def _evaluate(self, requests: dict[StageId, Request]) -> list[Candidate]:
         jobs = [job for key, request in requests.items() for job in self._jobs(key, *request)]

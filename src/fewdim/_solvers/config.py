@@ -9,6 +9,8 @@ class RandomFeaturesConfig:
 
     #: The most inputs that it sees. Screening chooses among more.
     inputs: int = 32
+    #: The inputs of a second layer, which sees only those that screening ranks first.
+    few_inputs: int = 4
     #: The features of a block of one input and of two: enough for a few turns along each.
     block_features: dict[int, int] = field(default_factory=lambda: {1: 10, 2: 40}, hash=False)
     #: The block of all inputs has this many for each row, counting rows within this range.

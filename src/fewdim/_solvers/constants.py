@@ -27,3 +27,15 @@ FIRST_DAMPING = 0.1
 DAMPING_UP, DAMPING_DOWN = 5.0, 3.0
 # After this many rises the step is a gradient step too short to matter.
 TRIALS = 8
+
+# Links that are linear in their coefficients. Their indices have a variance of about 1.
+
+# A bounded link's argument is half way to levelling off at about one standard deviation.
+BEND = 0.2
+# In radians. Polynomials find slower waves, and the directions can grow to reach faster ones.
+FREQUENCY = 3.0
+# Sharp enough to pass for a kink, and round enough to slide past a row.
+KINK_SOFTNESS = 0.2
+# The damping of the directions starts at this share of their mean curvature. Short first steps
+# end in the right subspace more often than long ones.
+FIRST_LINK_DAMPING = 0.3

@@ -20,7 +20,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network, activate
 from fewdim._solvers import native
 from fewdim._solvers.constants import DEAD_DIRECTION, LARGEST_RESCALING, TINY
-from fewdim._solvers.problem import Hyperparameters
+from fewdim._solvers.problem import ANY_RANK, Hyperparameters
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,13 @@ def linear_layers(B: Array, c: Array, softness: float = 0.0) -> Layers:
     U, a = np.concatenate([W, -W]), np.concatenate([a, -a])
     hyper = Hyperparameters(2, 0.0, softness)
     return Layers(hyper, U, np.empty(0), np.empty((0, d)), np.ones(d), np.zeros(len(U)), a, c)
+
+
+def shallow_layers(network: Network, rank: int = ANY_RANK) -> Layers:
+    """A network of one output and one softness, whose weights are known to have this rank."""
+    hyper, d = Hyperparameters(2, 0.0, float(network.softness[0]), rank=rank), network.W.shape[1]
+    weights = np.ones(d), network.b, network.a[:, None], network.c[None]
+    return Layers(hyper, network.W, np.empty(0), np.empty((0, d)), *weights)
 
 
 def _balanced_factors(V: Array, depth: int, rank: int) -> tuple[Array, Array, Array]:

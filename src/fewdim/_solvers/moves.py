@@ -54,6 +54,17 @@ def random_layers(
     return balanced(hyper, V, g, b, a, np.zeros(outputs))
 
 
+def with_random_units(
+    layers: Layers, hyper: Hyperparameters, sample: Sample, width: int, rng: np.random.Generator
+) -> Layers:
+    """A new network, whose units lie in the subspace of `layers`."""
+    basis = np.linalg.svd(layers.W, full_matrices=False)[2][: layers.hyper.rank]
+    V = rng.normal(size=(width, len(basis))) @ basis
+    V /= (sample.subsample(UNIT_POOL_ROWS).X @ V.T).std(axis=0)[:, None] + TINY
+    a = rng.normal(size=(width, 1)) * INITIAL_SCALE / np.sqrt(width)
+    return balanced(hyper, V, 1.0 * sample.dataset.varies, rng.normal(size=width), a, np.zeros(1))
+
+
 def without_dead_units(layers: Layers, max_units: int | None = None) -> Layers:
     """Drop dead units, and the smallest beyond `max_units`. The bias takes their values at 0."""
     if native.solver and not max_units:

@@ -1,9 +1,9 @@
 """One stage of training: a start or a move, then the solver that suits the size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import ceil
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from fewdim._solvers.devices import Device
 from fewdim._solvers.first_order import BATCH, adam, lbfgs
 from fewdim._solvers.gauss_newton import CURVATURE_ROWS_PER_WEIGHT, gauss_newton, gauss_newton_flops
 from fewdim._solvers.layers import Layers, SolverResult
+from fewdim._solvers.links.fit import LinkLayers, LinkPlan, fit_link
+from fewdim._solvers.links.kinks import fit_kinks
 from fewdim._solvers.problem import Hyperparameters, Sample
+from fewdim._solvers.quadratic import fit_quadratic
 from fewdim._solvers.random_features.fit import fit_random_features
-from fewdim._solvers.restarts.fit import fit_by_restarts
 from fewdim._solvers.ridge import fit_ridge
 
 # The first-order steps that take the place of one Gauss-Newton step.
@@ -26,6 +28,18 @@ ADAM_OVERHEAD = 1e7
 MAX_CURVATURE_ENTRIES = 3 * 10**6
 # The most steps at each softness on the way to ReLUs.
 SHARPENING_STEPS = 6
+
+
+Kind: TypeAlias = Literal[
+    "trained",
+    "random features",
+    "few inputs",
+    "linear",
+    "quadratic",
+    "sparse quadratic",
+    "link",
+    "kinks",
+]
 
 
 @dataclass(frozen=True)
@@ -41,8 +55,10 @@ class Stage:
     perturbation: float = 0.0
     add_units: bool = True
     add_direction: bool = False
-    #: The other kinds choose their own hyperparameters. Of the fields above, restarts use the rank.
-    kind: Literal["trained", "random features", "linear", "restarts"] = "trained"
+    #: The other kinds choose their own hyperparameters, and read none of the fields above.
+    kind: Kind = "trained"
+    #: For the two kinds of link.
+    plan: LinkPlan = field(default_factory=LinkPlan)
 
 
 @dataclass(frozen=True)
@@ -69,15 +85,8 @@ def alpha_stages(first: Stage, step: float, floor: float = 0.0) -> Iterator[Stag
 def train(job: Job) -> SolverResult:
     """Train by Gauss-Newton where a step of it is cheap enough, and otherwise by Adam."""
     rng, stage, sample = np.random.default_rng(job.seed), job.stage, job.sample
-    if stage.kind == "linear":
-        return SolverResult(fit_ridge(sample), "converged")
-    if stage.kind == "random features":
-        return SolverResult(
-            fit_random_features(sample, job.start, rng, job.config.features), "converged"
-        )
-    if stage.kind == "restarts":
-        found = fit_by_restarts(sample, stage.hyper.rank, rng, refit=bool(job.start))
-        return SolverResult(found, "converged")
+    if stage.kind != "trained":
+        return SolverResult(_solved(job, rng), "converged")
     layers, config = _prepared(job, rng), job.config
     rows = curvature_rows(layers, len(sample), config.max_train_rows)
     if stage.hyper.gradient_weight and len(sample) <= 2 * BATCH:
@@ -91,6 +100,23 @@ def train(job: Job) -> SolverResult:
         result = gauss_newton(rounded, sample, min(stage.steps, SHARPENING_STEPS), rows)
         layers = result.layers.reparametrized(stage.hyper)
     return gauss_newton(layers, sample, stage.steps, rows)
+
+
+def _solved(job: Job, rng: np.random.Generator) -> Layers:
+    """The result of a stage whose model is linear in its output weights."""
+    stage, sample = job.stage, job.sample
+    match stage.kind:
+        case "linear":
+            return fit_ridge(sample)
+        case "quadratic" | "sparse quadratic":
+            return fit_quadratic(sample, sparse=stage.kind != "quadratic")
+        case "link":
+            return fit_link(sample, job.start, stage.plan, rng)
+        case "kinks":
+            return fit_kinks(sample, job.start, stage.plan, rng)
+    return fit_random_features(
+        sample, job.start, rng, job.config.features, few=stage.kind == "few inputs"
+    )
 
 
 def train_together(jobs: list[Job], device: Device) -> list[SolverResult]:
@@ -135,6 +161,8 @@ def _prepared(job: Job, rng: np.random.Generator) -> Layers:
     stage, sample, config = job.stage, job.sample, job.config
     if job.start is None:
         return moves.random_layers(stage.hyper, sample, stage.width, rng, config.screening)
+    if isinstance(job.start, LinkLayers):  # its units are many, and nearly cancel
+        return moves.with_random_units(job.start, stage.hyper, sample, stage.width, rng)
     layers = moves.without_dead_units(job.start.reparametrized(stage.hyper))
     if stage.add_direction and (room := stage.width - len(moves.NEW_DIRECTION_UNITS)) > 0:
         layers = moves.without_dead_units(layers, room)

@@ -66,8 +66,8 @@ class Searcher:
             for f in self.folds
         ]
         all_rows = replace(self.all_rows, dataset=dataset, full_table=full_table)
-        # Restarts divide the folds, and the searches could then not be compared row by row.
-        options = replace(self.options, config=replace(config, restart_ranks=()))
+        # On divided folds the searches could not be compared row by row.
+        options = replace(self.options, config=replace(config, divided_folds=0))
         return replace(self, all_rows=all_rows, folds=folds, options=options)
 
 

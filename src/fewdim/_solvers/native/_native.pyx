@@ -8,7 +8,7 @@ squares takes the GIL again, to be evaluated in Python.
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
-from libc.math cimport isfinite, pow, sqrt
+from libc.math cimport INFINITY, cos, isfinite, pow, sin, sqrt
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -24,6 +24,8 @@ include "moves.pxi"
 cdef double FIRST_DAMPING = constants.FIRST_DAMPING
 cdef double DAMPING_UP = constants.DAMPING_UP, DAMPING_DOWN = constants.DAMPING_DOWN
 cdef int TRIALS = constants.TRIALS
+
+include "links.pxi"
 
 cdef enum:
     CONVERGED, STALLED, OUT_OF_STEPS

@@ -17,7 +17,7 @@ from fewdim._solvers.random_features.likelihood import (
     WeightedRows,
     most_probable,
 )
-from fewdim._solvers.screening import promising_inputs
+from fewdim._solvers.screening import promising_inputs, screening_scores
 
 # The linear terms, the single inputs and the noise start at these shares of Y's spread.
 FIRST_LINEAR, FIRST_SINGLES, FIRST_NOISE = 0.5, 0.5, 0.1
@@ -40,14 +40,27 @@ class RandomFeatureLayers(Layers):
 
 
 def fit_random_features(
-    sample: Sample, start: Layers | None, rng: np.random.Generator, config: RandomFeaturesConfig
+    sample: Sample,
+    start: Layers | None,
+    rng: np.random.Generator,
+    config: RandomFeaturesConfig,
+    *,
+    few: bool = False,
 ) -> RandomFeatureLayers:
-    """Learn the blocks on few features and few rows, then the output weights on many of both."""
+    """Learn the blocks on few features and few rows, then the output weights on many of both.
+
+    With `few`, the layer sees only the few inputs that screening ranks first. On scarce rows the
+    scales of all the others would fit noise.
+    """
     if isinstance(start, RandomFeatureLayers):
         inputs, blocks = start.inputs, start.blocks
     else:
         inputs = np.flatnonzero(sample.dataset.varies)
-        if len(inputs) > config.inputs:
+        if few:
+            inputs = np.sort(
+                np.argsort(-screening_scores(sample), kind="stable")[: config.few_inputs]
+            )
+        elif len(inputs) > config.inputs:
             inputs = np.sort(promising_inputs(sample, config.inputs))
         blocks = _first_blocks(len(inputs))
     outputs = sample.Y.shape[1]
@@ -66,7 +79,7 @@ def fit_random_features(
         return most_probable(blocks, features, rows, config.trials)
 
     point = learned(blocks, config.final_rows if start else config.search_rows)
-    for _ in range(0 if start else config.pair_rounds):
+    for _ in range(0 if start or few else config.pair_rounds):
         if not (pairs := _promising_pairs(point, config)):
             break
         blocks = _without_idle(point)
