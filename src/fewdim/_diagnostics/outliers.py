@@ -44,6 +44,8 @@ ROBUST_LOSS = 'fit with a robust loss: --loss huber, which in Python is loss="hu
 # Gross errors are reported if they take this much from the held-out R². Most fits without noise
 # have a few errors far larger than the rest, which do no harm.
 COSTLY = 0.25
+# One whose square is under this share of a typical gross error's is not among them.
+SLIGHT = 0.1
 # Fewer held-out rows say little about the scale of the errors.
 LEAST_HELD_OUT = 30
 # These words mark a message that quotes cells.
@@ -189,9 +191,8 @@ def gross_errors(observed: Observed, held_out: Array, known: list[int]) -> Itera
     if costs.sum(axis=0).mean() < COSTLY:
         return
     gross = _are_gross(Y, F)
-    # A good value beside a gross one is missed too, but there it is the prediction that is odd.
-    low, high = np.where(gross, np.inf, Y).min(axis=0), np.where(gross, -np.inf, Y).max(axis=0)
-    gross &= ((low <= F) & (high >= F)) | (low > Y) | (high < Y)
+    if gross.any():  # a spoiled fit misses good values too, but by far less
+        gross &= errors**2 > SLIGHT * np.median(errors[gross] ** 2)
     if known:
         # A spoiled fit misses good values too, so a value must also be far from the median.
         gross &= _are_gross(Y, np.median(Y, axis=0)) & ~np.isin(rows, known)[:, None]
