@@ -132,7 +132,7 @@ def test_a_space_file_may_have_short_rows_and_many_choices(tmp_path, title, sep)
         ("input,lower,upper,mean,std\na,1,9,3,1\n", "no column 'std'. The nearest: 'sd'"),
         ("input,lower,upper,mean\na,1,9,3\n", "'a' needs a number under 'sd'"),
         ("input,lower,uper\na,1,9\n", "no column 'uper'. The nearest: 'upper'"),
-        ("input,lower,upper,correlation\na,1,9,b:0.5\nb,1,2,\n", "line 2: 'a' has a correlation"),
+        ("input,lower,upper,correlation\na,1,9,0.5\nb,1,2,\n", "line 2: The correlation of"),
         ("input,lower,upper,step\na,1,9,0\n", "step of 'a' must be positive"),
         ("input,lower,upper,step\na,1,9,10\n", "wider than its range"),
         ("input,mean,sd,step\na,1,9,1\n", "'normal' does not take"),

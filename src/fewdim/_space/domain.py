@@ -7,10 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from fewdim._math.arrays import Array
-from fewdim._sampling.designs import DECIMALS, distinct, latin_hypercube, representatives, sobol
+from fewdim._sampling.designs import (
+    DECIMALS,
+    distinct,
+    latin_hypercube,
+    normal_scores,
+    representatives,
+    sobol,
+)
 from fewdim._space.constraints import Constraint, parse_constraints
+from fewdim._space.copula import Copula, Pairs
 from fewdim._space.inputs import Input
 from fewdim._space.region import Region
 from fewdim._space.rounding import Rounding
@@ -41,6 +50,9 @@ class Domain:
     continuous, tied : (d,), whether each has no steps, and whether a constraint names it
     equalities : whether each constraint is one
     constraints, constrained : their texts, and whether any binds the inputs
+    correlation, copula, correlated : the pairs as given, the law that they give the free inputs'
+        coordinates, and whether any two of those are correlated. A fixed input says nothing about
+        the others. Constraints cut the correlated distribution.
     """
 
     def __init__(
@@ -48,6 +60,7 @@ class Domain:
         inputs: Sequence[Input],
         constraints: Sequence[str] = (),
         derived: Sequence[Constraint] = (),
+        correlation: Pairs | None = None,
     ) -> None:
         """`derived` are further constraints, which were computed and so have no text to parse."""
         self.inputs, self.constraints = list(inputs), list(constraints)
@@ -57,8 +70,11 @@ class Domain:
         self.levels = np.array([len(item.values) for item in self.free], dtype=np.int64)
         self.unordered = np.array([item.kind == "choice" for item in self.free], dtype=bool)
         self.continuous = np.array([not item.step for item in self.free], dtype=bool)
+        self.correlation = dict(correlation or {})
+        self.copula = Copula.of(self.correlation, self.names)
+        self.correlated = bool(self.copula.linked.any())
         parsed = [*parse_constraints(constraints, inputs), *derived]
-        region = Region(self.free, parsed) if parsed else None
+        region = Region(self.free, parsed, self.copula) if parsed else None
         if region and region.is_empty:
             raise ValueError(_why_empty(self.free, parsed))
         self._rounding = Rounding(self.free, parsed)
@@ -78,7 +94,7 @@ class Domain:
             at = names.find(str(name))
             inputs[at] = self.inputs[at].held(value)
         try:
-            return Domain(inputs, self.constraints)
+            return Domain(inputs, self.constraints, correlation=self.correlation)
         except ValueError as error:
             held = ", ".join(f"{name}={value}" for name, value in values.items())
             raise ValueError(f"Cannot hold {held}. {error}") from None
@@ -98,6 +114,17 @@ class Domain:
         for at, item in enumerate(self.free):
             U[:, at] = item.unit(item.numbers(frame[item.name].to_numpy()))
         return U
+
+    def from_normal(self, E: Array) -> Array:
+        """Coordinates that follow the space, rules aside, from independent standard normals (n, d).
+
+        `copula.correlated` does the same from independent points of the cube, but snaps no level.
+        """
+        return self.snapped(self.copula.correlated(ndtr(E)))
+
+    def to_normal(self, U: Array) -> Array:
+        """The inverse of `from_normal`."""
+        return normal_scores(self.copula.independent(U))
 
     def from_unit(self, U: Array) -> pd.DataFrame:
         """Every input in its own units, the fixed ones too, with all of its digits."""
@@ -164,7 +191,7 @@ class Domain:
         if not n or not self.dimension:
             return np.zeros((n, self.dimension))
         if self._region is None:
-            U = distinct(self.snapped(latin_hypercube(n, self.dimension, rng)))
+            U = distinct(self.snapped(self.copula.paired(latin_hypercube(n, self.dimension, rng))))
         else:
             U = distinct(self.draw(max(POOL, 4 * n) if n <= MAX_CHOSEN else n, rng))
             if n <= MAX_CHOSEN and n < len(U):
@@ -177,15 +204,20 @@ class Domain:
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         """n allowed rows that follow the inputs' distributions, and so may repeat."""
-        U = self.snapped(sobol(n, self.dimension, rng))
+        latent = self.copula.correlated(sobol(n, self.dimension, rng))
+        U = self.snapped(latent)
         if (region := self._region) is None:
             return U
         kept = [U[self.meets_constraints(U)]]
         if len(kept[0]) * TRIES < n:
-            U[:, region.columns] = region.draw(max(n, POOL), rng)[:n]
+            tied = region.draw(max(n, POOL), rng)[:n]
+            if self.correlated:
+                known = region.unsnapped(tied, rng)
+                U = self.snapped(self.copula.given(latent, region.columns, known))
+            U[:, region.columns] = tied
             return U
         while sum(map(len, kept)) < n:
-            U = self.snapped(sobol(n, self.dimension, rng))
+            U = self.snapped(self.copula.correlated(sobol(n, self.dimension, rng)))
             kept.append(U[self.meets_constraints(U)])
         return np.vstack(kept)[:n]
 

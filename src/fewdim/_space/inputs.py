@@ -116,6 +116,13 @@ class Input:
         """The coordinates at which the values that `u` selects stand."""
         return self.unit(self.value(u)) if self.step else np.clip(u, 0, 1)
 
+    def unsnapped(self, u: Array, rng: np.random.Generator) -> Array:
+        """Random coordinates among all those that select the same values as the snapped `u`."""
+        if not self.step:
+            return u
+        chances = 1 / self.count if self.values else self.distribution.pmf(self.value(u))
+        return np.asarray(u + chances * (rng.random(len(u)) - 0.5))
+
     def column(self, u: Array) -> Array:
         """The values that `u` selects, as `given` has them."""
         return self.given(self.value(u))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from fewdim._math.arrays import Array, squared_distances
 from fewdim._space.constraints import Constraint
+from fewdim._space.copula import Copula
 from fewdim._space.curved import CurvedSet
 from fewdim._space.grids import Levels
 from fewdim._space.inputs import OUTER, Input
@@ -26,6 +28,8 @@ WIDE = 100
 TOO_WIDE = 1e5
 # Farther into an endless tail, a probability holds too few of a value's digits for an equality.
 FARTHEST = 1e-5
+# Listed rows take their correlation from a pool of this many times as many as are drawn.
+RESAMPLED = 64
 
 
 class Region:
@@ -35,11 +39,17 @@ class Region:
     and scaled to a range of about 1. Distances are measured there too.
     """
 
-    def __init__(self, inputs: Sequence[Input], constraints: Sequence[Constraint]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        constraints: Sequence[Constraint],
+        copula: Copula | None = None,
+    ) -> None:
         A = np.array([constraint.weights for constraint in constraints])
         #: Which of the inputs are named, and so make the columns of U and Z here.
         self.columns = np.flatnonzero(A.any(axis=0))
         self._inputs = [inputs[at] for at in self.columns.tolist()]
+        self._copula = (copula or Copula(np.eye(len(inputs)))).among(self.columns)
         self._names, self._constraints = [item.name for item in inputs], constraints
         self._whole = np.array([item.step > 0 for item in self._inputs], dtype=bool)
         A = A[:, self.columns]
@@ -82,12 +92,24 @@ class Region:
         """n random allowed rows, with the inputs' own distributions as far as those allow."""
         if self.listed is None:
             return self._repaired(self._set.walk(n, self._log_density, rng), hold_whole=False)
+        if not self._copula.linked.any():
+            return self._of_listed(self.listed, n, rng)
+        pool = self._of_listed(self.listed, RESAMPLED * n, rng)
+        return rng.choice(pool, n, p=softmax(self._copula.log_density(self.unsnapped(pool, rng))))
+
+    def unsnapped(self, U: Array, rng: np.random.Generator) -> Array:
+        return np.column_stack(
+            [i.unsnapped(u, rng) for i, u in zip(self._inputs, U.T, strict=True)]
+        )
+
+    def _of_listed(self, listed: Array, n: int, rng: np.random.Generator) -> Array:
+        """n of these rows, by the chances that they would have if the inputs were independent."""
         if all(item.values for item in self._inputs):
-            return self.listed[rng.integers(len(self.listed), size=n)]
-        X, chances = self._values(self._scaled(self.listed)), np.ones(len(self.listed))
+            return listed[rng.integers(len(listed), size=n)]
+        X, chances = self._values(self._scaled(listed)), np.ones(len(listed))
         for item, x in zip(self._inputs, X.T, strict=True):
             chances *= 1 if item.values else item.distribution.pmf(x)
-        return rng.choice(self.listed, n, p=chances / chances.sum())
+        return rng.choice(listed, n, p=chances / chances.sum())
 
     @cached_property
     def listed(self) -> Array | None:
@@ -173,11 +195,13 @@ class Region:
         return np.vstack([self._first, Z[self._meets(Z)]])
 
     def _prior(self, n: int, rng: np.random.Generator) -> Array:
-        return self._scaled(rng.random((n, len(self._inputs))))
+        return self._scaled(self._copula.correlated(rng.random((n, len(self._inputs)))))
 
     def _log_density(self, Z: Array) -> Array:
         """That of Z. A level's probability is spread over the values that are nearest to it."""
         total = np.zeros(len(Z))
+        if self._copula.linked.any():
+            total += self._copula.log_density(self._unit(Z))
         for item, x in zip(self._inputs, (self._origin + Z * self._scale).T, strict=True):
             if item.kind == "log":
                 total -= np.log(np.maximum(x, item.low))

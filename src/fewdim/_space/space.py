@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fewdim._space.copula import checked_pairs
 from fewdim._space.domain import Domain
 from fewdim._space.inputs import input_from
-from fewdim._space.space_file import read_inputs
+from fewdim._space.space_file import read_space
 from fewdim._text.wording import counted
 
 
@@ -33,6 +34,10 @@ class Space:
         Rules such as ``"w/l >= 10"``, ``"1 < hypot(x, y) <= 2"`` or ``"a + b + c == 1"``, with
         arithmetic, powers and the usual functions. They may name any input but a choice. The text
         is never run as code.
+    correlation : dict or DataFrame, optional
+        Pairs such as ``{("kn", "kp"): 0.7}``, or the matrix under the inputs' names. Other pairs
+        have none. It is the correlation of the inputs' normal scores (a Gaussian copula), so each
+        keeps its own distribution. Constraints then cut the joint distribution.
 
     Examples
     --------
@@ -41,7 +46,12 @@ class Space:
     (20, 3)
     """
 
-    def __init__(self, inputs: Mapping[str, Any], constraints: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Mapping[str, Any],
+        constraints: Sequence[str] | None = None,
+        correlation: Mapping[tuple[str, str], float] | pd.DataFrame | None = None,
+    ) -> None:
         if not isinstance(inputs, Mapping) or not inputs:
             raise ValueError("A space needs a dict with at least one input, such as {'x': (0, 1)}.")
         for name in inputs:
@@ -50,7 +60,9 @@ class Space:
         self._constraints = (
             [constraints] if isinstance(constraints, str) else [*(constraints or ())]
         )
-        self._domain = Domain([input_from(*entry) for entry in inputs.items()], self._constraints)
+        items = [input_from(*entry) for entry in inputs.items()]
+        pairs = checked_pairs(correlation, items)
+        self._domain = Domain(items, self._constraints, correlation=pairs)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], constraints: Sequence[str] | None = None) -> Self:
@@ -65,18 +77,20 @@ class Space:
             ``log-integer``, ``choice``, ``normal`` or ``lognormal``. A choice lists its values
             under ``choices``, separated by ``|``, and they are ordered levels if all are numbers.
             The last two kinds need the ``mean`` and ``sd`` of the input itself, and are cut at
-            any bound that is given. ``unit`` and ``note`` are not read, and other columns are
-            refused.
+            any bound that is given. ``correlation`` lists those with other inputs, as in
+            ``kp:0.7|cox:0.6``. ``unit`` and ``note`` are not read, and other columns are refused.
         constraints : list of str, optional
             As for `Space`.
         """
-        return cls(read_inputs(Path(path)), constraints)
+        inputs, correlation = read_space(Path(path))
+        return cls(inputs, constraints, correlation)
 
     def sample(self, n: int, random_state: Any = None) -> pd.DataFrame:
         """A plan of `n` different runs that fill the space, with a column for each input.
 
-        It is a Latin hypercube, ordered by a Sobol' sequence. Under constraints, the runs are
-        chosen from many allowed ones, so as to spread out and follow the inputs' distributions.
+        It is a Latin hypercube, ordered by a Sobol' sequence and by any correlation. Under
+        constraints, the runs are chosen from many allowed ones, so as to spread out and follow the
+        inputs' distributions.
 
         Parameters
         ----------
@@ -94,7 +108,8 @@ class Space:
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{item.name}: {item.kind}" for item in self._domain.inputs)
-        return f"<Space of {'; '.join([kinds, *self._constraints])}>"
+        pairs = [f"correlation({a}, {b}) = {r:g}" for (a, b), r in self._domain.correlation.items()]
+        return f"<Space of {'; '.join([kinds, *self._constraints, *pairs])}>"
 
 
 def domain_of(space: Space) -> Domain:

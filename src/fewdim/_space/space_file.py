@@ -14,6 +14,7 @@ from fewdim._data.tables.opening import open_table
 from fewdim._data.tables.options import TableOptions
 from fewdim._data.tables.table import without_totals
 from fewdim._math.arrays import Array
+from fewdim._space.copula import Pairs, checked_pairs
 from fewdim._space.grids import LogSteps, Steps
 from fewdim._space.inputs import input_from
 from fewdim._text.cells import Cell, label, parse_cell
@@ -52,8 +53,8 @@ def _of_logarithm(mu: Array, s: Array, low: Array, high: Array) -> tuple[Array, 
         return (np.log(low) - mu) / s, (np.log(high) - mu) / s, mu, s
 
 
-def read_inputs(path: Path) -> dict[str, Any]:
-    """The file's inputs, as `Space` takes them."""
+def read_space(path: Path) -> tuple[dict[str, Any], Pairs]:
+    """The file's inputs and their correlation, as `Space` takes them."""
     with open_table(path, TableOptions(units=False, ragged=True, names=COLUMNS)) as table:
         names = Names(table.names, table.source)
         positions = {key: at for key in COLUMNS if (at := names.match(key)) is not None}
@@ -79,6 +80,8 @@ def read_inputs(path: Path) -> dict[str, Any]:
             )
     untotalled = pd.concat(without_totals([cells], table.unit, [])).index
     inputs: dict[str, Any] = {}
+    pairs: dict[tuple[str, str], float] = {}
+    items = []
     for line, row in cells.iterrows():
         given = {key: row[at] for key, at in positions.items() if not pd.isna(row[at])}
         try:
@@ -89,15 +92,34 @@ def read_inputs(path: Path) -> dict[str, Any]:
             if "kind" not in given and line not in untotalled:
                 raise ValueError("It sums up the other rows. Delete it, or give it a kind.")
             inputs[name] = _entry(quoted(name), given, table.decimal)
-            input_from(name, inputs[name])
+            items.append(input_from(name, inputs[name]))
+            pairs |= _pairs(name, label(given.get("correlation", "")))
         except ValueError as error:
             raise ValueError(f"{table.source}, {where([line], table.unit)}: {error}") from None
-    return inputs
+    try:
+        return inputs, checked_pairs(pairs, items)
+    except ValueError as error:
+        raise ValueError(f"{table.source}: {error}") from None
+
+
+def _pairs(name: str, cell: str) -> Pairs:
+    """Those in one input's cell, such as ``kp:0.7|cox:0.6``."""
+    pairs = {}
+    for text in filter(str.strip, cell.split("|")):
+        other, _, number = (part.strip() for part in text.rpartition(":"))
+        r = parse_cell(number, "," if "," in number else ".")
+        if not other or not isinstance(r, float) or math.isnan(r):
+            raise ValueError(
+                f"The correlation of {quoted(name)} must give other inputs with their numbers, as "
+                f"in a:0.7|b:-0.2, but has {quoted(text.strip())}."
+            )
+        if (name, other) in pairs:
+            raise ValueError(f"The correlation of {quoted(name)} gives {quoted(other)} twice.")
+        pairs[name, other] = r
+    return pairs
 
 
 def _entry(name: str, row: Mapping[str, Cell], decimal: str | None) -> Any:
-    if "correlation" in row:
-        raise ValueError(f"{name} has a correlation, but the inputs of a space are independent.")
     implied = "choice" if "choices" in row else "normal" if {"mean", "sd"} & set(row) else "uniform"
     kind = label(row.get("kind", implied)).lower()
     if kind not in KINDS:
