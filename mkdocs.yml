@@ -21,6 +21,7 @@ nav:
       - scale.md
   - Run a study:
       - study.md
+      - trade-offs.md
       - spaces.md
       - simulators.md
       - clusters.md

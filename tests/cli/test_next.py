@@ -192,8 +192,8 @@ def test_a_misspelt_choice_is_named(run):
     ("table", "arguments", "message"),
     [
         (TABLE, ["--limit", "mas<=3"], "no column 'mas'. The nearest: 'mass'"),
-        (TABLE, ["--maximize", "mass"], "exactly one of"),
-        (TABLE, ["--minimize", "notes"], "exactly one of"),
+        (TABLE, ["--maximize", "mass"], "as a goal twice"),
+        (TABLE, ["--learn", "notes"], "exactly one to --learn"),
         (TABLE, ["--limit", "span<=3"], "'span' is an input"),
         (TABLE, ["--require", "span>=10"], "No values within"),
         (TABLE.replace("ribs", "rib"), [], "no column 'ribs'"),

@@ -31,10 +31,13 @@ RunsFile = Annotated[
         show_default=False,
     ),
 ]
-# Lists, so that a second goal is refused and does not take the place of the first.
 Names = list[str] | None
-Minimize = Annotated[Names, Option(metavar="COL", help="Seek the least value of this output.")]
-Maximize = Annotated[Names, Option(metavar="COL", help="Seek its greatest value.")]
+Minimize = Annotated[
+    Names,
+    Option(metavar="COL", help="Seek the least value of this output; repeat for a trade-off."),
+]
+Maximize = Annotated[Names, Option(metavar="COL", help="Seek its greatest value; likewise.")]
+# A list, so that a second output is refused and does not take the place of the first.
 Learn = Annotated[Names, Option(metavar="COL", help="Seek the best model of it.")]
 Sheet = Annotated[
     str | None,
@@ -279,7 +282,7 @@ def show_status(
     seed: Seed = 0,
     config: Config = None,
 ) -> None:
-    """Show a study's best design, and whether to stop or to widen a range.
+    """Show a study's best design or its front, and whether to stop or to widen a range.
 
     It only reads the table, so it can be used while fewdim run is going on.
     """
@@ -336,12 +339,9 @@ def _campaign(
     budget: int | None,
     seed: int,
 ) -> "Campaign":
-    if sum(len(names or ()) for names in goals) != 1:
-        raise ValueError(
-            "Give exactly one of --minimize, --maximize and --learn, once. Other outputs can have "
-            "a --limit."
-        )
-    least, greatest, learnt = (names[0] if names else None for names in goals)
+    least, greatest, learnt = goals
+    if bool(least or greatest) == bool(learnt) or len(learnt or ()) > 1:
+        raise ValueError("Give outputs to --minimize or --maximize, or exactly one to --learn.")
     limits = parse_limits(limit)
 
     from fewdim._design.campaign import Campaign

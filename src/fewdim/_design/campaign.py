@@ -14,6 +14,8 @@ from scipy.special import ndtri
 from fewdim._design.goal import Goal
 from fewdim._design.learning.selection import informative_runs
 from fewdim._design.maximise import NEW
+from fewdim._design.optimiser.beliefs import Beliefs
+from fewdim._design.optimiser.hypervolume import unbeaten
 from fewdim._design.optimiser.search import beliefs_of, has_converged, improving_runs
 from fewdim._design.policy import History, Policy, Repeat, Request
 from fewdim._math.arrays import Array
@@ -100,29 +102,58 @@ class Campaign:
         return np.asarray(good)
 
     def lowest(self, history: History) -> int | None:
-        """The position of the eligible run of least cost. A study that only learns has none."""
-        if self.goal.learns or not (eligible := self.eligible(history)).any():
+        """The position of the eligible run of least cost, if the study has one cost."""
+        if self.goal.learns or self.goal.trades_off:
+            return None
+        if not (eligible := self.eligible(history)).any():
             return None
         return int(np.argmin(np.where(eligible, self.goal.costs(history.Y)[:, 0], np.inf)))
+
+    def unbeaten(self, history: History) -> Array:
+        """For several goals, the positions of the eligible runs whose results no other's beat."""
+        eligible = np.flatnonzero(self.eligible(history))
+        return np.asarray(eligible[unbeaten(self.goal.costs(history.Y[eligible]))])
 
     def best(self, history: History) -> Best | None:
         """The eligible run that is believed best. Without noise, that is the `lowest`."""
         if (lowest := self.lowest(history)) is None:
             return None
         with one_thread():
-            beliefs = beliefs_of(request := self._request(history, 1))
-            if beliefs and not beliefs.is_repeated and beliefs.suspects_noise():
-                noisy, (least, most) = beliefs_of(request, is_noisy=True), UNREPEATED_NOISE
-                beliefs = noisy if noisy and least < noisy.noise_share < most else beliefs
-            if not beliefs or not beliefs.is_noisy:
+            if (beliefs := self._noisy_beliefs(history)) is None:
                 return Best(lowest)
-            at, mean, deviation = beliefs.believed
-        costs = beliefs.cost.unwarped(
-            mean + deviation * ndtri(0.5 + COVERAGE * np.r_[0, -1, 1] / 2)
-        )
-        estimate, *ends = self.goal.costs(costs[:, None])[:, 0].tolist()  # which undoes itself
-        ended = np.flatnonzero(history.placed & ~history.pending)
-        return Best(int(ended[beliefs.rows[at]]), estimate, *sorted(ends))
+            return self._estimated(history, beliefs, beliefs.believed[0])[0]
+
+    def front(self, history: History) -> list[list[Best]]:
+        """The runs that are believed unbeaten, from the best in the first goal to the worst.
+
+        Each has a `Best` for every goal. Without noise, they are the `unbeaten`.
+        """
+        if not self.goal.trades_off:
+            return [[best]] if (best := self.best(history)) else []
+        if not len(places := self.unbeaten(history)):
+            return []
+        with one_thread():
+            if beliefs := self._noisy_beliefs(history):
+                return [self._estimated(history, beliefs, at) for at in beliefs.front]
+        order = np.lexsort(self.goal.costs(history.Y[places]).T[::-1])
+        return [[Best(int(at))] * len(self.goal.objectives) for at in places[order]]
+
+    def _noisy_beliefs(self, history: History) -> Beliefs | None:
+        """None unless the results seem noisy."""
+        beliefs = beliefs_of(request := self._request(history, 1))
+        if beliefs and not beliefs.is_repeated and beliefs.suspects_noise():
+            noisy, (least, most) = beliefs_of(request, is_noisy=True), UNREPEATED_NOISE
+            beliefs = noisy if noisy and least < noisy.noise_share < most else beliefs
+        return beliefs if beliefs and beliefs.is_noisy else None
+
+    def _estimated(self, history: History, beliefs: Beliefs, at: int) -> list[Best]:
+        """Each goal's mean and its range, at one of the runs that `beliefs` sees."""
+        mean, deviation = (part[at] for part in beliefs.estimates)
+        warped = mean + deviation * ndtri(0.5 + COVERAGE * np.c_[[0, -1, 1]] / 2)
+        costs = np.column_stack([c.unwarped(warped[:, j]) for j, c in enumerate(beliefs.costs)])
+        place = int(np.flatnonzero(history.placed & ~history.pending)[beliefs.rows[at]])
+        figures = self.goal.costs(costs).T.tolist()  # which undoes itself
+        return [Best(place, estimate, *sorted(ends)) for estimate, *ends in figures]
 
     def has_converged(self, history: History) -> bool:
         """Whether further runs are not expected to find a better design."""
@@ -132,8 +163,8 @@ class Campaign:
         if (size := self.domain.size) <= len(U) and size <= len(
             distinct(U[self.domain.allowed(U)])
         ):
-            best = self.best(history)
-            if best is None or best.estimate is None:  # only noise makes a design worth a repeat
+            front = self.front(history)
+            if not front or front[0][0].estimate is None:  # only noise makes a repeat worth a run
                 return True
         with one_thread():
             return has_converged(self._request(history, 1))

@@ -13,6 +13,8 @@ from fewdim._math.arrays import Array
 from fewdim._text.wording import quoted
 
 Sense = Literal["minimize", "maximize", "learn"]
+# With more goals nearly every run is unbeaten, and a front's boxes are too many to sum.
+MOST_GOALS = 4
 
 
 class Objective(NamedTuple):
@@ -29,10 +31,20 @@ class Goal:
 
     @classmethod
     def checked(cls, goals: Mapping[Sense, Any], limits: Any, inputs: Sequence[str]) -> Self:
-        """From a user's arguments, of which one in `goals` is not None."""
-        given = [Objective(sense, name) for sense, name in goals.items() if name is not None]
-        if len(given) != 1:
-            raise ValueError("Give exactly one of minimize, maximize and learn.")
+        """From a user's arguments. Each of `goals` is None, a name or a list of names."""
+        given = [
+            Objective(sense, name)
+            for sense, names in goals.items()
+            if names is not None
+            for name in (names if isinstance(names, list | tuple) else [names])
+        ]
+        if not given or (len(given) > 1 and any(sense == "learn" for sense, _ in given)):
+            raise ValueError("Give outputs to minimize or maximize, or exactly one to learn.")
+        if len(given) > MOST_GOALS:
+            raise ValueError(
+                f"A study takes at most {MOST_GOALS} goals, but was given {len(given)}. Put limits "
+                "on the other outputs."
+            )
         if not isinstance(limits := {} if limits is None else limits, Mapping):
             raise ValueError("limits must be a dict, such as {'stress': (None, 200)}.")
         if taken := set(OWN_COLUMNS).intersection(inputs):
@@ -44,6 +56,8 @@ class Goal:
                 raise ValueError(
                     f"{quoted(name)} is an input, but a goal or a limit must name an output."
                 )
+            if sum(name == output for _, output in given) > 1:
+                raise ValueError(f"{quoted(name)} is given as a goal twice.")
         return cls(tuple(given), {name: _ends(name, ends) for name, ends in limits.items()})
 
     @property
@@ -55,6 +69,17 @@ class Goal:
     def learns(self) -> bool:
         """Whether the runs are to improve a model, so that none of them is the best."""
         return any(sense == "learn" for sense, _ in self.objectives)
+
+    @property
+    def trades_off(self) -> bool:
+        """Whether there are several goals, and so a front in place of a best run."""
+        return len(self.objectives) > 1
+
+    @property
+    def highest_costs(self) -> Array:
+        """(objectives,): the most that its limit lets each cost be."""
+        ends = [self.limits.get(output, (-math.inf, math.inf)) for _, output in self.objectives]
+        return np.asarray(self.costs(np.array(ends).T).max(axis=0))
 
     @property
     def ends(self) -> Array:

@@ -1,7 +1,7 @@
 """`Study`: choosing a simulator's runs, one batch after another."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,7 +24,7 @@ FEWEST_FOR_MODEL = 5
 
 
 class Study:
-    """Chooses the runs of a simulator, to find the best design or to learn an output.
+    """Chooses the runs of a simulator, to find the best designs or to learn an output.
 
     Its whole state is `table`. A new study with the same arguments that is told this table goes
     on exactly as the old one would.
@@ -33,11 +33,14 @@ class Study:
     ----------
     space : Space
         The inputs, and the values that they may take.
-    minimize, maximize, learn : str
-        Exactly one of these names the output that is the goal. With `learn`, the runs are those
-        that most improve a model of it.
+    minimize, maximize : str or list of str
+        The outputs that are the goals, up to four in all. With several, the study seeks their
+        `front`.
+    learn : str
+        An output, in place of those. The runs are then those that most improve a model of it.
     limits : dict, optional
-        ``(lower, upper)`` for each limited output, with None for an open end.
+        ``(lower, upper)`` for each limited output, with None for an open end. A limit on one of
+        several goals also says how far the front is of interest.
     budget : int, optional
         How many runs the study will have in all, counting failed ones and those from elsewhere.
         The search plans for it, and `run` stops there. `ask` may go past it.
@@ -57,8 +60,8 @@ class Study:
         self,
         space: Space,
         *,
-        minimize: str | None = None,
-        maximize: str | None = None,
+        minimize: str | Sequence[str] | None = None,
+        maximize: str | Sequence[str] | None = None,
         learn: str | None = None,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         budget: int | None = None,
@@ -98,7 +101,7 @@ class Study:
         Parameters
         ----------
         rows : data frame, or a series or dict for one run
-            The inputs, the goal and each limited output. An output of NaN makes a failed run.
+            The inputs, each goal and each limited output. An output of NaN makes a failed run.
             Other columns are kept. A row takes the place of the pending run with its inputs, also
             if those have been rounded. Rows from a study's `table` keep their ``run_status``,
             and are not entered twice.
@@ -161,7 +164,11 @@ class Study:
         If the results are noisy, it is the run that the search's model believes best, which need
         not have the best result. For a goal ``y`` it then also has ``y_estimate``, the mean
         result of that design, and ``y_lower`` and ``y_upper``, the 90% range of that mean.
+
+        A study of several goals has no best run, and raises a ValueError. It has a `front`.
         """
+        if self._campaign.goal.trades_off:
+            raise ValueError("With several goals no one run is the best. Read front instead.")
         if (best := self._campaign.best(self._table.history)) is None:
             return None
         row = self.table.iloc[best.at].copy()
@@ -170,8 +177,21 @@ class Study:
         return row
 
     @property
+    def front(self) -> pd.DataFrame:
+        """The rows of `table` within the space and the limits that no other such row beats.
+
+        One run beats another if it is as good in every goal, and better in one. The rows go from
+        the best in the first goal to the worst. If the results are noisy, the search's model says
+        which runs are unbeaten, and each goal has the three further columns that `best` describes.
+        """
+        front = self._campaign.front(self._table.history)
+        rows = self.table.iloc[[goals[0].at for goals in front]]
+        figures = pd.DataFrame([self._table.estimates(*goals) for goals in front], rows.index)
+        return rows.assign(**figures)
+
+    @property
     def model(self) -> "MultiIndexRegressor":
-        """A regressor of the goal on the inputs, fitted to the successful runs when it is read.
+        """A regressor of the goals on the inputs, fitted to the successful runs when it is read.
 
         It chooses its own logarithms. It leaves out runs with no place in the space, and fixed
         inputs unless runs have other values of them. After `learn`, it takes
@@ -195,27 +215,30 @@ class Study:
                 if item.kind != "fixed" or (is_varied and rows[item.name].nunique(dropna=False) > 1)
             ]
             X = rows[[item.name for item in inputs]]
+            goals = [output for _, output in campaign.goal.objectives]
             self._model = MultiIndexRegressor(
                 categorical_features=[item.name for item in inputs if _is_category(item)],
                 missing="impute" if X.isna().any(axis=None) else "error",  # the choice None
                 effort="thorough" if campaign.goal.learns else "normal",
                 random_state=campaign.seed,
-            ).fit(X, rows[campaign.goal.outputs[0]])
+            ).fit(X, rows[goals if campaign.goal.trades_off else goals[0]])
         return self._model
 
     def __repr__(self) -> str:
-        (sense, output), history = self._campaign.goal.objectives[0], self._table.history
+        goals = " and ".join(f"{sense} {name!r}" for sense, name in self._campaign.goal.objectives)
+        history = self._table.history
         return (
-            f"<Study to {sense} {output!r}: {history.done.sum()} done, "
+            f"<Study to {goals}: {history.done.sum()} done, "
             f"{history.failed.sum()} failed, {history.pending.sum()} pending>"
         )
 
 
-def progress_of(study: Study) -> tuple[Objective, Any, Any]:
-    """The objective, each finished run's goal (NaN if it failed), and whether it is eligible."""
+def progress_of(study: Study) -> tuple[tuple[Objective, ...], Any, Any]:
+    """The objectives, each finished run's goals (NaN if it failed), and whether it is eligible."""
     campaign, history = study._campaign, study._table.history  # noqa: SLF001
-    goal, finished = np.where(history.done, history.Y[:, 0], np.nan), ~history.pending
-    return campaign.goal.objectives[0], goal[finished], campaign.eligible(history)[finished]
+    objectives, finished = campaign.goal.objectives, ~history.pending
+    goals = np.where(history.done[:, None], history.Y[:, : len(objectives)], np.nan)
+    return objectives, goals[finished], campaign.eligible(history)[finished]
 
 
 def _is_category(item: Input) -> bool:

@@ -56,10 +56,10 @@ class ProgressDisplay(Display):
     @classmethod
     def from_study(cls, study: Study, *, ax: Axes | None = None) -> Self:
         """Draw the runs that a study has finished, in the order of its table."""
-        objective, values, allowed = progress_of(study)
-        return cls(
-            values=values, allowed=allowed, name=objective.output, goal=objective.sense
-        ).plot(ax)
+        ((sense, name), *others), values, allowed = progress_of(study)
+        if others:
+            raise ValueError("A study of several goals has no best so far. Use FrontDisplay.")
+        return cls(values=values[:, 0], allowed=allowed, name=name, goal=sense).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr
+from scipy.special import log_ndtr
 
+from fewdim._design.optimiser.hypervolume import OpenRegion, hazard_and_gain
 from fewdim._design.optimiser.processes import Processes
 from fewdim._math.arrays import Array
 from fewdim._model.surrogate import Marginals
-
-# Below minus this, 1 + z Phi(z) / phi(z) has lost half its digits, and 1 / z^2 is as good.
-FAR = 1e4
 
 
 class Factor(NamedTuple):
@@ -27,21 +25,50 @@ class Factor(NamedTuple):
 
 
 class ExpectedImprovement:
-    """``log(deviation h(z)) + sum power log Phi(z)``, where ``h(z) = phi(z) + z Phi(z)``."""
+    """``log(deviation h(z)) + sum power log Phi(z)``, where ``h(z) = phi(z) + z Phi(z)``.
 
-    def __init__(self, processes: Processes, factors: Sequence[Factor]) -> None:
-        self._processes = processes
+    With a `region`, the first outputs are several costs, and the improvement is the volume that
+    they take from it. `inflation` is then a factor on their deviations.
+    """
+
+    def __init__(
+        self,
+        processes: Processes,
+        factors: Sequence[Factor],
+        region: OpenRegion | None = None,
+        inflation: float = 1.0,
+    ) -> None:
+        self.processes, self._region, self._inflation = processes, region, inflation
+        #: Whether it is a gain, and not only a chance of meeting the limits.
+        self.is_gain = region is not None or any(factor.is_goal for factor in factors)
+        self.is_empty = region is None and not factors
+        fields = zip(*factors, strict=True) if factors else [np.zeros(0, int)] * len(Factor._fields)
         #: Each field is an array, with an entry for each factor.
-        self._factors: Any = Factor._make(map(np.array, zip(*factors, strict=True)))
+        self._factors: Any = Factor._make(map(np.array, fields))
 
     def __call__(self, U: Array) -> Array:
-        return np.asarray(self._logarithms(self._processes.posterior(U))[0].sum(axis=1))
+        posterior = self.processes.posterior(U)
+        values = self._logarithms(posterior)[0].sum(axis=1)
+        if self._region is not None:
+            values += self._region.log_gain(*self._costs(posterior, len(self._region)))
+        return np.asarray(values)
 
     def with_slope(self, u: Array) -> tuple[float, Array]:
-        posterior, mean_slopes, deviation_slopes = self._processes.with_slopes(u)
+        posterior, mean_slopes, deviation_slopes = self.processes.with_slopes(u)
         values, by_mean, by_deviation = self._logarithms(posterior)
-        at = self._factors.output
-        return float(values.sum()), by_mean @ mean_slopes[at] + by_deviation @ deviation_slopes[at]
+        at, value = self._factors.output, float(values.sum())
+        slope = by_mean @ mean_slopes[at] + by_deviation @ deviation_slopes[at]
+        if self._region is not None:
+            k = len(self._region)
+            gain, by_mean, by_deviation = self._region.with_slopes(*self._costs(posterior, k))
+            slope += (
+                by_mean @ mean_slopes[:k] + self._inflation * by_deviation @ deviation_slopes[:k]
+            )
+            value += gain
+        return value, slope
+
+    def _costs(self, posterior: Marginals, k: int) -> tuple[Array, Array]:
+        return posterior.mean[..., :k], self._inflation * posterior.deviation[..., :k]
 
     def _logarithms(self, posterior: Marginals) -> tuple[Array, Array, Array]:
         """Each factor's, and its derivatives in its output's mean and deviation."""
@@ -49,9 +76,7 @@ class ExpectedImprovement:
         own = f.inflation * posterior.deviation[..., f.output]
         total = np.hypot(own, f.is_noisy * posterior.noise[f.output])
         z = f.sign * (f.threshold - posterior.mean[..., f.output]) / total
-        hazard = np.sqrt(2 / np.pi) / erfcx(-np.minimum(z, 30) / np.sqrt(2))  # phi / Phi
-        # h = Phi (z + phi / Phi), and the bracket is the mean improvement given that there is one.
-        gain = np.where(z < -FAR, -1 / np.minimum(z, -FAR), z + hazard)
+        hazard, gain = hazard_and_gain(z)  # h = Phi gain
         values = f.power * log_ndtr(z) + np.where(f.is_goal, np.log(total * gain), 0)
         by_z = np.where(f.is_goal, 1 / gain, f.power * hazard)
         by_total = (f.is_goal - by_z * z) / total

@@ -1,4 +1,4 @@
-"""What a search believes after its runs: of the objective, of each limit, and of failure."""
+"""What a search believes after its runs: of each cost, of each limit, and of failure."""
 
 from functools import cached_property
 
@@ -7,9 +7,10 @@ from scipy.spatial.distance import cdist, pdist
 
 from fewdim._design.failures import classify
 from fewdim._design.goal import Goal
-from fewdim._design.maximise import NEW
-from fewdim._design.optimiser.acquisition import Factor
-from fewdim._design.optimiser.fitting import fit
+from fewdim._design.maximise import NEW, Ball
+from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
+from fewdim._design.optimiser.fitting import fit, flat
+from fewdim._design.optimiser.hypervolume import layers
 from fewdim._design.optimiser.processes import Features, OutputProcess, Processes
 from fewdim._design.policy import History
 from fewdim._math.arrays import Array
@@ -39,10 +40,12 @@ class Beliefs:
     places : each run's place. Those that could be the answer come first, by cost.
     in_space : whether each run lies in today's space
     rows : the positions of the runs that the processes see: those done, then those that failed
-    X : their inputs. `y` is the cost, and `eligible` whether it could be the answer, of those done.
-    spread : how much better the least cost is than a typical one
+    X : their inputs
+    C : the costs (n, k) of those done, of which `y` is the first
+    eligible : whether each of those could be the answer
+    spreads : how much better the least of each cost is than a typical one. `spread` is the first.
     is_repeated : whether a design was run twice
-    is_noisy : whether its cost then changed, or the caller says so
+    is_noisy : whether a cost then changed, or the caller says so
     """
 
     def __init__(
@@ -53,18 +56,21 @@ class Beliefs:
         self.places, eligible = _ranks(runs, goal, self.in_space)
         seen = _most_useful(self.places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
         done = np.flatnonzero(seen & runs.done)
-        y = goal.costs(runs.Y[done])[:, 0]
-        self.spread = float(np.quantile(y[:first], 0.5, method="lower") - y.min() or np.ptp(y))
+        C = goal.costs(runs.Y[done])
+        lead = np.quantile(C[:first], 0.5, axis=0, method="lower") - C.min(axis=0)
+        self.spreads = np.where(lead, lead, np.ptp(C, axis=0))
+        self.spread = float(self.spreads[0])
         copies = np.tril(cdist(runs.X[done], runs.X[done], "chebyshev") < NEW / 2, -1)
         self.is_repeated = bool(copies.any())
         self.is_noisy = is_noisy or bool(
-            (abs(y[:, None] - y)[copies] > LEAST_NOISE * self.spread).any()
+            (abs(C[:, None] - C)[copies] > LEAST_NOISE * self.spreads).any()
         )
         if not self.is_noisy:  # an exact copy would leave roughness no nugget
             done = done[~copies.any(axis=1)]
         self.rows = np.r_[done, np.flatnonzero(seen & runs.failed)]
         self.X, self._Y, self.eligible = runs.X[self.rows], runs.Y[done], eligible[done]
-        self.y, self._done = goal.costs(self._Y)[:, 0], runs.X[done]
+        self.C, self._done = goal.costs(self._Y), runs.X[done]
+        self.y = self.C[:, 0]
         self.features, self.has_failures = Features.of(domain, self.X), len(done) < len(self.rows)
 
     @cached_property
@@ -73,43 +79,66 @@ class Beliefs:
         return int(self.places[self.rows[: len(self.y)]].argmin())
 
     def suspects_noise(self) -> bool:
-        """Whether runs that are near in the cost's metric differ as much as noise makes them."""
-        y = self._clipped(self.y, self._focus)
-        Z = self.features(self._done, self.cost.input_warp)[0]
-        order = np.argsort(distances := pdist(Z @ self.cost.projection.T))
+        """Whether runs that are near in a cost's metric differ as much as noise makes them."""
+        return any(self._seems_noisy(int(at)) for at in np.flatnonzero(self.spreads))
+
+    def _seems_noisy(self, at: int) -> bool:
+        cost, focus = self.costs[at], self._foci[at]
+        y = self._clipped(self.C[:, at], focus)
+        Z = self.features(self._done, cost.input_warp)[0]
+        order = np.argsort(distances := pdist(Z @ cost.projection.T))
         squares = np.square(pdist(y[:, None] / np.ptp(y)) / np.maximum(distances, NEW**2))[order]
         if squares[:NEAREST_PAIRS].mean() <= STEEPER**2 * squares[len(order) // 2 :].mean():
             return False
-        process = fit(self.features, self._done, y, self._focus, COST_EVALUATIONS, self._noise(y))
-        floor = process.warped(y.min() + LEAST_NOISE * self.spread) - process.warped(y.min())
+        process = fit(self.features, self._done, y, focus, COST_EVALUATIONS, self._noise(y))
+        floor = process.warped(y.min() + LEAST_NOISE * self.spreads[at]) - process.warped(y.min())
         return bool(process.scale * process.nugget**0.5 > floor)
 
     @cached_property
+    def costs(self) -> list[OutputProcess]:
+        return [
+            self._process(y, focus, COST_EVALUATIONS)
+            if np.ptp(y)
+            else flat(self.features, self._done, y[0])
+            for y, focus in zip(self.C.T, self._foci, strict=True)
+        ]
+
+    @property
     def cost(self) -> OutputProcess:
-        return self._process(self.y, self._focus, COST_EVALUATIONS)
+        return self.costs[0]
 
     @property
     def noise_share(self) -> float:
-        """The noise's standard deviation over the cost's, as warped."""
-        return float(self.cost.nugget**0.5 / self.cost.values.std())
+        """The noise's standard deviation over the cost's, as warped, in the noisiest cost."""
+        return float(max(c.nugget**0.5 / c.values.std() for c in self.costs if c.values.any()))
+
+    @cached_property
+    def estimates(self) -> tuple[Array, Array]:
+        """The mean costs (n, k) of the runs that are done, and their deviations, as warped.
+
+        With noise a low value is partly luck, so the processes say which runs are best. A process
+        takes its own level as known, but n runs know no mean better than noise / sqrt(n).
+        """
+        found = Processes(self.features, self._done, self.costs).posterior(self._done)
+        return found.mean, np.maximum(found.deviation, found.noise / np.sqrt(len(self.y)))
 
     @cached_property
     def believed(self) -> tuple[int, float, float]:
-        """The eligible run of least mean cost, with that mean and its deviation, as warped.
+        """The eligible run of least mean cost, with that mean and its deviation, as warped."""
+        mean, deviation = self.estimates
+        at = int(np.where(self.eligible, mean[:, 0], np.inf).argmin())
+        return at, float(mean[at, 0]), float(deviation[at, 0])
 
-        With noise the least value is partly luck, so the process says which run is best. The
-        process takes its own level as known, but n runs know no mean better than noise / sqrt(n).
-        """
-        found = Processes(self.features, self._done, [self.cost]).posterior(self._done)
-        at = int(np.where(self.eligible, found.mean[:, 0], np.inf).argmin())
-        deviation = max(found.deviation[at, 0], found.noise[0] / np.sqrt(len(self.y)))
-        return at, float(found.mean[at, 0]), float(deviation)
+    @cached_property
+    def front(self) -> Array:
+        """Among the runs that are done, the eligible ones that are believed unbeaten."""
+        return np.array([self.believed[0]] * int(self.eligible.any()), dtype=int)
 
     @cached_property
     def _constraints(self) -> tuple[list[OutputProcess], list[Factor]]:
         outputs: list[OutputProcess] = []
-        conditions = []
-        for y, lower, upper in zip(self._goal.limited(self._Y).T, *self._goal.ends, strict=True):
+        conditions, before = [], self.C.shape[1] - 1
+        for y, lower, upper in zip(self._goal.limited(self._Y).T, *self._ends, strict=True):
             ends = [(sign, end) for sign, end in ((-1, lower), (1, upper)) if np.isfinite(end)]
             if not ends or not np.ptp(y):
                 continue
@@ -117,11 +146,18 @@ class Beliefs:
             if ((lower <= y) & (y <= upper)).any():
                 focus = np.clip(focus, y.min(), y.max())
             outputs.append(limit := self._process(y, focus, LIMIT_EVALUATIONS))
-            conditions += [Factor(len(outputs), sign, float(limit.warped(e))) for sign, e in ends]
+            at = before + len(outputs)
+            conditions += [Factor(at, sign, float(limit.warped(end))) for sign, end in ends]
         if self.has_failures:
             outputs.append(classify(self.features, self.X, np.arange(len(self.X)) >= len(self.y)))
-            conditions.append(Factor(len(outputs), 1, 0.0, is_noisy=True, power=FAILURE_POWER))
+            at = before + len(outputs)
+            conditions.append(Factor(at, 1, 0.0, is_noisy=True, power=FAILURE_POWER))
         return outputs, conditions
+
+    @property
+    def _ends(self) -> Array:
+        """(2, m): the limits that are conditions."""
+        return self._goal.ends
 
     @property
     def conditions(self) -> list[Factor]:
@@ -141,15 +177,15 @@ class Beliefs:
         )
         if outside.any():
             nearest = self.domain.repair(U[outside])
-            costs = self._costs_within_limits(self._processes(self.X), nearest)
+            costs = self._costs_within_limits(self._processes(self.X), nearest)[:, 0]
             if costs.min() < best:
                 return nearest[costs.argmin()], min(best, costs[costs < np.inf].max())
         return self.domain.repair(U[at][None])[0], best
 
     @property
     def directions(self) -> Array:
-        """(rank, d): the cost's directions, in the ordered inputs."""
-        A, ordered = self.cost.directions, self.features.ordered
+        """(rank, d): the costs' directions, in the ordered inputs."""
+        A, ordered = np.vstack([cost.directions for cost in self.costs]), self.features.ordered
         directions = np.zeros((len(A), self.domain.dimension))
         directions[:, ordered] = A[:, : len(ordered)] / self.features.span
         return directions
@@ -166,19 +202,34 @@ class Beliefs:
             best = min(best, float(self._costs_within_limits(processes, here).min()))
         return processes, best
 
+    def acquisition(self, waiting: Array, inflation: float) -> ExpectedImprovement:
+        """What a run promises after those `waiting`, with this factor on the cost's deviation."""
+        processes, best = self.expecting(waiting)
+        gain = [Factor(0, 1, best, inflation, is_goal=True)] if best < np.inf else []
+        return ExpectedImprovement(processes, self.conditions + gain)
+
+    def candidates(self, ball: Ball, rng: np.random.Generator) -> Array:
+        return ball.candidates(self.directions, rng)
+
+    def has_stalled(self, latest: int, share: float) -> bool:
+        """Whether this many of the latest runs gained less than this share."""
+        costs = np.where(self.eligible, self.y, np.inf)
+        return bool(costs[:-latest].min(initial=np.inf) < costs.min() + share * self.spread)
+
     def _processes(self, X: Array) -> Processes:
-        return Processes(self.features, X, [self.cost, *self._constraints[0]])
+        return Processes(self.features, X, [*self.costs, *self._constraints[0]])
 
     def _costs_within_limits(self, processes: Processes, U: Array) -> Array:
-        """The predicted costs, with inf where a run is not expected to meet the conditions."""
+        """The predicted costs (n, k), which are inf where a run is expected to fail a condition."""
         means, met = processes.posterior(U).mean, np.ones(len(U), dtype=bool)
         for factor in self.conditions:
             met &= factor.sign * (factor.threshold - means[:, factor.output]) >= 0
-        return np.where(met, means[:, 0], np.inf)
+        return np.where(met[:, None], means[:, : len(self.costs)], np.inf)
 
     @property
-    def _focus(self) -> float:
-        return float(self.y[self.lowest] if self.eligible.any() else self.y.min())
+    def _foci(self) -> list[float]:
+        """The value at which each cost's process is most exact."""
+        return list((self.C[self.eligible] if self.eligible.any() else self.C).min(axis=0).tolist())
 
     def _process(self, y: Array, focus: float, evaluations: int) -> OutputProcess:
         y = self._clipped(y, focus)
@@ -203,15 +254,17 @@ class Beliefs:
 def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:
     """Each run's place, and whether it could be the answer.
 
-    Those that could come first, by cost. The others follow by how far they exceed the limits, and
-    then come the runs outside the space, and those that failed.
+    Those that could come first, by cost or by their layer of fronts. The others follow by how far
+    they exceed the limits, and then come the runs outside the space, and those that failed.
     """
     limited, (lower, upper) = goal.limited(runs.Y), goal.ends
     excess = np.maximum(np.maximum(lower - limited, limited - upper), 0)
     typical = [np.median(column[column > 0]) if (column > 0).any() else 1 for column in excess.T]
     total = np.where(runs.failed, np.inf, np.log1p(excess / typical).sum(axis=1))
-    order = np.lexsort([goal.costs(runs.Y)[:, 0], total, ~in_space, runs.failed])
-    return np.argsort(order), in_space & (total == 0)
+    costs, eligible = goal.costs(runs.Y), in_space & (total == 0)
+    if goal.trades_off:
+        costs[eligible, 0] = layers(costs[eligible])
+    return np.argsort(np.lexsort([costs[:, 0], total, ~in_space, runs.failed])), eligible
 
 
 def _most_useful(places: Array, most: int) -> Array:

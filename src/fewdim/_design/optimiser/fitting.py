@@ -75,6 +75,13 @@ def fit(
     return density.solve(quasi_newton(density, start, bounds, evaluations, units)).process
 
 
+def flat(features: Features, U: Array, value: float) -> OutputProcess:
+    """The process for an output that has had only this value, and is expected to keep it."""
+    D, values = features(U, 0.0)[0].shape[1], np.zeros(len(U))
+    shape = np.zeros((D + RANK, D)), 0.0, np.zeros(DEGREE), values, values + 1, 1.0
+    return OutputProcess(*shape, scale=JITTER, low=value)
+
+
 class Solution(NamedTuple):
     value: float  #: minus the log evidence for y
     process: OutputProcess

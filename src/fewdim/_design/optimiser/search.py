@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fewdim._design.maximise import NEW, Ball, maximise
-from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
+from fewdim._design.optimiser.acquisition import ExpectedImprovement
 from fewdim._design.optimiser.beliefs import Beliefs
 from fewdim._design.optimiser.processes import Processes
+from fewdim._design.optimiser.trade_offs import FrontBeliefs
 from fewdim._design.policy import Repeat, Request
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
@@ -81,25 +82,25 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         new = np.vstack([new, u])
     while True:
         pending = np.vstack([runs.X[runs.pending], beliefs.features.padded(new)])
-        processes, best = beliefs.expecting(pending)
-        if np.isinf(best) and not beliefs.conditions:
-            return
         is_last = (request.budget or np.inf) - len(runs) - len(new) <= LAST_RUNS
         earlier = _on_grid(np.vstack([here, new]), ended.U[0], grid)
         taken = earlier[:0] if beliefs.is_noisy else earlier
-        for step in _steps(
-            cycle[(setbacks + len(pending)) % len(cycle)], is_last, beliefs.is_noisy
-        ):
+        steps = _steps(cycle[(setbacks + len(pending)) % len(cycle)], is_last, beliefs.is_noisy)
+        if request.goal.trades_off:
+            steps = (Step(np.inf, 1, 2),)
+        for step in steps:
+            if (acquisition := beliefs.acquisition(pending, step.inflation)).is_empty:
+                return
             ball = Ball(
                 domain, beliefs.incumbent[0], step.radius(radius), np.maximum(grid / 2, NEW)
             )
-            u, gain = _most_promising(beliefs, processes, best, ball, step, taken, rng)
+            u, gain = _most_promising(beliefs, acquisition, ball, step, taken, rng)
             if gain > beliefs.warped_gain(NEGLIGIBLE):
                 break
         else:
             return
         if beliefs.has_failures and not is_last:
-            u = _fallback(processes, ball, u, taken)
+            u = _fallback(acquisition.processes, ball, u, taken)
         copies = earlier[~ball.is_new(earlier, u[None])]
         yield Repeat(copies[0]) if beliefs.is_noisy and len(copies) else u
         new = np.vstack([new, u])
@@ -117,40 +118,34 @@ def beliefs_of(request: Request, is_noisy: bool = False) -> Beliefs | None:
     ended, first = request.runs[~request.runs.pending], _plan_size(request.domain, request.budget)
     if ended.done.sum() < FEWEST_RUNS:
         return None
-    beliefs = Beliefs(request.domain, request.goal, ended, first, is_noisy)
-    return beliefs if np.ptp(beliefs.y) else None
+    kind = FrontBeliefs if request.goal.trades_off else Beliefs
+    beliefs = kind(request.domain, request.goal, ended, first, is_noisy)
+    return beliefs if np.ptp(beliefs.C, axis=0).any() else None
 
 
 def has_converged(request: Request) -> bool:
     """Whether the latest runs, two plans' worth, gained nothing, and no other promises to."""
     domain, first = request.domain, max(2 * _plan_size(request.domain, None), 2 * LAST_RUNS)
-    if (beliefs := beliefs_of(request)) is None:
-        return False
-    costs = np.where(beliefs.eligible, beliefs.y, np.inf)
-    if not costs[:-first].min(initial=np.inf) < costs.min() + CONVERGED * beliefs.spread:
+    if (beliefs := beliefs_of(request)) is None or not beliefs.has_stalled(first, CONVERGED):
         return False
     ball, step = Ball(domain, beliefs.incumbent[0], np.inf), STEPS[-1]
     taken = request.runs.U[request.runs.as_held & ~request.runs.pending]
-    expected = beliefs.expecting(beliefs.X[:0])
-    gain = _most_promising(beliefs, *expected, ball, step, taken, request.generator())[1]
+    acquisition = beliefs.acquisition(beliefs.X[:0], step.inflation)
+    gain = _most_promising(beliefs, acquisition, ball, step, taken, request.generator())[1]
     return gain < beliefs.warped_gain(CONVERGED)
 
 
 def _most_promising(
     beliefs: Beliefs,
-    processes: Processes,
-    best: float,
+    acquisition: ExpectedImprovement,
     ball: Ball,
     step: Step,
     taken: Array,
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """A run in the ball that is not taken, and its expected gain."""
-    gain = [Factor(0, 1, best, step.inflation, is_goal=True)] if best < np.inf else []
-    acquisition = ExpectedImprovement(processes, beliefs.conditions + gain)
-    candidates = ball.candidates(beliefs.directions, rng)
-    u, log_gain = maximise(acquisition, ball, candidates, taken, step.starts)
-    return u, float(np.exp(log_gain)) if gain or np.isinf(log_gain) else np.inf
+    u, log_gain = maximise(acquisition, ball, beliefs.candidates(ball, rng), taken, step.starts)
+    return u, float(np.exp(log_gain)) if acquisition.is_gain or np.isinf(log_gain) else np.inf
 
 
 def _may_test_noise(request: Request, beliefs: Beliefs, first: int) -> bool:

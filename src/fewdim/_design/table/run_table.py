@@ -77,11 +77,14 @@ class RunTable:
                 frame[item.name] = pd.Series([row[item.name] for row in rows], dtype=object)
         return frame
 
-    def estimates(self, best: Best) -> dict[str, float]:
-        """The goal's mean at the best run and its range, by name. Without noise it is empty."""
-        figures = {"estimate": best.estimate, "lower": best.lower, "upper": best.upper}
-        goal = self.campaign.goal.outputs[0]
-        return {f"{goal}_{name}": x for name, x in figures.items() if x is not None}
+    def estimates(self, *goals: Best) -> dict[str, float]:
+        """Each goal's mean at a run and its range, by name. Without noise it is empty."""
+        return {
+            f"{output}_{name}": figure
+            for output, best in zip(self.campaign.goal.outputs, goals, strict=False)
+            for name in ("estimate", "lower", "upper")
+            if (figure := getattr(best, name)) is not None
+        }
 
     def ask(self, count: int, fixed: Inputs | None = None) -> pd.DataFrame:
         """Add up to `count` new runs as pending. Returns their inputs, indexed by position."""

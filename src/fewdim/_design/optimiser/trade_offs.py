@@ -1,0 +1,79 @@
+"""What a search believes of several goals: their front, and which part of it is of interest."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fewdim._design.maximise import CANDIDATES, Ball
+from fewdim._design.optimiser.acquisition import ExpectedImprovement
+from fewdim._design.optimiser.beliefs import Beliefs
+from fewdim._design.optimiser.hypervolume import OpenRegion, hypervolume, unbeaten
+from fewdim._math.arrays import Array
+
+# Without a limit, a goal's reference lies this share of the front's extent beyond the front.
+MARGIN = 0.1
+# A run that is just on a limit is allowed, so the reference lies this share of a spread past it.
+ON_LIMIT = 1e-3
+
+
+class FrontBeliefs(Beliefs):
+    """A gain is one in the front's hypervolume, and the search goes on from all of its runs."""
+
+    @cached_property
+    def front(self) -> Array:
+        """Among the runs that are done, the eligible ones whose mean costs no other's beat."""
+        eligible, means = np.flatnonzero(self.eligible), self.estimates[0]
+        eligible = eligible[np.unique(self._done[eligible], axis=0, return_index=True)[1]]
+        front = eligible[unbeaten(means[eligible])]
+        return np.asarray(front[np.lexsort(means[front].T[::-1])])
+
+    @property
+    def _ends(self) -> Array:
+        """A limit that is a reference needs no condition, since no volume lies beyond it."""
+        ends, names = self._goal.ends, list(self._goal.limits)
+        for sense, name in self._goal.objectives:
+            if name in names:
+                side, end = (1, np.inf) if sense == "minimize" else (0, -np.inf)
+                ends[side, names.index(name)] = end
+        return ends
+
+    @cached_property
+    def reference(self) -> Array:
+        """(k,): each cost's limit, or else a little more than its highest value on the front."""
+        costs = self.C[self.front] if len(self.front) else self.C
+        spreads = np.where(self.spreads, self.spreads, 1)
+        extent = np.where(np.ptp(costs, axis=0), np.ptp(costs, axis=0), spreads)
+        limits = self._goal.highest_costs + ON_LIMIT * spreads
+        return np.where(np.isfinite(limits), limits, costs.max(axis=0) + MARGIN * extent)
+
+    @cached_property
+    def incumbent(self) -> tuple[Array, float]:
+        return self.domain.repair(self._done[[self.lowest], : self.domain.dimension])[0], np.inf
+
+    def acquisition(self, waiting: Array, inflation: float) -> ExpectedImprovement:
+        processes, k = self._processes(np.vstack([self.X, waiting])), len(self.costs)
+        front = self.estimates[0][self.front]
+        if len(here := waiting[~waiting[:, self.domain.dimension :].any(axis=1)]):
+            front = np.vstack([front, self._costs_within_limits(processes, here)])
+        reference = np.array([self.costs[j].warped(self.reference[j]) for j in range(k)])
+        region = OpenRegion(self.costs, front, reference)
+        return ExpectedImprovement(processes, self.conditions, region, inflation)
+
+    def candidates(self, ball: Ball, rng: np.random.Generator) -> Array:
+        """Also runs between those of the front, and near them."""
+        U = self._done[self.front if len(self.front) else [self.lowest], : self.domain.dimension]
+        first, second = U[rng.integers(len(U), size=(2, 2 * CANDIDATES))]
+        between = first + rng.uniform(-0.2, 0.7, (len(first), 1)) * (second - first)
+        between += 0.02 * rng.standard_normal(between.shape)
+        between = np.where(self.domain.unordered, first, between)
+        return np.vstack([super().candidates(ball, rng), self.domain.repair(between)])
+
+    def warped_gain(self, share: float) -> float:
+        """This share of the front's hypervolume."""
+        return share * self._volume(len(self.C))
+
+    def has_stalled(self, latest: int, share: float) -> bool:
+        return self._volume(-latest) > (1 - share) * self._volume(len(self.C))
+
+    def _volume(self, end: int) -> float:
+        return hypervolume(self.C[:end][self.eligible[:end]], self.reference)
