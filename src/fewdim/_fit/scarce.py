@@ -16,6 +16,8 @@ from fewdim._solvers.constants import TINY
 from fewdim._solvers.links.fit import LinkLayers
 from fewdim._solvers.problem import Fold, Sample
 
+# A fold that misses the subspace leaves more than this held-out loss, even if it is the only one.
+FOUND_LOSS = 0.05
 # With more rows than this, a fifth of them seldom decides.
 SCARCE_ROWS = 200
 # Each divided fold may take this share of the budget for hopping.
@@ -42,7 +44,7 @@ def on_divided_folds(
     if first is None or not isinstance(first.whole, LinkLayers) or not config.divided_folds:
         return given
     link, n = first.whole.link, len(out_of_fold.folds[0].train) + len(out_of_fold.folds[0].test)
-    if best.loss < MISSED_RATIO * link.loss or n > SCARCE_ROWS:
+    if best.loss < max(MISSED_RATIO * link.loss, FOUND_LOSS) or n > SCARCE_ROWS:
         return given
     finer = OutOfFold(divided(out_of_fold.folds, config.divided_folds))
     plan = replace(first.stage.plan, doubt=1.0, budget=FOLD_SHARE * config.hopping_budget)
