@@ -32,6 +32,7 @@ nav:
   - Ask about uncertainty:
       - uncertainty.md
       - questions.md
+      - dependent-inputs.md
   - Study the method:
       - method.md
       - poster.md

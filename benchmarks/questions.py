@@ -126,7 +126,8 @@ def answers(name, seed, noise, cached, is_search):
     true, space = cached(truth)(name, ends), simulator_of(name, ends).space
     rng = np.random.default_rng([seed, list(ROWS).index(name)])
     try:
-        shares = vars(fewdim.sensitivity(model, space, random_state=rng))
+        found = fewdim.sensitivity(model, space, random_state=rng)
+        shares = {kind: getattr(found, kind) for kind in INDICES}
     except NoIndices:  # the model is flat there, and each of its indices counts as a miss
         shares = dict.fromkeys(INDICES, pd.DataFrame(np.nan, range(len(true["first"])), COLUMNS))
     frames = [shares[kind].assign(truth=true[kind], kind=kind) for kind in INDICES]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fewdim._questions.bootstrap import bootstrap
     from fewdim._questions.calibration.calibrate import calibrate
     from fewdim._questions.propagation import propagate
+    from fewdim._questions.reliability import reliability
     from fewdim._questions.sensitivity import sensitivity
     from fewdim._report.report import report
     from fewdim._space.space import Space
@@ -33,6 +34,7 @@ __all__ = [
     "load",
     "principal_angles",
     "propagate",
+    "reliability",
     "report",
     "representation_cost",
     "sensitivity",
@@ -54,6 +56,7 @@ _HOMES = {
     "load": "_estimators.load",
     "principal_angles": "_math.subspace",
     "propagate": "_questions.propagation",
+    "reliability": "_questions.reliability",
     "report": "_report.report",
     "representation_cost": "_math.cost",
     "sensitivity": "_questions.sensitivity",

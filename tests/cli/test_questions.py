@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from fewdim._report.estimates import chance
 
@@ -40,11 +41,50 @@ def test_an_analysis_as_json_and_as_a_page(run, refused, files, tmp_path):
     assert "no output 'mass'" in refused(*command, "--limit", "mass<=1", "--report", page)
 
 
-def test_a_constraint_leaves_out_only_the_indices(run, files):
+def test_a_constraint_gives_shapley_effects(run, files):
     result = run("analyze", files.model, "--space", files.space, "--require", "a<=0.5")
     means = [float(line.split()[1]) for line in result.out.splitlines() if line[:4] == "mean"]
     assert means == pytest.approx([1.25, -0.25], abs=0.01)
-    assert "Share of variance" not in result.out and "need independent inputs" in result.err
+    shares = [float(line.split()[1][:-1]) for line in result.out.splitlines() if line[:2] == "a "]
+    assert shares == pytest.approx([100 / 17, 20], abs=1)
+    assert "Shapley effect" in result.out and "Alone" not in result.out
+
+
+def test_all_the_limits_at_once_under_correlation(run, files, tmp_path):
+    space, page = tmp_path / "space.csv", tmp_path / "a.html"
+    space.write_text(f"input,lower,upper,correlation\na,0,1,{NAME}:0.6\n{NAME},0,1,\n")
+    a, x = ndtr(np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 10**5)).T
+    command = "analyze", files.model, "--space", space, "--limit", "sum<=2.6", "--limit", "gap<=0.2"
+    found = json.loads(run(*command, "--json", "--report", page).out)
+    good = np.mean((a + 2 * x <= 2.6) & (a - x <= 0.2))
+    assert found["reliability"]["estimate"] == pytest.approx(good, abs=0.01)
+    costliest = found["reliability"]["costliest"]
+    assert [costliest[key] for key in ("output", "side", "limit")] == ["gap", "over", 0.2]
+    gap = found["outputs"][1]
+    assert gap["total"] is None
+    assert [row["estimate"] for row in gap["shapley"]] == pytest.approx([0.5, 0.5], abs=0.02)
+    text = page.read_text(encoding="utf-8")
+    assert "all limits met" in text and "costs most: gap over 0.2." in text
+    assert "By Shapley effect" in text and "a and &lt;b&gt;$x, 0.6" in text and "<b>" not in text
+
+
+def test_samples_in_place_of_a_space(run, refused, files, tmp_path):
+    samples, page = tmp_path / "samples.csv", tmp_path / "a.html"
+    a = np.linspace(0.025, 0.975, 20)
+    pd.DataFrame({"part": "p", NAME: a, "A": a}).to_csv(samples, sep=";", decimal=",", index=False)
+    command = "analyze", files.model, "--samples", samples, "--limit", "sum<=2.4"
+    lines = run(*command, "--limit", "gap>=-0.5", "--report", page).out.splitlines()
+    assert lines[-4].split()[:4] == ["all", "limits", "met", "80%"]
+    assert lines[-1] == "The limit that costs most: sum over 2.4."
+    assert "a table of 20 samples" in page.read_text(encoding="utf-8")
+    found = json.loads(run(*command, "--json").out)
+    assert found["reliability"]["estimate"] == pytest.approx(0.8)
+    assert found["outputs"][0]["quantiles"][-1]["upper"] is None
+    assert "either --space or --samples" in refused(*command, "--space", files.space)
+    assert "either --space or --samples" in refused("analyze", files.model)
+    assert "--require goes with --space" in refused(*command, "--require", "a<=0.5")
+    samples.write_text(f"a,{NAME}\n" + "0.5,0.5\n" * 12 + "0.5,\n")
+    assert "line 14" in refused(*command)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_the_space_decides_the_order_and_what_varies(plane):
     ("space", "message"),
     [
         (Space(dict.fromkeys("abc", (0, 1)), ["a+b<=1"]), "constraints make them dependent"),
+        (Space(dict.fromkeys("abc", (0, 1)), [], {("a", "b"): 0.5}), "correlations make them"),
         (Space(dict.fromkeys("abc", 0)), "Every input of the space is fixed"),
         (Space(dict.fromkeys("ab", (0, 1))), "no input 'c'"),
         (Space(dict.fromkeys("abc", 0) | {"d": (0, 1)}), "no variance"),
@@ -91,7 +92,7 @@ def test_the_space_decides_the_order_and_what_varies(plane):
 @pytest.mark.filterwarnings("ignore:The model has no input 'd'")
 def test_refusals(plane, space, message):
     with pytest.raises(ValueError, match=message):
-        sensitivity(plane, space)
+        _ = sensitivity(plane, space).total
 
 
 def test_the_display_draws_the_largest_first(found):

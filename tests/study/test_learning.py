@@ -13,9 +13,10 @@ from scipy.special import ndtr, ndtri
 from fewdim import Space, Study, propagate
 from fewdim._design.learning.candidates import local_design, near_limits, pushed
 from fewdim._design.learning.model import CubeModel
-from fewdim._design.learning.selection import filling, reducing_variance
+from fewdim._design.learning.selection import reducing_variance
 from fewdim._design.learning.surrogate import ErrorProcess
 from fewdim._design.policy import History
+from fewdim._sampling.designs import filling
 from fewdim._space.space import domain_of
 
 NORMAL = Space({f"x{j}": stats.norm() for j in range(6)})
@@ -69,6 +70,17 @@ def test_runs_gather_at_a_far_limit_and_give_its_chance():
     assert np.median(abs(index(study.table[24:]) - 3.5)) < 0.3
     chance = propagate(study.model, NORMAL, random_state=0).exceedance(limit)
     assert chance.estimate == pytest.approx(ndtr(-3.5), rel=0.2)
+
+
+def test_runs_gather_at_each_limit_that_matters_under_correlation():
+    space = Space({f"x{j}": stats.norm() for j in range(3)}, correlation={("x0", "x1"): 0.8})
+    limits = {"y": (None, 5), "z": (-2.6, None), "far": (None, 100)}
+    study = Study(space, learn="y", limits=limits, random_state=0)
+    rows = study.ask(20)
+    study.tell(rows.assign(y=rows.x0 + rows.x1, z=rows.x2, far=rows.x0))
+    rows = study.ask(20)
+    at_y, at_z = abs(rows.x0 + rows.x1 - 5) < 0.6, abs(rows.x2 + 2.6) < 0.3
+    assert at_y.sum() >= 4 and at_z.sum() >= 4 and (at_y | at_z).sum() >= 14
 
 
 def test_it_keeps_away_from_where_runs_fail():
@@ -180,7 +192,9 @@ def test_pushed_points_keep_their_indices_and_move_out_only_if_the_model_is_good
 
 @pytest.mark.parametrize(("limits", "above"), [([2.9], 1), ([-2.9, 2.9], 0.5), ([-2.9, 1e3], 0)])
 def test_the_limits_in_reach_share_the_points(fitted, limits, above):
-    U = near_limits(ErrorProcess(*fitted), draw(256, 1), np.array(limits), np.random.default_rng(0))
+    U, _ = near_limits(
+        ErrorProcess(*fitted), draw(256, 1), np.array(limits), np.random.default_rng(0)
+    )
     y = ridge(ndtri(U))
     assert (y > 0).mean() == pytest.approx(above, abs=0.05)
     assert np.median(abs(y)) == pytest.approx(2.9, abs=0.5)

@@ -9,9 +9,12 @@ from typer import Option
 
 from fewdim import _progress
 from fewdim._cli import options, outputs, space_options, terminal
+from fewdim._data.tables.options import TableOptions
 from fewdim._text.wording import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fewdim._report.estimates import Estimates
 
 # A model with more outputs than this, such as a curve, must be told which are wanted.
@@ -20,7 +23,16 @@ MOST_OUTPUTS = 8
 
 def analyze(
     model: options.ModelFile,
-    space: space_options.SpaceFile,
+    space: Annotated[
+        Path | None, Option("--space", metavar="FILE", help=space_options.SPACE_HELP)
+    ] = None,
+    samples: Annotated[
+        Path | None,
+        Option(
+            metavar="TABLE",
+            help="Samples of the inputs, in place of --space; - for standard input.",
+        ),
+    ] = None,
     limit: space_options.Limit = None,
     target: Annotated[
         list[str] | None,
@@ -35,40 +47,78 @@ def analyze(
     ] = False,
     require: space_options.Require = None,
     seed: space_options.Seed = 0,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    na: options.Na = None,
 ) -> None:
     """Find how outputs spread, and which inputs cause it.
 
-    The inputs follow their distributions in the space. Prints each output's mean, quantiles and
-    Sobol indices, and the chance that it breaks each --limit, with 90% ranges.
+    The inputs follow the space, or the rows of --samples. Prints each output's mean and quantiles,
+    and the chances of breaking each --limit and of meeting them all, with 90% ranges. A space also
+    gives Sobol indices, or Shapley effects if its inputs are dependent.
     """
     limits = space_options.parse_limits(limit)
-    outputs.check_standard_output([model, space])
+    reading = TableOptions.parse(sep, decimal, encoding, header, sheet, na)
+    if (source := space or samples) is None or (space and samples):
+        raise ValueError("Give either --space or --samples, to say how the inputs vary.")
+    if samples and require:
+        raise ValueError("--require goes with --space. Leave such rows out of the samples instead.")
+    if space and reading != TableOptions():
+        raise ValueError("The options for reading a table go with --samples, and not with --space.")
+    outputs.check_standard_output([model, source])
     if report is not None:
-        outputs.check_output(report, outputs.ANALYSIS, [model, space])
+        outputs.check_output(report, outputs.ANALYSIS, [model, source])
 
     from fewdim._estimators.load import load
-    from fewdim._questions.analysis import Analysis
+    from fewdim._questions.analysis import AllLimits, Analysis
     from fewdim._report import estimates
-    from fewdim._space.space import domain_of
 
-    fitted, laws = load(model), space_options.read_space(space, require)
+    fitted, noise = load(model), not no_noise
     wanted, analyses = _wanted(fitted, target or [], limits), []
+    cases, notes = (
+        (space_options.read_space(space, require), [])
+        if space
+        else _samples(fitted, source, reading)
+    )
     with terminal.collected_warnings() as warned, terminal.progress_bar("Analysing") as advance:
         for number, (at, ends) in enumerate(wanted.items()):
             with _progress.reporting(advance), _progress.part(number, len(wanted)):
-                analyses.append(Analysis.of(fitted, laws, at, ends, seed, noise=not no_noise))
+                analyses.append(Analysis.of(fitted, cases, at, ends, seed, noise))
+        together = AllLimits.of(fitted, cases, wanted, analyses, seed, noise)
     if as_json:
-        result = {"outputs": [found.as_object() for found in analyses], "warnings": warned}
+        result = {
+            "outputs": [found.as_object() for found in analyses],
+            "reliability": together and together.as_object(),
+            "warnings": warned,
+        }
         terminal.show(json.dumps(result, allow_nan=False))
     else:
-        tables = (table for found in analyses for table in estimates.tables(found))
+        tables = [table for found in analyses for table in estimates.tables(found)]
+        tables += [estimates.limits_table(together)] if together else []
         terminal.show(estimates.HOW_TO_READ, *(line for t in tables for line in ["", *aligned(t)]))
-    terminal.note(*warned)
+    terminal.note(*notes, *warned)
     if report is not None:
         from fewdim._report.analysis_page import write_analysis
 
-        write_analysis(report, analyses, domain_of(laws), f"{model.name} · {space.name}", warned)
+        write_analysis(report, analyses, together, cases, f"{model.name} · {source.name}", warned)
         terminal.note(f"Wrote the report to {report}.")
+
+
+def _samples(model: Any, path: Path, reading: TableOptions) -> tuple["pd.DataFrame", list[str]]:
+    """The table's columns of the model's inputs, found as `fewdim predict` does, and notes."""
+    from fewdim._data.tables.opening import open_table
+    from fewdim._estimators.base import fitted_model
+    from fewdim._text.names import Names
+
+    encoder = fitted_model(model).encoder
+    with open_table(path, reading) as table:
+        positions, note = encoder.locate(Names(table.names, table.source, table.has_header))
+        cells = table.read_observations()
+    notes = [table.description(len(cells)), *table.notes, *filter(None, [note])]
+    return cells[positions].set_axis(encoder.input_names, axis=1), notes
 
 
 def _wanted(

@@ -22,6 +22,8 @@ from fewdim._text.wording import counted, named, quoted
 
 # The functions drawn for a range. With this many, its width is known to about 6%.
 DRAWS = 200
+# An observation has this many coordinates besides its inputs: for its noise, and a gross error.
+NOISE_LEVELS = 2
 # The most values, of all the model's outputs, that exist at one time.
 MOST_ENTRIES = 2**22
 # Single precision is used if its rounding is under this share of the mean held-out error, and so
@@ -32,30 +34,20 @@ ROUNDING = 0.25
 NEGLIGIBLE, NEAR_ZERO = 1e-4, 1e-3
 
 
-class FittedSurrogate:
-    """The m `outputs` of a model, by their places. A classifier's are its logits.
+class FittedOutputs:
+    """The m `outputs` of a model, by their places, at encoded rows. A classifier's are its logits.
 
     Attributes
     ----------
-    columns : the name that each of the model's inputs has in the domain
     name : that of the first of the outputs
     """
 
-    def __init__(
-        self, fitted: FittedModel, domain: Domain, outputs: Sequence[int], seed: int = 0
-    ) -> None:
-        self.fitted, self.domain, self.outputs, self._seed = fitted, domain, list(outputs), seed
-        self.columns = _columns(fitted, domain)
-        self._floors = _floors(fitted, domain, self.columns)
-        middle = domain.from_unit(np.full((1, domain.dimension), 0.5))
-        self._middle = fitted.encoder.values(middle[self.columns].rename_axis("design"))
+    def __init__(self, fitted: FittedModel, outputs: Sequence[int], seed: int = 0) -> None:
+        self.fitted, self.outputs, self._seed = fitted, list(outputs), seed
 
     @property
     def name(self) -> str:
         return self.fitted.encoder.targets[self.outputs[0]].name
-
-    def posterior(self, U: Array) -> "FittedPosterior":
-        return FittedPosterior(self, self.encoded(U))
 
     def warp(self, Y: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -65,23 +57,6 @@ class FittedSurrogate:
         """The inverse of `warp`."""
         with np.errstate(over="ignore"):
             return np.where(self._logged, np.exp(F), F) if any(self._logged) else F
-
-    def __call__(self, U: Array) -> Array:
-        """(n,) the first of the outputs, in the user's units."""
-        return self.unwarp(self.posterior(U).mean)[:, 0]
-
-    def encoded(self, U: Array, settings: pd.DataFrame | None = None) -> Array:
-        """The model's encoded rows. `settings` has a value for each row, of some fixed inputs."""
-        encoder, values = self.fitted.encoder, np.tile(self._middle, (len(U), 1))
-        index, cells = pd.RangeIndex(len(U), name="design"), {}
-        for item, u in zip(self.domain.free, U.T, strict=True):
-            x, floor = item.column(u), self._floors.get(item.name)
-            cells[item.name] = pd.Series(x if floor is None else np.where(x > 0, x, floor), index)
-        cells.update({} if settings is None else settings.items())
-        for name, (column, span) in zip(self.columns, encoder.spans(), strict=True):
-            if name in cells:
-                values[:, span] = column.encode(cells[name])
-        return encoder.completed(values, index)
 
     def indices(self, X: Array) -> Array:
         return self.fitted.numeric.indices(X)
@@ -103,8 +78,14 @@ class FittedSurrogate:
         return self._selected(lambda rows: self.fitted.draws(rows, DRAWS, self._seed), X, DRAWS)
 
     def observed(self, X: Array, levels: Array, values: Array) -> Array:
-        """`FittedModel.observed`, for predictions and for this surrogate's `draws`."""
-        return self.fitted.observed(X, levels, values, self._seed)
+        """New observations, from predictions and any of the `draws`: (n, m, 1 + draws).
+
+        `levels` has `NOISE_LEVELS` columns for each output in turn.
+        """
+        parts = zip(
+            self._alone, np.hsplit(levels, len(self._alone)), values.swapaxes(0, 1), strict=True
+        )
+        return np.stack([fitted.observed(X, u, y, self._seed) for fitted, u, y in parts], axis=1)
 
     def try_single_precision(self, X: Array) -> None:
         """Work in it from here on, if at rows X its rounding is lost in the model's error."""
@@ -116,6 +97,11 @@ class FittedSurrogate:
             self.fitted = replace(self.fitted, numeric=single)
 
     @cached_property
+    def _alone(self) -> list[FittedModel]:
+        is_alone = len(self.fitted.encoder.targets) == 1
+        return [self.fitted if is_alone else self.fitted.of_output(at) for at in self.outputs]
+
+    @cached_property
     def _logged(self) -> list[bool]:
         return [self.fitted.encoder.targets[at].log_link for at in self.outputs]
 
@@ -124,6 +110,44 @@ class FittedSurrogate:
         step = max(MOST_ENTRIES // (width * len(self.fitted.encoder.targets)), 1)
         blocks = (f(rows[at : at + step]) for at in range(0, len(rows), step))
         return np.concatenate([F.reshape(len(F), -1, width)[:, self.outputs] for F in blocks])
+
+
+class FittedSurrogate(FittedOutputs):
+    """Those outputs on a domain.
+
+    Attributes
+    ----------
+    columns : the name that each of the model's inputs has in the domain
+    """
+
+    def __init__(
+        self, fitted: FittedModel, domain: Domain, outputs: Sequence[int], seed: int = 0
+    ) -> None:
+        super().__init__(fitted, outputs, seed)
+        self.domain, self.columns = domain, _columns(fitted, domain)
+        self._floors = _floors(fitted, domain, self.columns)
+        middle = domain.from_unit(np.full((1, domain.dimension), 0.5))
+        self._middle = fitted.encoder.values(middle[self.columns].rename_axis("design"))
+
+    def posterior(self, U: Array) -> "FittedPosterior":
+        return FittedPosterior(self, self.encoded(U))
+
+    def __call__(self, U: Array) -> Array:
+        """(n,) the first of the outputs, in the user's units."""
+        return self.unwarp(self.posterior(U).mean)[:, 0]
+
+    def encoded(self, U: Array, settings: pd.DataFrame | None = None) -> Array:
+        """The model's encoded rows. `settings` has a value for each row, of some fixed inputs."""
+        encoder, values = self.fitted.encoder, np.tile(self._middle, (len(U), 1))
+        index, cells = pd.RangeIndex(len(U), name="design"), {}
+        for item, u in zip(self.domain.free, U.T, strict=True):
+            x, floor = item.column(u), self._floors.get(item.name)
+            cells[item.name] = pd.Series(x if floor is None else np.where(x > 0, x, floor), index)
+        cells.update({} if settings is None else settings.items())
+        for name, (column, span) in zip(self.columns, encoder.spans(), strict=True):
+            if name in cells:
+                values[:, span] = column.encode(cells[name])
+        return encoder.completed(values, index)
 
 
 class FittedPosterior:

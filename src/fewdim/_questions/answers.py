@@ -12,7 +12,8 @@ from fewdim._math.arrays import Array
 from fewdim._model.finding import DataWarning
 from fewdim._model.fitted import FittedModel
 from fewdim._model.fitted_surrogate import FittedSurrogate
-from fewdim._space.space import Space, domain_of, seed_from
+from fewdim._space.domain import Domain
+from fewdim._space.space import Space, domain_of
 from fewdim._text.wording import named, quoted
 
 TINY = float(np.finfo(float).tiny)
@@ -45,21 +46,21 @@ def regressor_of(model: Any) -> FittedModel:
     return fitted.without_rows()
 
 
-def one_output(
-    model: Any, space: Space, output: object, rng: np.random.Generator
-) -> FittedSurrogate:
-    """The output that a question is about, for an answer that averages over the space."""
-    fitted, domain = regressor_of(model), domain_of(space)
-    targets = fitted.encoder.targets
+def one_output(model: Any, output: object) -> int:
+    """The place of the output that a question is about."""
+    targets = fitted_model(model).encoder.targets
     if output is None and len(targets) > 1:
         raise ValueError(
             f"The model has several outputs ({named(column.name for column in targets)}). Say "
             "which one with output=."
         )
-    at = 0 if output is None else output_position(model, output)
-    if not domain.dimension:
+    return 0 if output is None else output_position(model, output)
+
+
+def varying_domain(space: Space) -> Domain:
+    if not (domain := domain_of(space)).dimension:
         raise ValueError("Every input of the space is fixed, so the output does not vary.")
-    return FittedSurrogate(fitted.of_output(at), domain, [0], seed_from(rng))
+    return domain
 
 
 def standard_error(replicates: Array) -> Array:
@@ -111,6 +112,27 @@ def ranged_by_ratios(
     # That restores the sampling's error to its own size.
     lower, above = middle * ends[0] ** POOLED_WIDTH - floor, middle * (ends[1] - 1) * POOLED_WIDTH
     return np.array([estimate, np.clip(lower, 0, estimate), estimate + above])
+
+
+def ranged_chance(weights: Array, holds: Array, drawn: Array, resolution: float) -> Array:
+    """(3,) the chance of an event, with its range.
+
+    `holds` (REPLICATES, n) says where it happens among cases of these weights, and `drawn`
+    (n, draws) where it could in the first replicate. Chances under `resolution` look like 0.
+    """
+    n = weights.shape[1]
+    replicates, chances = (weights * holds).mean(axis=1), weights[0] @ drawn / n
+    # One replicate cannot tell apart chances that differ by less than a typical row's weight.
+    w = weights[holds] if replicates.any() else weights[0, drawn.any(axis=1)]
+    floor = max(w @ w / (w.sum() + TINY) / n, resolution)
+    error = standard_error(replicates)
+    found = ranged_by_ratios(replicates.mean(), chances, replicates[0], error, floor)
+    return np.array([*found[:2], max(found[2], resolution)]).clip(0, 1)
+
+
+def complement(chances: Array) -> Array:
+    """(..., 3) those of the reverse events, with their ranges."""
+    return np.asarray(1 - chances[..., [0, 2, 1]])
 
 
 def warn_of_extrapolation(share: float, where: str) -> None:

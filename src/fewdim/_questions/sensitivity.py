@@ -1,9 +1,9 @@
-"""Sobol indices: the shares of an output's variance that inputs and their pairs account for."""
+"""Sobol indices and Shapley effects: the shares of an output's variance that inputs account for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,13 @@ from fewdim._questions.answers import (
     aligned_error,
     one_output,
     ranged,
+    regressor_of,
     standard_error,
     unresolved_share,
+    varying_domain,
     warn_of_extrapolation,
 )
+from fewdim._questions.shapley import shapley_effects
 from fewdim._sampling.designs import sobol
 from fewdim._space.space import Space, seed_from
 from fewdim._text.wording import quoted
@@ -41,34 +44,125 @@ FLAT = 1e-13
 
 
 class NoIndices(ValueError):
-    """The model and the space suit each other, but define no Sobol indices."""
+    """The model and the space suit each other, but define no such shares."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+class _Sobol(NamedTuple):
+    first: pd.DataFrame
+    total: pd.DataFrame
+    pairs: pd.DataFrame
+
+
+class _Doubt(NamedTuple):
+    """What a share's range allows for, besides the drawn functions and the sampling's error."""
+
+    along_input: float  #: the error that may lie along one input's effect, as `_stretched` takes it
+    unresolved: float  #: the same, in a space that the model cannot resolve
+    least_seen: float  #: the share of variance that an input may have although the fit dropped it
+
+    @classmethod
+    def of(cls, surrogate: FittedSurrogate, X: Array, y: Array) -> "_Doubt":
+        """From encoded rows that follow the space, and the predictions (n, 1) at them."""
+        if not y.std() > FLAT * abs(y.mean()):
+            raise NoIndices(
+                f"The model predicts the same {quoted(surrogate.name)} all over the space, so "
+                "there is no variance to share out."
+            )
+        warn_of_extrapolation(
+            surrogate.fitted.extrapolates(X[: 2 * ROWS]).mean(), "in {} of the space"
+        )
+        first, drawn = y[:ROWS], surrogate.draws(X[:ROWS])[:, 0]
+        share = np.square(drawn - first).mean() / y.var()
+        return cls(
+            ALONG_INPUT * aligned_error(first, drawn),
+            unresolved_share(surrogate, first, drawn) ** 0.5,
+            float(UNSEEN_ROWS * share / surrogate.fitted.numeric.n_distinct_rows),
+        )
+
+    def of_any(self, found: Array) -> Array:
+        """Shares (., 3) with their ranges widened."""
+        found = _stretched(found, self.along_input)
+        found[:, 2] = np.maximum(found[:, 2], self.least_seen)
+        return found.clip(0, 1)
+
+    def of_inputs(self, found: Array) -> Array:
+        """The further widening of single inputs' shares (..., 3)."""
+        return _stretched(found, self.unresolved).clip(0, 1) if self.unresolved else found
+
+
 class Sensitivity:
     """What `sensitivity` found. Each frame has an ``estimate``, and the ``lower`` and ``upper``
     ends of a 90% range that includes the model's own error.
 
+    The Sobol indices `first`, `total` and `pairs` are defined for independent inputs. If the space
+    has correlations or constraints, reading one raises a ValueError, and `shapley` is the answer.
+
     Attributes
     ----------
-    first : DataFrame
-        For each input that is not fixed, the share of the variance that it accounts for alone.
-    total : DataFrame
-        The share that it takes part in: what would be left if all the others were known.
-    pairs : DataFrame
-        For each two inputs, in the space's order, the share of their interaction alone. Of more
-        than 32 inputs, the strongest 32 are paired.
     output : str
     """
 
-    first: pd.DataFrame
-    total: pd.DataFrame
-    pairs: pd.DataFrame
-    output: str
+    def __init__(
+        self, surrogate: FittedSurrogate, doubt: _Doubt, sobol: _Sobol | None, seed: int
+    ) -> None:
+        self._surrogate, self._doubt, self._found, self._seed = surrogate, doubt, sobol, seed
+        self.output = surrogate.name
+
+    @property
+    def first(self) -> pd.DataFrame:
+        """For each input that is not fixed, the share of the variance that it causes alone."""
+        return self._sobol().first
+
+    @property
+    def total(self) -> pd.DataFrame:
+        """The share that each takes part in: what would be left if all the others were known."""
+        return self._sobol().total
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """For each two inputs, in the space's order, the share of their interaction alone.
+
+        Of more than 32 inputs, the strongest 32 are paired.
+        """
+        return self._sobol().pairs
+
+    @cached_property
+    def shapley(self) -> pd.DataFrame:
+        """Each input's Shapley effect, which is computed when it is first read. They add up to 1.
+
+        Inputs share equally what they cause together, by interacting or by moving together.
+        """
+        found = shapley_effects(self._surrogate, np.random.default_rng(self._seed))
+        found = self._doubt.of_inputs(self._doubt.of_any(found))
+        least, most = np.zeros_like(found), np.ones_like(found)
+        if self._found is not None:  # it lies between the Sobol indices, which are more exact
+            least, most = self.first.to_numpy(), self.total.to_numpy()
+        estimates = _adding_up(found[:, 0], least[:, 0], most[:, 0])
+        lower, upper = np.maximum(found[:, 1], least[:, 1]), np.minimum(found[:, 2], most[:, 2])
+        found = np.c_[estimates, np.minimum(lower, estimates), np.maximum(upper, estimates)]
+        return pd.DataFrame(found, pd.Index(self._surrogate.domain.names, name="input"), COLUMNS)
 
     def __repr__(self) -> str:
+        if self._found is None:
+            return f"Shapley effects on {self.output}\n{self.shapley.round(4)}"
         both = pd.concat({"first": self.first, "total": self.total}, axis=1)
         return f"Sobol indices of {self.output}\n{both.round(4)}"
+
+    def _sobol(self) -> _Sobol:
+        if self._found is None:
+            cause = "constraints" if self._surrogate.domain.constrained else "correlations"
+            raise NoIndices(
+                f"Sobol indices need independent inputs, and the space's {cause} make them "
+                "dependent. Read the Shapley effects, as sensitivity(...).shapley."
+            )
+        return self._found
+
+
+def _adding_up(shares: Array, least: Array, most: Array) -> Array:
+    """The shares times the one factor for which they add up to 1, when kept within their bounds."""
+    scaled = (np.geomspace(0.5, 2, 1001)[:, None] * shares).clip(least, most)
+    nearest = scaled[abs(scaled.sum(axis=1) - 1).argmin()]
+    return np.asarray(nearest / nearest.sum())
 
 
 class _Sample:
@@ -81,8 +175,7 @@ class _Sample:
         self.rows = surrogate.encoded(self.U.reshape(-1, domain.dimension))
         surrogate.try_single_precision(self.rows[:ROWS])
         self.X, self.y = self.rows.reshape(2, REPLICATES, ROWS, -1), surrogate.predict(self.rows)
-        #: The drawn functions at the first replicate's rows.
-        self.drawn = surrogate.draws(self.rows[:ROWS])[:, 0]
+        self.doubt = _Doubt.of(surrogate, self.rows, self.y)
         owners = np.array(surrogate.columns)[surrogate.fitted.encoder.owners]
         #: (inputs, encoded columns): which belong to each input of the domain.
         self.masks = np.array(domain.names)[:, None] == owners
@@ -119,14 +212,7 @@ class _Sample:
         if rows == ROWS:
             V -= self.sampling_errors(inputs)
         found = ranged(_shares(V.mean(axis=0)), shifts.T, standard_error(_shares(V).T), 1)
-        found = _stretched(found, ALONG_INPUT * aligned_error(self.y[:ROWS], self.drawn))
-        found[:, 2] = np.maximum(found[:, 2], self._least_seen())
-        return found.clip(0, 1)
-
-    def _least_seen(self) -> float:
-        """The share of variance that an input may have although the fit dropped it."""
-        share = np.square(self.drawn - self.y[:ROWS]).mean() / self.y.var()
-        return float(UNSEEN_ROWS * share / self.surrogate.fitted.numeric.n_distinct_rows)
+        return self.doubt.of_any(found)
 
 
 def _stretched(found: Array, error: float) -> Array:
@@ -151,37 +237,33 @@ def sensitivity(
 ) -> Sensitivity:
     """Which inputs an output's variance comes from, when they follow their laws in `space`.
 
-    The indices are of the output in its own units, without its noise. A category is one input. A
+    The shares are of the output in its own units, without its noise. A category is one input. A
     `DataWarning` says if the space reaches where the model extrapolates.
 
     Parameters
     ----------
     model : fitted MultiIndexRegressor
     space : Space
-        It must have each of the model's inputs: by name, or in order if they had no names. It may
-        have no constraints, since Sobol indices are defined for independent inputs.
+        It must have each of the model's inputs: by name, or in order if they had no names. If it
+        has correlations or constraints, the answer has Shapley effects and no Sobol indices.
     output : str or int, optional
         Which of several outputs.
     random_state : int, numpy.random.Generator or None
     """
-    rng = np.random.default_rng(seed_from(random_state))
-    surrogate = one_output(model, space, output, rng)
-    domain = surrogate.domain
-    if domain.constrained:
-        raise NoIndices(
-            "Sobol indices need independent inputs, and the space's constraints make them "
-            "dependent. Use a space without constraints."
-        )
-    sample = _Sample(surrogate, rng)
-    if not sample.y.std() > FLAT * abs(sample.y.mean()):
-        raise NoIndices(
-            f"The model predicts the same {quoted(surrogate.name)} all over the space, so there is "
-            "no variance to share out."
-        )
-    warn_of_extrapolation(
-        surrogate.fitted.extrapolates(sample.rows[: 2 * ROWS]).mean(), "in {} of the space"
-    )
+    fitted, rng = regressor_of(model), np.random.default_rng(seed_from(random_state))
+    domain, at = varying_domain(space), one_output(model, output)
+    surrogate = FittedSurrogate(fitted.of_output(at), domain, [0], seed_from(rng))
+    if not domain.dependent:
+        sample = _Sample(surrogate, rng)
+        return Sensitivity(surrogate, sample.doubt, _sobol_indices(sample), seed_from(rng))
+    X = surrogate.encoded(rng.permutation(domain.draw(REPLICATES * ROWS, rng)))
+    surrogate.try_single_precision(X[:ROWS])
+    doubt = _Doubt.of(surrogate, X, surrogate.predict(X))
+    return Sensitivity(surrogate, doubt, None, seed_from(rng))
 
+
+def _sobol_indices(sample: _Sample) -> _Sobol:
+    domain = sample.surrogate.domain
     order, single = sample.strongest_first(), np.empty((2, domain.dimension, len(COLUMNS)))
     for start in range(0, len(order), GROUP):
         inputs = order[start : start + GROUP]
@@ -189,11 +271,10 @@ def sensitivity(
         single[:, inputs] = found[: 2 * len(inputs)].reshape(2, len(inputs), -1)
         if not start:
             pairs = _pairs_frame(found[2 * len(inputs) :], inputs, domain.names)
-    if share := unresolved_share(surrogate, sample.y[:ROWS], sample.drawn):
-        single = _stretched(single, share**0.5).clip(0, 1)
+    single = sample.doubt.of_inputs(single)
     single[0] = np.minimum(*single)  # sampling may put a share alone over the total one
     first, total = (pd.DataFrame(x, pd.Index(domain.names, name="input"), COLUMNS) for x in single)
-    return Sensitivity(first, total, pairs, surrogate.name)
+    return _Sobol(first, total, pairs)
 
 
 def _pairs_frame(values: Array, inputs: Array, names: list[str]) -> pd.DataFrame:

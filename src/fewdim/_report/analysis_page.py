@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewdim._questions.analysis import Analysis
+import pandas as pd
+
+from fewdim._questions.analysis import AllLimits, Analysis
 from fewdim._report import estimates
 from fewdim._report.page import filled, load_matplotlib, write_page
 from fewdim._report.words import figure
-from fewdim._space.domain import Domain
 from fewdim._space.inputs import Input
-from fewdim._text.wording import listed
+from fewdim._space.space import Space, domain_of
+from fewdim._text.wording import counted, listed
 
 
 def write_analysis(
-    path: Path, analyses: list[Analysis], domain: Domain, source: str, cautions: Sequence[str]
+    path: Path,
+    analyses: list[Analysis],
+    limits: AllLimits | None,
+    cases: Space | pd.DataFrame,
+    source: str,
+    cautions: Sequence[str],
 ) -> None:
     load_matplotlib()
     from fewdim._report.analysis_pictures import of_analysis
@@ -24,6 +31,7 @@ def write_analysis(
         source=source,
         cautions=cautions,
         how_to_read=estimates.HOW_TO_READ,
+        limits=limits and estimates.limits_table(limits),
         sections=[
             {
                 "output": found.output,
@@ -34,10 +42,30 @@ def write_analysis(
             }
             for found in analyses
         ],
-        inputs=[(item.name, _law(item)) for item in domain.inputs],
-        constraints=domain.constraints,
+        assumed=_assumed(cases),
+        inputs=[(i.name, _law(i)) for i in domain_of(cases).inputs]
+        if isinstance(cases, Space)
+        else [],
     )
     write_page(path, page)
+
+
+def _assumed(cases: Space | pd.DataFrame) -> str:
+    if isinstance(cases, pd.DataFrame):
+        return (
+            f"Every figure above is for a table of {counted(len(cases), 'sample')}, and its range "
+            "allows for their number."
+        )
+    domain, sentences = domain_of(cases), ["Every figure above assumes these distributions."]
+    if domain.correlated:
+        pairs = "; ".join(f"{a} and {b}, {r:g}" for (a, b), r in domain.correlation.items())
+        sentences.append(f"These inputs are correlated: {pairs}.")
+    if domain.constraints:
+        rules = "; ".join(domain.constraints)
+        sentences.append(f"Only the cases that meet these rules count: {rules}.")
+    if len(sentences) == 1:
+        sentences.append("The inputs are taken to be independent.")
+    return " ".join(sentences)
 
 
 def _law(item: Input) -> str:

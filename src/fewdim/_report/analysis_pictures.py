@@ -1,18 +1,21 @@
-"""The pictures of an analysis: the output's distribution, its tails, and the Sobol indices."""
+"""The pictures of an analysis: the output's distribution, its tails, and the inputs' shares."""
 
 import warnings
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from fewdim._model.finding import DataWarning
 from fewdim._questions.analysis import Analysis, chance_of
 from fewdim._report.drawing import Picture, picture
 from fewdim._report.estimates import LEAST_CHANCE
 from fewdim.plot import SensitivityDisplay
-from fewdim.plot._drawing import ACCENT, AXIS_LENGTH, MAIN, label_axes, short
+from fewdim.plot._drawing import ACCENT, AS_TYPED, AXIS_LENGTH, MAIN, label_axes, short
+from fewdim.plot._inputs import LEAST_SLOTS, MAX_INPUTS
 
 BINS, LEVELS = 40, 41
 # The share of the cases at each end that the histogram leaves out, so that no outlier flattens it.
@@ -27,7 +30,7 @@ def of_analysis(found: Analysis) -> Iterator[Picture]:
     yield picture(
         partial(_histogram, found),
         f"The distribution of {found.output}",
-        f"Values for {len(found.spread.samples):,} cases from the space, without the most "
+        f"Values for {len(found.spread.samples):,} cases, without the most "
         f"extreme {2 * TRIMMED:.1%}." + " A dashed line is a limit." * bool(len(found.chances)),
     )
     if found.indices is not None:
@@ -36,6 +39,13 @@ def of_analysis(found: Analysis) -> Iterator[Picture]:
             "Where the variance comes from",
             "Sobol indices. A total includes the input's interactions with the others. Black lines "
             "are 90% ranges.",
+        )
+    if found.shapley is not None:
+        yield picture(
+            partial(_shapley, found.shapley),
+            "Where the variance comes from",
+            "Shapley effects, which add up to 100%. Inputs that move together share what they "
+            "cause. Black lines are 90% ranges.",
         )
     for side, limit in found.chances.index:
         yield picture(
@@ -53,6 +63,17 @@ def _histogram(found: Analysis, ax: Axes) -> None:
         if 2 * low - high <= limit <= 2 * high - low:
             ax.axvline(limit, color=ACCENT, linestyle="--")
     label_axes(ax, short(found.output, AXIS_LENGTH), "cases")
+
+
+def _shapley(effects: pd.DataFrame, ax: Axes) -> None:
+    shown = effects.nlargest(MAX_INPUTS, "estimate")
+    slots = range(len(shown))
+    ax.barh(slots, shown["estimate"], height=0.7, color=MAIN)
+    ax.hlines(slots, shown["lower"], shown["upper"], color="black", linewidth=1.2)
+    ax.set_yticks(slots, [short(name) for name in shown.index], **AS_TYPED)
+    ax.set_ylim(max(len(shown), LEAST_SLOTS) - 0.4, -0.6)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    label_axes(ax, "share of the variance", "")
 
 
 def _tail(found: Analysis, side: str, limit: float, ax: Axes) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from fewdim._questions.analysis import Analysis
+from fewdim._questions.analysis import AllLimits, Analysis
 from fewdim._report.words import figure, leading_inputs
 from fewdim._text.wording import SHOWN, counted
 
@@ -32,7 +33,8 @@ class Estimates:
 
 def amount(row: pd.Series) -> list[str]:
     """An estimate and its range, with the digits to show a tenth of that."""
-    estimate, lower, upper = (figure(x, 10 * (row["upper"] - row["lower"])) for x in row)
+    spread = 10 * np.ptp(row[np.isfinite(row)].to_numpy()) if np.isfinite(row).any() else None
+    estimate, lower, upper = (figure(x, spread) if np.isfinite(x) else str(x) for x in row)
     return [estimate, f"{lower} to {upper}"]
 
 
@@ -74,19 +76,40 @@ def tables(found: Analysis) -> Iterator[Estimates]:
         moments(found) + quantiles + chances(found),
         found.includes,
     )
+    if found.shapley is not None:
+        yield _shares(["Shapley effect", "Range"], found.shapley)
     if found.indices is None:
         return
-    first, total = found.indices.first, _largest(found.indices.total, LISTED_INPUTS)
-    rest = found.indices.total.drop(total.index)["upper"]
-    yield Estimates(
-        ["Share of variance", "Total", "Range", "Alone", "Range"],
-        [[name, *share(row), *share(first.loc[name])] for name, row in total.iterrows()],
-        f"Not listed: {counted(len(rest), 'input')}, with at most {rest.max():.2%} each."
-        * bool(len(rest)),
-    )
+    yield _shares(["Total", "Range", "Alone", "Range"], found.indices.total, found.indices.first)
     if len(pairs := _largest(found.indices.pairs, LISTED_PAIRS)):
         rows = [[" and ".join(names), *share(row)] for names, row in pairs.iterrows()]
         yield Estimates(["Strongest interactions", "Share", "Range"], rows)
+
+
+def _shares(header: list[str], *frames: pd.DataFrame) -> Estimates:
+    """The inputs that have the largest shares in the first frame."""
+    names = _largest(frames[0], LISTED_INPUTS).index
+    rest = frames[0].drop(names)["upper"]
+    return Estimates(
+        ["Share of variance", *header],
+        [[name, *(text for frame in frames for text in share(frame.loc[name]))] for name in names],
+        f"Not listed: {counted(len(rest), 'input')}, with at most {rest.max():.2%} each."
+        * bool(len(rest)),
+    )
+
+
+def limits_table(found: AllLimits) -> Estimates:
+    """The chance of meeting all the limits, and then those of breaking each."""
+    rows = [[_broken(*limit), *chance(row)] for limit, row in found.broken.iterrows()]
+    footer = ""
+    if len(rows) > 1 and found.costliest and found.broken["estimate"].iloc[0] >= LEAST_CHANCE:
+        footer = f"The limit that costs most: {_broken(*found.costliest)}."
+    rows.insert(0, ["all limits met", *chance(found.reliability)])
+    return Estimates(["Chance", "Estimate", "Range"], rows, footer)
+
+
+def _broken(output: str, side: str, limit: float) -> str:
+    return f"{output} {side} {limit:.12g}"
 
 
 def _largest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -100,8 +123,14 @@ def sentences(found: Analysis) -> Iterator[str]:
     yield f"In nine cases of ten, {found.output} lies between {low} and {high}."
     for (side, x), row in found.chances.iterrows():
         yield "The chance that it is {} {:.12g} is {} ({}).".format(side, x, *chance(row))
-    if found.indices is None:
-        return
-    total = found.indices.total["estimate"].nlargest(SHOWN)
-    top = [f"{name} ({x:.0%})" for name, x in total.items() if x >= min(NOTABLE, total.max())]
-    yield f"By total share of variance, {leading_inputs(top)}."
+    if found.shapley is not None:
+        yield f"By Shapley effect, {_leading(found.shapley)}."
+    if found.indices is not None:
+        yield f"By total share of variance, {_leading(found.indices.total)}."
+
+
+def _leading(shares: pd.DataFrame) -> str:
+    top = shares["estimate"].nlargest(SHOWN)
+    return leading_inputs(
+        [f"{name} ({x:.0%})" for name, x in top.items() if x >= min(NOTABLE, top.max())]
+    )

@@ -1,6 +1,7 @@
 """Sets of points that fill the unit cube, or stand for a larger set."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -37,16 +38,18 @@ def distinct(U: Array) -> Array:
     return np.asarray(U[np.sort(np.unique(U.round(DECIMALS), axis=0, return_index=True)[1])])
 
 
-def representatives(points: Array, n: int) -> Array:
-    """The positions of n points, each chosen to bring their energy distance to all the lowest.
-
-    That draws each towards the mass of the points, and away from those chosen before it.
+def filling(candidates: Array, taken: Array) -> Iterator[int]:
+    """The candidate that brings the taken points' energy distance to them all the lowest, and the
+    next. That draws each towards the mass of the candidates, and away from those before it.
     """
-    distances = cdist(points, points)
-    attraction, repulsion = distances.mean(axis=1), np.zeros(len(points))
-    chosen = np.zeros(n, dtype=int)
-    for k in range(n):
-        chosen[k] = np.argmin((k + 1) * attraction - repulsion)
-        repulsion += distances[chosen[k]]
-        repulsion[chosen[k]] = -np.inf
-    return chosen
+    distances = cdist(candidates, candidates)
+    attraction, repulsion = distances.mean(axis=1), cdist(candidates, taken).sum(axis=1)
+    for k in range(len(candidates)):
+        yield (best := int(np.argmin((len(taken) + k + 1) * attraction - repulsion)))
+        repulsion += distances[best]
+        repulsion[best] = -np.inf
+
+
+def representatives(points: Array, n: int) -> Array:
+    """The positions of n points that stand for them all."""
+    return np.fromiter(filling(points, points[:0]), int, n)

@@ -1,4 +1,4 @@
-"""Sequential Monte Carlo on the unit cube, on which the prior is uniform.
+"""Sequential Monte Carlo on the unit cube, on which the prior is uniform unless it is given.
 
 Particles go from one density to the next in three stages: they are weighted by the ratio of the
 two, resampled by those weights, and moved by Metropolis's rule. By small steps they reach separate
@@ -47,7 +47,7 @@ TINY = 1e-30
 
 
 def crank_nicolson(U: Array, length: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Moves that keep the prior, in its normal scores. They do not slow down with many inputs."""
+    """Moves that keep the uniform law, in normal scores. Many inputs do not slow them down."""
     trial = np.sqrt(1 - length**2) * normal_scores(U) + length * rng.normal(size=U.shape)
     return ndtr(trial), np.zeros(len(U))
 
@@ -80,6 +80,7 @@ class Particles:
     sweeps : the most times that every particle is moved in one step
     moves : the kinds of move, which take turns
     allowed : whether each row is in the prior's support, if that is not the whole cube
+    log_prior : the logarithm of the prior's density at each row, if that is not constant
     populations : equal blocks of rows that are resampled apart, so that they can be compared
 
     Attributes
@@ -97,10 +98,12 @@ class Particles:
         sweeps: int,
         moves: Sequence[Move] = (crank_nicolson,),
         allowed: Callable[[Array], Array] | None = None,
+        log_prior: Callable[[Array], Array] | None = None,
         populations: int = 1,
     ) -> None:
         self.U, self._measure, self._rng = U.clip(0, 1), measure, rng
         self._sweeps, self._allowed, self._populations = sweeps, allowed, populations
+        self._log_prior = log_prior
         self._moves, self._lengths = moves, np.full(len(moves), FIRST_LENGTH)
         self.measured, self.log_evidence = measure(self.U), 0.0
         self._log_likelihood: LogLikelihood = lambda measured: np.zeros(len(measured))
@@ -158,6 +161,8 @@ class Particles:
         if len(rows):
             measured = self._measure(trial[rows])
             gain = self._log_likelihood(measured) - self._log_likelihood(self.measured[rows])
+            if self._log_prior is not None:
+                gain += self._log_prior(trial[rows]) - self._log_prior(self.U[rows])
             taken = gain + log_ratio[rows] > -self._rng.exponential(size=len(rows))
             rows = rows[taken]
             self.U[rows], self.measured[rows] = trial[rows], measured[taken]

@@ -106,6 +106,21 @@ class _Term:
         return not self.form[:-1].any()
 
 
+def limit_ends(name: str, ends: Any) -> tuple[float, float]:
+    """A user's (lower, upper) on an output, checked. An open end is infinite."""
+    pair = tuple(ends) if isinstance(ends, tuple | list | np.ndarray) else ()
+    if len(pair) != 2 or not all(end is None or isinstance(end, Real) for end in pair):
+        raise ValueError(
+            f"The limit on {quoted(name)} must be (lower, upper), with None for an open end, but "
+            f"is {ends!r}."
+        )
+    lower = -math.inf if pair[0] is None else float(pair[0])
+    upper = math.inf if pair[1] is None else float(pair[1])
+    if not lower <= upper:
+        raise ValueError(f"No value of {quoted(name)} is within its limits, {ends!r}.")
+    return lower, upper
+
+
 def parse_constraints(texts: Sequence[str], inputs: Sequence[Input]) -> list[Constraint]:
     """One constraint for each comparison in `texts`. Fixed inputs count as their numbers."""
     found = []

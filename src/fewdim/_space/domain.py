@@ -53,6 +53,7 @@ class Domain:
     correlation, copula, correlated : the pairs as given, the law that they give the free inputs'
         coordinates, and whether any two of those are correlated. A fixed input says nothing about
         the others. Constraints cut the correlated distribution.
+    dependent : whether the inputs are constrained or correlated
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Domain:
         self._rounding = Rounding(self.free, parsed)
         self._region = region if region and len(region.columns) else None
         self.constrained = self._region is not None
+        self.dependent = self.constrained or self.correlated
         self.tied = np.isin(range(self.dimension), region.columns if region else [])
         self.equalities = self._region.equal if self._region else np.zeros(0, dtype=bool)
 

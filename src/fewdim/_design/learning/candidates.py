@@ -128,35 +128,38 @@ def local_design(domain: Domain, runs: History, U: Array) -> LocalDesign:
 
 def near_limits(
     surrogate: ErrorProcess, U: Array, limits: Array, rng: np.random.Generator
-) -> Array:
-    """As many allowed points as U has, which follows the inputs' distributions.
+) -> tuple[Array, float]:
+    """As many allowed points as U has, which follows the inputs' distributions, and their chance.
 
     They lie where the model may be on the wrong side of a limit, by their probability.
     The limits are in the output's own units. Those in reach share the points equally.
     """
     found = [_near_limit(surrogate, U, limit, rng) for limit in surrogate.warp(limits)]
-    parts = [points for points, in_reach in found if in_reach] or [points for points, _ in found]
-    return np.vstack([points[k :: len(parts)] for k, points in enumerate(parts)])
+    in_reach = [points for points, chance in found if chance > LEAST_CHANCE]
+    parts = in_reach or [points for points, _ in found]
+    points = np.vstack([points[k :: len(parts)] for k, points in enumerate(parts)])
+    return points, max(sum(chance for _, chance in found), LEAST_CHANCE)
 
 
 def _near_limit(
     surrogate: ErrorProcess, U: Array, limit: float, rng: np.random.Generator
-) -> tuple[Array, bool]:
-    """The points for one standardised limit, and whether it is in reach.
+) -> tuple[Array, float]:
+    """The points for one standardised limit, and the chance of lying among them.
 
     Their density is the prior's times ``Phi(-|mean - limit| / sqrt(deviation^2 + band^2))``. It may
-    lie far out in a tail, so particles reach it as the band narrows.
+    lie far out in a tail, so particles reach it as the band narrows. They move on independent
+    coordinates V.
     """
     domain = surrogate.model.domain
 
-    def allowed(U: Array) -> Array:
-        return domain.repair(U.clip(ndtr(SCORES[0]), ndtr(SCORES[-1])))
+    def allowed(V: Array) -> Array:
+        return domain.repair(domain.copula.correlated(V).clip(ndtr(SCORES[0]), ndtr(SCORES[-1])))
 
-    def gaps_at(U: Array) -> Array:
-        found = surrogate.posterior(allowed(U))
+    def gaps_at(V: Array) -> Array:
+        found = surrogate.posterior(allowed(V))
         return np.hstack([found.mean - limit, INFLATION * found.deviation])
 
-    particles = Particles(U, gaps_at, rng, sweeps=SWEEPS)
+    particles = Particles(domain.copula.independent(U), gaps_at, rng, sweeps=SWEEPS)
     offsets, deviations = particles.measured.T
     spread = np.ptp(np.quantile(offsets, [0.25, 0.75])) + np.median(deviations)
     widest, thinnest = abs(offsets).max() + spread, THINNEST * spread
@@ -165,7 +168,7 @@ def _near_limit(
         band = widest * (thinnest / widest) ** t
         return np.asarray(log_ndtr(-abs(gaps[:, 0]) / np.hypot(gaps[:, 1], band)))
 
-    in_reach = all(
-        particles.log_evidence > np.log(LEAST_CHANCE) for _ in particles.anneal(log_doubt)
-    )
-    return allowed(particles.U), in_reach
+    for _ in particles.anneal(log_doubt):
+        if particles.log_evidence <= np.log(LEAST_CHANCE):
+            break
+    return allowed(particles.U), float(np.exp(particles.log_evidence))

@@ -1,13 +1,13 @@
 """The next runs of a study that learns: first to fill the space, and then by the model."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fewdim._design.failures import success_chance
+from fewdim._design.goal import Goal
 from fewdim._design.learning.candidates import local_design, near_limits, pushed, reach, widened
 from fewdim._design.learning.model import CubeModel
 from fewdim._design.learning.surrogate import ErrorProcess
@@ -15,7 +15,7 @@ from fewdim._design.policy import Request
 from fewdim._gp.process import Prediction
 from fewdim._math.arrays import Array
 from fewdim._model.surrogate import chance_within
-from fewdim._sampling.designs import DECIMALS, distinct
+from fewdim._sampling.designs import DECIMALS, distinct, filling
 
 # The model chooses once this many runs have finished, and two more for each input. With a small
 # budget, it does so after a share of it, but never on fewer than this.
@@ -41,35 +41,46 @@ LEAST_CHANCE = 1e-6
 def informative_runs(request: Request) -> Iterator[Array]:
     """A `Policy` whose runs most lower the model's squared error over the inputs' distributions.
 
-    Given a limit on the output, they do so along that limit instead.
+    Given a limit on the output, they do so along the edge of what all the limits allow instead.
     """
     request = replace(request, runs=request.runs[request.runs.as_held])
-    domain, runs, goal, rng = request.domain, request.runs, request.goal, request.generator()
-    limits = np.array([end for end in goal.limits.get(goal.outputs[0], ()) if np.isfinite(end)])
+    domain, runs, rng = request.domain, request.runs, request.generator()
     if len(runs):
-        chosen = np.vstack([runs.U[:0], *_chosen(request, limits, rng)])
+        chosen = np.vstack([runs.U[:0], *_chosen(request, rng)])
     else:
         chosen = domain.sample(request.count, rng)
-        if len(limits):
+        if len(_learned(request.goal)[0]):
             chosen = distinct(domain.repair(widened(domain, chosen, WIDTHS[-1])))
     yield from chosen
     taken = np.vstack([runs.U, chosen])
     yield from _new(domain.sample(len(taken) + request.count, rng), taken)
 
 
-def _chosen(request: Request, limits: Array, rng: np.random.Generator) -> Iterator[Array]:
+def _learned(goal: Goal) -> dict[int, Array]:
+    """The place of each output to learn, with its finite limits.
+
+    If the goal has no limit, it is the only one, and other limits just say where runs are of use.
+    """
+    ends = [np.array(goal.limits.get(name, ())) for name in goal.outputs]
+    limits = {at: x[np.isfinite(x)] for at, x in enumerate(ends)}
+    return {at: x for at, x in limits.items() if not at or (len(x) and len(limits[0]))}
+
+
+def _chosen(request: Request, rng: np.random.Generator) -> Iterator[Array]:
     """Up to the runs that are wanted. A model is tried once enough have finished."""
     domain, runs, count = request.domain, request.runs, min(request.count, MOST_CHOSEN)
     first = FEWEST_RUNS + RUNS_PER_INPUT * domain.dimension
     first = min(first, max(int(FIRST_SHARE * (request.budget or 2**31)), FEWEST_RUNS))
-    surrogate, size = _surrogate(request, runs.Y[:, 0], limits, first), TARGETS + 2 * count
+    learned, size = _learned(request.goal), TARGETS + 2 * count
+    found = {at: _surrogate(request, runs.Y[:, at], ends, first) for at, ends in learned.items()}
+    surrogate, limits = found[0], learned[0]
     is_unsure = surrogate is None or surrogate.model.error > UNSURE
     if is_unsure and not len(limits) and runs.done[_inside(runs.U)].sum() >= first:
         local = local_design(domain, runs, domain.draw(size, rng))
         if local.helps and (left := CLOSE_PER_FIRST * first - local.made) > 0:
             return _fill(request, local.points, min(count, left, first), rng)
-    if surrogate is not None:
-        return islice(_by_model(request, surrogate, limits, rng), count)
+    if guided := [_by_model(request, at, model, rng) for at, model in found.items() if model]:
+        return islice(_in_turns(guided, rng), count)
     pool = widened(domain, domain.draw(size, rng), WIDTHS[-1] if len(limits) else 1)
     return _fill(request, domain.repair(pool), count, rng)
 
@@ -87,20 +98,36 @@ def _surrogate(request: Request, y: Array, limits: Array, fewest: int) -> ErrorP
 def _fill(request: Request, pool: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
     """The points of the pool that bring the runs so far nearest to its distribution."""
     if len(pool := _new(pool, request.runs.U)):
-        luck, embedded = _chances(request, pool) / rng.random(len(pool)), request.domain.embedded
+        luck = _chances(request, pool, _learned(request.goal)) / rng.random(len(pool))
+        embedded = request.domain.embedded
         pool = pool[np.argsort(-luck)[: max(count, np.sum(luck > 1))]]
         yield from pool[list(islice(filling(embedded(pool), embedded(request.runs.U)), count))]
 
 
-def _by_model(
-    request: Request, surrogate: ErrorProcess, limits: Array, rng: np.random.Generator
+def _in_turns(
+    guided: list[tuple[Iterator[Array], float]], rng: np.random.Generator
 ) -> Iterator[Array]:
+    """Runs for several outputs. Each one's share goes with the root of its chance at stake."""
+    shares = np.sqrt([chance for _, chance in guided])
+    while shares.any():
+        at = rng.choice(len(shares), p=shares / shares.sum()) if len(shares) > 1 else 0
+        if (run := next(guided[at][0], None)) is None:
+            shares[at] = 0
+        else:
+            yield run
+
+
+def _by_model(
+    request: Request, at: int, surrogate: ErrorProcess, rng: np.random.Generator
+) -> tuple[Iterator[Array], float]:
+    """The best runs for the output at this place, and the chance of a case in which it matters."""
     domain, runs, model = request.domain, request.runs, surrogate.model
+    limits, at_stake = _learned(request.goal)[at], 1.0
     ordinary = domain.draw((1 + CANDIDATES_PER_TARGET) * TARGETS, rng)
     targets, pool = ordinary[:TARGETS], ordinary[TARGETS:]
     pool = widened(domain, pool, rng.choice(WIDTHS, (len(pool), 1)).clip(max=reach(model)))
     if len(limits):
-        targets = near_limits(surrogate, targets, limits, rng)
+        targets, at_stake = near_limits(surrogate, targets, limits, rng)
         pool = np.vstack([targets, pushed(model, np.vstack([targets, pool[TARGETS:]]), rng)])
     elif (local := local_design(domain, runs, ordinary[TARGETS:])).was_needed:
         # The next fit starts from the trend near the middle. Far runs off that trend would hide it.
@@ -108,25 +135,16 @@ def _by_model(
     else:
         pool = pushed(model, pool, rng)
     if not len(pool := _new(domain.repair(pool), runs.U)):
-        return
-    chances, at_targets = _chances(request, np.vstack([targets, pool])), surrogate.predict(targets)
+        return iter(()), at_stake
+    chances = _chances(request, np.vstack([targets, pool]), [at])
+    at_targets = surrogate.predict(targets)
     if len(limits):  # these are already the more numerous, the less sure the model is
         weights = 1 / (at_targets.variance + np.median(at_targets.variance))
     else:
         weights = surrogate.stretch(at_targets.mean) ** 2
     weights, candidates = weights * chances[:TARGETS], surrogate.predict(pool)
-    for at in reducing_variance(surrogate, candidates, chances[TARGETS:], at_targets, weights):
-        yield pool[at]
-
-
-def filling(candidates: Array, runs: Array) -> Iterator[int]:
-    """The candidate that brings the runs' energy distance to them all the lowest, and the next."""
-    distances = cdist(candidates, candidates)
-    attraction, repulsion = distances.mean(axis=1), cdist(candidates, runs).sum(axis=1)
-    for k in range(len(candidates)):
-        yield (best := int(np.argmin((len(runs) + k + 1) * attraction - repulsion)))
-        repulsion += distances[best]
-        repulsion[best] = -np.inf
+    best = reducing_variance(surrogate, candidates, chances[TARGETS:], at_targets, weights)
+    return (pool[k] for k in best), at_stake
 
 
 def reducing_variance(
@@ -154,14 +172,16 @@ def reducing_variance(
         explained, variance = np.vstack([explained, latest]), np.maximum(variance - latest**2, 0)
 
 
-def _chances(request: Request, U: Array) -> Array:
-    """How likely a run at each row is to succeed and keep to the other outputs' limits.
+def _chances(request: Request, U: Array, learned: Collection[int]) -> Array:
+    """How likely a run at each row is to succeed and keep to the limits of outputs not `learned`.
 
     It is relative to the likeliest row, and to the power `CHANCE_POWER`.
     """
     goal, runs = request.goal, request.runs
     chances = success_chance(runs, request.domain, U) + LEAST_CHANCE
-    for name, y in zip(goal.outputs[1:], runs.Y.T[1:], strict=True):
+    for at, (name, y) in enumerate(zip(goal.outputs, runs.Y.T, strict=True)):
+        if at in learned:
+            continue
         lower, upper = limits = np.array(goal.limits[name])
         is_broken = ((y < lower) | (y > upper)).any()
         if is_broken and (surrogate := _surrogate(request, y, limits, FEWEST_RUNS)):

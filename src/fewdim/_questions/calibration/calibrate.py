@@ -145,13 +145,15 @@ def _annealed(
     residuals: Residuals, prior: Array, rng: np.random.Generator
 ) -> tuple[Particles, Whitener]:
     """Particles that follow the posterior, and the whitener for the model's error around them."""
+    domain = residuals.surrogate.domain
     particles = Particles(
         prior,
         residuals,
         rng,
         sweeps=SWEEPS,
         moves=(fitted_crank_nicolson, differential_evolution),
-        allowed=residuals.surrogate.domain.meets_constraints,
+        allowed=domain.meets_constraints,
+        log_prior=domain.copula.log_density if domain.correlated else None,
         populations=REPLICATES,
     )
     whiten: Whitener = np.zeros_like
@@ -241,7 +243,7 @@ def undetermined(
     unit = sample.std(axis=0) + LEAST_SPREAD
     lengths = np.diagonal(places(above) - places(below)) / unit
     J = (residuals(above) - residuals(below)).T / np.where(lengths > 0, lengths, np.inf)
-    correlation = np.atleast_2d(np.corrcoef(sample.T)) if domain.constrained else np.eye(len(names))
+    correlation = np.atleast_2d(np.corrcoef(sample.T)) if domain.dependent else np.eye(len(names))
     variances, axes = np.linalg.eigh(np.nan_to_num(correlation))
     L = axes[:, variances > HELD] * np.sqrt(variances[variances > HELD])
     # The rows of zeros complete the basis when there are fewer measurements than inputs.

@@ -131,7 +131,7 @@ def _deviations(model: Any, noise: Any, outputs: list[int]) -> Array:
 
 
 def unknown_part(domain: Domain, settings: pd.DataFrame) -> Domain:
-    """The domain in which only the unknown inputs are free, with the constraints on those."""
+    """The domain in which only the unknown inputs are free, with what ties those together."""
     known = list(settings.columns)
     unknown = np.array([name not in known for name in domain.names], dtype=bool)
     if not unknown.any():
@@ -149,11 +149,17 @@ def unknown_part(domain: Domain, settings: pd.DataFrame) -> Domain:
                 "set. Give the unknown input bounds of its own."
             )
         kept += [text] * int(involved.any())
+    for pair in domain.correlation:
+        if set(pair) <= set(domain.names) and len(set(pair).intersection(known)) == 1:
+            warn(
+                f"The correlation of {named(pair)} is not used, since the measurements set one of "
+                "them. A setting says nothing about an unknown input."
+            )
     inputs = {item.name: item for item in domain.inputs}
     for name, cells in settings.items():
         if name in domain.names or name not in inputs:
             inputs[name] = fixed(name, cells.iloc[0])
-    return Domain(list(inputs.values()), kept)
+    return Domain(list(inputs.values()), kept, correlation=domain.correlation)
 
 
 class Residuals:
