@@ -11,6 +11,7 @@ from fewdim._report.products import logarithms_taken, products
 from fewdim._report.rows import ReportRows
 from fewdim._report.shares import Shares
 from fewdim._report.words import (
+    cheap_runs,
     plain_model,
     score_decimals,
     score_range,
@@ -31,7 +32,7 @@ LEAST_SHARE = 0.0005
 
 
 def as_object(model: Any, n_rows: int) -> dict[str, Any]:
-    encoder = fitted_model(model).encoder
+    encoder, cheap = fitted_model(model).encoder, fitted_model(model).low_fidelity
     return {
         "rank": int(model.rank_),
         "cv_score": _plain(model.cv_score_),
@@ -45,6 +46,7 @@ def as_object(model: Any, n_rows: int) -> dict[str, Any]:
         "singular_values": _plain(model.subspace_.singular_values),
         "importances": _plain(model.feature_importances_),
         "n_rows": n_rows,
+        **({"low_fidelity": cheap._asdict()} if cheap else {}),
         "diagnostics": [{"code": f.code, "message": f.message} for f in model.diagnostics_],
     }
 
@@ -76,6 +78,7 @@ def as_lines(rows: ReportRows, n_rows: int) -> list[str]:
         f"against {score_text(fitted_model(model).numeric.linear_score)} for a "
         f"{plain_model(model)} fit.",
     ]
+    lines += cheap_runs(model)
     if len(encoder.targets) > 1:
         lines += _output_scores(rows)
     if model.rank_ > 1:

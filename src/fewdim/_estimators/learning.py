@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 
@@ -17,6 +18,8 @@ from fewdim._estimators.inputs import checked_splits, seed_from
 from fewdim._estimators.parameters import Parameters, checked_options
 from fewdim._estimators.streamed import described
 from fewdim._fit.checked_rows import EncodedRows
+from fewdim._fit.config import Options
+from fewdim._fit.fidelity import CheapRows, fit_with_cheap_rows
 from fewdim._fit.fit import FitResult, fit_arrays
 from fewdim._fit.losses import Outcome, fit_by
 from fewdim._fit.slopes import average_slopes
@@ -24,9 +27,15 @@ from fewdim._math.arrays import Array
 from fewdim._model.finding import DataWarning
 from fewdim._model.fitted import FittedModel
 
+CHEAP_FOLDS = 5
+
 
 def learn(
-    model: Parameters, given: EncodedRows, loss: str | None = None, classes: Array | None = None
+    model: Parameters,
+    given: EncodedRows,
+    loss: str | None = None,
+    classes: Array | None = None,
+    cheap: CheapRows | None = None,
 ) -> FittedModel:
     """Fit the encoded rows by a regressor's `loss`, or to `classes`, and warn of what may mislead.
 
@@ -45,8 +54,13 @@ def learn(
         seed=seed_from(model.random_state),
     )
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
-        outcome = fit_by(loss, given, fit)
-        fitted = _assembled(outcome, given.encoder, classes)
+        if cheap is None:
+            outcome, low_fidelity = fit_by(loss, given, fit), None
+        else:  # the user's folds and settings are those of the costly model
+            for_cheap = partial(fit, cv=CHEAP_FOLDS, options=Options(config=options.config))
+            fits = (partial(fit_by, loss, search=search) for search in (fit, for_cheap))
+            outcome, low_fidelity = fit_with_cheap_rows(given, cheap, *fits)
+        fitted = replace(_assembled(outcome, given.encoder, classes), low_fidelity=low_fidelity)
         if given.rows.streamed:
             fitted = described(fitted, given.rows.streamed)
         _progress.report(1.0)

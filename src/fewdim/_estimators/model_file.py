@@ -27,7 +27,7 @@ from fewdim._math.arrays import Array
 from fewdim._math.network import Network
 from fewdim._math.subspace import ActiveSubspace
 from fewdim._model.finding import Finding
-from fewdim._model.fitted import FittedModel
+from fewdim._model.fitted import FittedModel, LowFidelity
 from fewdim._model.numeric import NumericModel
 from fewdim._model.slopes import Slopes
 from fewdim._model.uncertainty.noise import Noise
@@ -187,6 +187,7 @@ COLUMN = {
     "levels": "levels",
     "unseen_levels": "unseen",
 }
+LOW_FIDELITY, CHEAP_RUNS = "low_fidelity", {"rows": "n_rows", "error_ratio": "error_ratio"}
 
 
 def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
@@ -219,6 +220,8 @@ def to_document(fitted: FittedModel, arguments: dict[str, Any]) -> Document:
         arrays |= _keys(fitted.uncertainty.noise, NOISE)
     if fitted.dispersion is not None:
         arrays[DISPERSION] = fitted.dispersion
+    if fitted.low_fidelity is not None:
+        content[LOW_FIDELITY] = _keys(fitted.low_fidelity, CHEAP_RUNS)
     if fitted.slopes is not None:
         arrays |= _keys(fitted.slopes, SLOPES)
     return Document(content, {key: np.asarray(values) for key, values in arrays.items()})
@@ -255,6 +258,9 @@ def from_document(document: Document) -> tuple[FittedModel, dict[str, Any]]:
         dispersion=arrays.get(DISPERSION),
         holds_rows="holds_rows" in content,
     )
+    if LOW_FIDELITY in content:
+        cheap = LowFidelity(**_fields(content[LOW_FIDELITY], CHEAP_RUNS))
+        fitted = replace(fitted, low_fidelity=cheap)
     if SUPPORT.keys() & arrays:
         fitted = replace(fitted, support=Support(**_fields(arrays, SUPPORT)))
     if UNCERTAINTY.keys() & arrays and fitted.support:

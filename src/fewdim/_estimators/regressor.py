@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fewdim._estimators.base import MultiIndexModel, fitted_model, whole_or_nothing, with_fitted
+from fewdim._estimators.cheap_rows import checked_cheap_rows
 from fewdim._estimators.inputs import learned_encoder, seed_from
 from fewdim._estimators.learning import learn
 from fewdim._estimators.memory import check_memory
@@ -89,6 +90,7 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         *,
         groups: ArrayLike | None = None,
         gradients: ArrayLike | None = None,
+        low_fidelity: tuple[Any, Any] | None = None,
     ) -> Self:
         """Find the directions and the predictor.
 
@@ -105,6 +107,9 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
         gradients : array of shape (n, d) or (n, outputs, d), optional
             dy/dx at each row, in the units of X and y, with NaN where it is not known. How far
             to trust them is chosen by cross-validation. Those of a category are ignored.
+        low_fidelity : pair (X, y), optional
+            Runs of a cheaper model of the same inputs, which may lack some outputs. The rows
+            above decide what to learn from them, and scores and intervals speak of those alone.
         """
         X, y, sample_weight, groups = sampled_if_dask(self, X, y, sample_weight, groups, gradients)
         check_memory(X, y, self.width, gradients is not None)
@@ -114,7 +119,10 @@ class MultiIndexRegressor(RegressorMixin, MultiIndexModel):  # type: ignore[misc
             )
             Y = finite_array(rows.y, "y", 1, 2)
             given = regression_rows(self.loss, encoder, rows, Y, groups, gradients)
-            with_fitted(self, learn(self, given, self.loss))
+            cheap = None
+            if low_fidelity is not None:
+                cheap = checked_cheap_rows(low_fidelity, given, self.loss)
+            with_fitted(self, learn(self, given, self.loss, cheap=cheap))
         return self
 
     def link(self, Z: ArrayLike) -> Array:

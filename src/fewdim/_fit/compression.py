@@ -53,13 +53,14 @@ def compress(
     """Compress the table if that at least halves its width, and leaves room for `rank`.
 
     Each fold screens `count` inputs on its own training rows, and its gates may open only those, so
-    the held-out rows choose nothing. Given gradients and the rest of a streamed table reach outside
-    the rows' span, and prevent this. Without compression, the folds still leave behind the rows
-    that none of them uses.
+    the held-out rows choose nothing. Given gradients, cheap runs and the rest of a streamed table
+    reach outside the rows' span, and prevent this. Without compression, the folds still leave
+    behind the rows that none of them uses.
     """
     dataset = all_rows.dataset
     width = len(all_rows) + count * len(folds)
-    if dataset.n_inputs < 2 * width or dataset.G is not None or rank > count or all_rows.full_table:
+    reaches_out = dataset.G is not None or all_rows.full_table or dataset.cheap
+    if dataset.n_inputs < 2 * width or rank > count or reaches_out:
         return Compression(all_rows, compact_folds(folds, config))
     picks = [promising_inputs(fold.train, count) for fold in folds]
     kept, rows = np.unique(picks), np.sort(all_rows.rows)

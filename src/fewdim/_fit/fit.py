@@ -28,7 +28,7 @@ from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._process_state import one_thread
 from fewdim._solvers import native
 from fewdim._solvers.losses import Loss, labels_of
-from fewdim._solvers.problem import FullTable, Sample
+from fewdim._solvers.problem import CheapFit, FullTable, Sample
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class TrainingSet:
     owners: Array | None = None
     #: For each column of dates that came with the rows, numbers (n,) in their order.
     dates: Mapping[str, Array] = field(default_factory=dict)
+    cheap: CheapFit | None = None
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -108,6 +109,9 @@ def fit_arrays(
     dataset, scale, y_mean, y_scale = scale_dataset(
         X, Y, G, loss, distinct, standardize, data.n_flags
     )
+    if data.cheap:
+        order = np.arange(X.shape[1]) if columns is None else columns
+        dataset = replace(dataset, cheap=data.cheap.on(order, dataset.mean, dataset.inverse_scale))
     options = replace(options, config=options.config.for_table(len(distinct.rows), X.shape[1]))
     clusters = blocks = None
     if isinstance(cv, int):

@@ -36,8 +36,8 @@ class SubspaceProjector:
         min_directions: int = 1,
         mixes: Array | None = None,
     ) -> None:
-        sample = sample.subsample(config.projection_rows)
-        self.network, self._root = network, np.sqrt(sample.normalized_weights)[:, None]
+        rows, weights = _places(sample.subsample(config.projection_rows))
+        self.network, self._root = network, np.sqrt(weights)[:, None]
         # Gradients lie in the span of W's rows, so the work is done there and not in d dimensions.
         # Inputs that no unit uses are left out, so that their loadings are exactly zero.
         used = np.asarray(network.W.any(axis=0))
@@ -46,7 +46,7 @@ class SubspaceProjector:
             np.eye(len(span.T)) if used.sum() <= len(network.W) else _basis(network.W[:, used])
         )
         span = _completed(span, min_directions, sample.dataset.varies)
-        X, W = sample.X @ span, network.W @ span
+        X, W = rows @ span, network.W @ span
         z = X @ W.T
         H, root = units(z + network.b, network.softness)
         slopes = H / root * self._root
@@ -58,7 +58,7 @@ class SubspaceProjector:
         kept = max(DIRECTIONS, min_directions)
         self.subspace = ActiveSubspace(values[:kept], with_fixed_signs(span @ rotation[:kept].T))
         self._indices = X @ (span.T @ self.subspace.basis)
-        self._W, weights = network.W @ self.subspace.basis, sample.normalized_weights
+        self._W = network.W @ self.subspace.basis
         self._mean, self._z_mean = weights @ self._indices, weights @ z
         weighted = (self._indices - self._mean).T * weights
         self._gram, self._cross = weighted @ self._indices, weighted @ z
@@ -118,6 +118,17 @@ def on_inputs(link: Network, subspace: ActiveSubspace) -> Network:
     """A network on a subspace's first indices, as one on the scaled inputs."""
     W = link.W @ subspace.basis[:, : link.W.shape[1]].T
     return Network(W, link.b, link.a, link.c, softness=link.softness)
+
+
+def _places(sample: Sample) -> tuple[Array, Array]:
+    """Scaled inputs where the model will be asked, and weights that sum to 1.
+
+    A few costly rows cannot show every direction that cheap ones have taught, so those count too.
+    """
+    if (cheap := sample.dataset.cheap) is None:
+        return sample.X, sample.normalized_weights
+    weights = np.r_[len(sample) * sample.normalized_weights, np.ones(len(cheap.X))]
+    return np.concatenate([sample.X, cheap.X]), weights / weights.sum()
 
 
 def _basis(W: Array) -> Array:

@@ -41,11 +41,11 @@ def refit(
         # Members start from different folds, so that together they draw on all of them.
         folds = [(place + k) % n_folds for k in range(count)]
         stage_id = member.id._replace(path=f"refit {member.id.path}")
+        # What cheap runs teach is fitted afresh, and a link goes on from what all the rows gave.
+        starts = [None if stage.lesson else member.whole or member.layers[k] for k in folds]
+        seeds = [stage_id.seed(seed, k) for k in folds]
         jobs.append(
-            [
-                Job(stage, member.whole or member.layers[k], sample, stage_id.seed(seed, k), config)
-                for k in folds
-            ]
+            [Job(stage, s, sample, own, config) for s, own in zip(starts, seeds, strict=True)]
         )
     flat = [job for member_jobs in jobs for job in member_jobs]
     trained = iter(_regrown(flat, workers(flat), workers, config))
@@ -116,7 +116,15 @@ def _stage(member: Candidate, sample: Sample, searched_rows: int, options: Optio
     plan = replace(
         stage.plan, budget=stage.plan.budget * (stage.kind == "kinks"), hops=config.kink_hops
     )
-    return Stage(hyper, stage.width, steps, add_units=False, kind=stage.kind, plan=plan)
+    return replace(
+        stage,
+        hyper=hyper,
+        steps=steps,
+        plan=plan,
+        perturbation=0.0,
+        add_units=False,
+        add_direction=False,
+    )
 
 
 def _without_poor_minima(runs: list[SolverResult], sample: Sample) -> list[SolverResult]:

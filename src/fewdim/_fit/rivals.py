@@ -5,6 +5,8 @@ They have no depth, alpha or width, so fixing one of those rules them all out.
 
 from dataclasses import replace
 
+import numpy as np
+
 from fewdim._fit.config import Options
 from fewdim._fit.validation import (
     EXACT_LOSS,
@@ -19,6 +21,7 @@ from fewdim._solvers.links.fit import LinkLayers, LinkPlan
 from fewdim._solvers.problem import ANY_RANK, Hyperparameters, Sample
 from fewdim._solvers.quadratic import n_terms
 from fewdim._solvers.train import Job, Kind, Stage
+from fewdim._solvers.transfer.features import lesson_of
 
 # Quadratic surfaces take up to the first number of inputs, and links up to the second.
 SURFACE_INPUTS, MANY_INPUTS = 64, 200
@@ -54,6 +57,7 @@ class Rivals:
         """Fit a plane, and surfaces on the first fold. Returns those that were not exact there."""
         if not self.dataset.loss.is_classification and not self.options.fixes_networks:
             self.validator.finish(self._begun("linear"), None)
+        self._lessons()
         if not (self.config.surfaces and self.is_single and self.d <= SURFACE_INPUTS):
             return []
         kinds: list[Kind] = ["sparse quadratic", "quadratic"]
@@ -97,6 +101,20 @@ class Rivals:
         plan = replace(plan, budget=budget, family=link.family)
         stage = replace(_stage("link", link.family.rank), plan=plan)
         return self.validator.confirm("link", stage, parent, found)
+
+    def _lessons(self) -> None:
+        """The costly rows may follow the cheap model's value or its directions, tilted or not."""
+        if not (self.dataset.cheap and self.is_single) or self.is_exact():
+            return
+        rng = np.random.default_rng(StageId("lesson", 0).seed(self.validator.seed, 0))
+        if (lesson := lesson_of(self.dataset.cheap, rng)) is None:
+            return
+        stage = replace(_stage("cheap"), lesson=lesson)
+        plain = self.validator.confirm("cheap", stage, None, None)
+        self.validator.confirm("tilted", replace(stage, kind="tilted"), plain, None)
+        stage = replace(stage, lesson=replace(lesson, has_values=False))
+        plain = self.validator.confirm("cheap directions", stage, plain, None)
+        self.validator.confirm("tilted directions", replace(stage, kind="tilted"), plain, None)
 
     def _best(self) -> Candidate:
         return min(self.validator.candidates, key=lambda c: c.loss)

@@ -182,9 +182,9 @@ class CrossValidator:
             self._add(StageId(racer.name, 0), jobs[0].stage, runs)
 
     def confirm(
-        self, name: str, stage: Stage, parent: Candidate | None, whole: Layers
+        self, name: str, stage: Stage, parent: Candidate | None, whole: Layers | None
     ) -> Candidate:
-        """Train a stage that found `whole` on all the rows. The folds start from `parent`."""
+        """Train a stage on every fold, from `parent`. On all the rows it found `whole`, if any."""
         self._evaluate({StageId(name, 0): (stage, parent)})
         self.candidates[-1] = replace(self.candidates[-1], whole=whole)
         return self.candidates[-1]

@@ -1,7 +1,7 @@
 """A fitted model: an encoder and a numeric model, side by side."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,13 @@ from fewdim._model.uncertainty.variance import Uncertainty
 from fewdim._solvers.losses import Deviance, class_of, labels_of
 
 Part = TypeVar("Part")
+
+
+class LowFidelity(NamedTuple):
+    """The cheap runs that a fit had, and its held-out squared error over that without them."""
+
+    n_rows: int
+    error_ratio: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +63,7 @@ class FittedModel:
     dispersion: Array | None = None
     #: Whether its anchors and its imputer's neighbours are training rows, as in a file of format 2.
     holds_rows: bool = False
+    low_fidelity: LowFidelity | None = None
 
     @property
     def likelihood(self) -> Likelihood:

@@ -19,7 +19,7 @@ from fewdim._report.products import is_power_law, logarithms_taken, products
 from fewdim._report.residuals import WrongClasses, residuals
 from fewdim._report.rows import ReportRows
 from fewdim._report.verdict import Verdict, failure, intervals, on_this_table, stability
-from fewdim._report.words import figure, score_text
+from fewdim._report.words import cheap_runs, figure, score_text
 from fewdim._text.wording import counted, without_folders
 
 
@@ -105,7 +105,7 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         outputs=tables.outputs(rows) if len(encoder.targets) > 1 else [],
         first=first,
         whole=whole,
-        logarithms=logarithms_taken(model),
+        preamble=[*cheap_runs(model), *logarithms_taken(model)],
         products=products(model),
         is_power_law=is_power_law(model),
         logs=any(column.log for column in encoder.inputs),

@@ -9,13 +9,16 @@ import numpy as np
 from fewdim._data.encoding.column import Column
 from fewdim._estimators.base import fitted_model
 from fewdim._math.arrays import Array
-from fewdim._text.wording import listed
+from fewdim._text.wording import counted, listed
 
 # Decimals of a score: the fewest, and the most that a nearly perfect one is given.
 SCORE_DECIMALS = (3, 8)
 
 # Significant digits of a figure in a table. The model file has them all.
 DIGITS = 4
+
+# Cheap runs have helped if they leave at most this share of the held-out error. Less may be luck.
+HELPFUL = 0.8
 
 
 def target_title(target: Column) -> str:
@@ -77,3 +80,15 @@ def figure(value: float, spread: float | None = None, digits: int = DIGITS) -> s
         digits = max(digits, min(math.ceil(math.log10(abs(value) / spread)) + 2, 15))
     text = f"{value:z.{digits}g}"
     return f"{float(text):.0f}" if 10**digits <= abs(value) < 1e7 else text
+
+
+def cheap_runs(model: Any) -> list[str]:
+    """A sentence on how much the cheap runs helped, if there were any."""
+    if (cheap := fitted_model(model).low_fidelity) is None:
+        return []
+    runs, scope = f"The {counted(cheap.n_rows, 'cheap run')}", "Every score is of the costly rows."
+    if cheap.error_ratio > HELPFUL:
+        return [f"{runs} did not help: the held-out error is about as low without them. {scope}"]
+    times = f"{float(f'{1 / max(cheap.error_ratio, 1e-9):.2g}'):,.10g}"
+    gain = f"the held-out squared error is {times} times as large without them"
+    return [f"{runs} helped: {gain}. {scope}"]

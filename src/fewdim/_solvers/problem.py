@@ -17,6 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fewdim._math.arrays import Array, row_blocks
+from fewdim._math.network import Network
 from fewdim._solvers.losses import Loss
 
 #: A block's X (n, d), Y (n, outputs) and positive weights (n,).
@@ -70,6 +71,23 @@ class Hyperparameters:
 
 
 @dataclass(frozen=True)
+class CheapFit:
+    """A network (units, cheap outputs) that was fitted to cheap runs, and some of their inputs."""
+
+    network: Network
+    X: Array
+    #: For each costly output, its place among the cheap ones, or None.
+    columns: tuple[int | None, ...]
+
+    def on(self, order: Array, mean: Array, inverse_scale: Array) -> "CheapFit":
+        """The same on the inputs ``(X[:, order] - mean) * inverse_scale``."""
+        old, W = self.network, self.network.W[:, order]
+        scaled = np.divide(W, inverse_scale, out=np.zeros_like(W), where=inverse_scale > 0)
+        network = Network(scaled, old.b + W @ mean, old.a, old.c, softness=old.softness)
+        return replace(self, network=network, X=(self.X[:, order] - mean) * inverse_scale)
+
+
+@dataclass(frozen=True)
 class Dataset:
     """All the rows. The inputs stay as the caller gave them, and are scaled a block at a time.
 
@@ -85,6 +103,8 @@ class Dataset:
     G: Array | None = None
     #: The sum of the scaled inputs' variances, if it is not their number.
     total_variance: float | None = None
+    #: What cheap runs of the same inputs gave, if there are any.
+    cheap: CheapFit | None = None
 
     @property
     def n_inputs(self) -> int:

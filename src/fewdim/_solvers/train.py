@@ -19,6 +19,8 @@ from fewdim._solvers.problem import Hyperparameters, Sample
 from fewdim._solvers.quadratic import fit_quadratic
 from fewdim._solvers.random_features.fit import fit_random_features
 from fewdim._solvers.ridge import fit_ridge
+from fewdim._solvers.transfer.features import Lesson
+from fewdim._solvers.transfer.fit import fit_lesson
 
 # The first-order steps that take the place of one Gauss-Newton step.
 ADAM_STEPS, LBFGS_STEPS = 50, 10
@@ -39,6 +41,8 @@ Kind: TypeAlias = Literal[
     "sparse quadratic",
     "link",
     "kinks",
+    "cheap",
+    "tilted",
 ]
 
 
@@ -59,6 +63,8 @@ class Stage:
     kind: Kind = "trained"
     #: For the two kinds of link.
     plan: LinkPlan = field(default_factory=LinkPlan)
+    #: For the two kinds that learn from cheap runs.
+    lesson: Lesson | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,9 @@ def _solved(job: Job, rng: np.random.Generator) -> Layers:
             return fit_ridge(sample)
         case "quadratic" | "sparse quadratic":
             return fit_quadratic(sample, sparse=stage.kind != "quadratic")
+        case "cheap" | "tilted":
+            assert stage.lesson is not None
+            return fit_lesson(sample, job.start, stage.lesson, rng, tilts=stage.kind == "tilted")
         case "link":
             return fit_link(sample, job.start, stage.plan, rng)
         case "kinks":

@@ -210,7 +210,7 @@ def best_fit(
         with _progress.part(number, len(trials)):
             result = fit(replace(rows.data, full_table=None))
         with np.errstate(over="ignore", invalid="ignore"):  # exp can turn a miss into infinity
-            errors = _row_errors(rows, result.held_out)
+            errors = row_errors(rows, result.held_out)
             error = float(result.held_out.weights @ errors)
             if not fits or (error < least and _wins(errors, given_errors, result.held_out)):
                 fits.append((rows, result))
@@ -266,7 +266,7 @@ def _with_logarithms(given: EncodedRows, trial: Trial) -> EncodedRows:
     return replace(new, data=replace(new.data, ordered_as=given.data))
 
 
-def _row_errors(given: EncodedRows, held_out: HeldOut) -> Array:
+def row_errors(given: EncodedRows, held_out: HeldOut) -> Array:
     """Each held-out row's squared error over the variance, in Y's units, over all outputs."""
     Y = given.Y.reshape(len(given.Y), -1)
     spread = mean_and_spread(Y, held_out.rows, held_out.weights)[1]

@@ -47,12 +47,13 @@ class Searcher:
         G, loss, alone = dataset.G, dataset.loss, np.eye(dataset.Y.shape[1], 1, -j)
         G = None if G is None or np.isnan(G[:, j]).all() else G[:, [j]]
         loss = Poisson((loss.variation[j],)) if isinstance(loss, Poisson) else loss
-        dataset = replace(dataset, Y=dataset.Y[:, [j]], G=G, loss=loss)
+        cheap = dataset.cheap and replace(dataset.cheap, columns=dataset.cheap.columns[j : j + 1])
+        dataset = replace(dataset, Y=dataset.Y[:, [j]], G=G, loss=loss, cheap=cheap)
         return self.for_dataset(dataset, self.options.config, _mixed(full_table, alone))
 
     def for_mixtures(self, mixes: Array, config: SearchConfig) -> Self:
         """The same, with the targets ``Y @ mixes``."""
-        dataset = replace(self.all_rows.dataset, Y=self.all_rows.dataset.Y @ mixes)
+        dataset = replace(self.all_rows.dataset, Y=self.all_rows.dataset.Y @ mixes, cheap=None)
         return self.for_dataset(dataset, config, _mixed(self.all_rows.full_table, mixes))
 
     def for_dataset(
