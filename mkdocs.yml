@@ -22,6 +22,7 @@ nav:
   - Run a study:
       - study.md
       - trade-offs.md
+      - robust-design.md
       - spaces.md
       - simulators.md
       - clusters.md

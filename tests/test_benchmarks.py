@@ -129,3 +129,12 @@ def test_the_true_chance_of_a_half_space(script):
     laws, exact = [stats.norm(1, 2), stats.norm(), stats.norm()], stats.norm.cdf(-4)
     chance = script("learning").true_chance(lambda X: 13 - X @ [1, 2, 1], laws, power=15)
     assert chance == pytest.approx(exact, rel=0.02)
+
+
+def test_a_small_robust_study_is_judged_by_its_true_parts(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["robust.py", "beam", "--small"])
+    script("robust").main()
+    (row,) = [
+        line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| beam" in line
+    ]
+    assert float(row[2]) == pytest.approx(9.57, abs=0.05) and 0 <= float(row[5]) < 100

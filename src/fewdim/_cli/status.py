@@ -16,6 +16,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from fewdim._cli import terminal
 from fewdim._data.results import as_text
 from fewdim._design.campaign import COVERAGE, Best
+from fewdim._design.robust.campaign import FIGURES, Answer, RobustCampaign, percent
 from fewdim._design.table.rows import Outcome
 from fewdim._design.table.run_file import RunFile
 from fewdim._runner.execution import Ending
@@ -33,19 +34,35 @@ def status_lines(table: RunFile) -> list[str]:
         f"{table.path} has {counted(len(history.U), 'run')}: {history.done.sum():,} done, "
         f"{history.failed.sum():,} failed and {history.pending.sum():,} pending."
     ]
+    if isinstance(campaign, RobustCampaign):
+        answer = campaign.answer(history)
+        return lines + (_robust_lines(answer, campaign.goal.outputs[0]) if answer else [])
     if not (front := campaign.front(history)):
         if history.done.any() and not campaign.goal.learns:
             lines.append("No run is within the space and the limits yet.")
         return lines
     is_front = campaign.goal.trades_off
     lines += _front_lines(table, front) if is_front else _best_lines(table, front[0][0])
-    if bounds := _on_bounds(table, front):
-        sides = ", ".join(f"{name} ({side})" for name, side in bounds.items())
-        where = " all along the front" * is_front
-        lines.append(f"On a bound{where}: {sides}. A wider range may hold a better design.")
+    lines += _bound_lines(_on_bounds(table, front), " all along the front" * is_front)
     if campaign.has_converged(history):
         lines.append("The search has converged: more runs are unlikely to find a better design.")
     return lines
+
+
+def _bound_lines(bounds: Mapping[str, str], where: str = "") -> list[str]:
+    sides = ", ".join(f"{name} ({side})" for name, side in bounds.items())
+    return [f"On a bound{where}: {sides}. A wider range may hold a better design."] * bool(bounds)
+
+
+def _robust_lines(answer: Answer, goal: str) -> list[str]:
+    estimate, lower, upper = (percent(answer.figures[name]) for name in FIGURES)
+    which = f"{answer.doubt} The closest" if answer.doubt else "The best design"
+    return [
+        f"{which}: {_pairs(answer.design)}",
+        f"Its mean {goal} is about {answer.figures[goal]:.4g}, and about {estimate} of its parts "
+        f"are good ({COVERAGE:.0%} range: {lower} to {upper}).",
+        *_bound_lines(answer.on_bounds),
+    ]
 
 
 def _best_lines(table: RunFile, best: Best) -> list[str]:
@@ -99,14 +116,19 @@ def _on_bounds(table: RunFile, front: list[list[Best]]) -> dict[str, str]:
 
 def status_json(table: RunFile) -> str:
     history, campaign = table.history, table.campaign
+    kinds = {"done": history.done, "failed": history.failed, "pending": history.pending}
+    counts = {name: int(runs.sum()) for name, runs in kinds.items()}
+    if isinstance(campaign, RobustCampaign):
+        answer = campaign.answer(history)
+        best, bounds = (answer.design | answer.figures, answer.on_bounds) if answer else (None, {})
+        return json.dumps(counts | {"best": best, "on_bounds": bounds, "converged": False})
     front, rows = campaign.front(history), []
     for goals in front:
         run = table.runs[goals[0].at]
         rows.append(run.inputs | run.outputs | table.estimates(*goals))
-    counts = {"done": history.done, "failed": history.failed, "pending": history.pending}
     has_converged = bool(front and campaign.has_converged(history))
     return json.dumps(
-        {name: int(runs.sum()) for name, runs in counts.items()}
+        counts
         | ({"front": rows} if campaign.goal.trades_off else {"best": rows[0] if rows else None})
         | {"on_bounds": _on_bounds(table, front), "converged": has_converged}
     )

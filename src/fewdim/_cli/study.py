@@ -47,6 +47,22 @@ Fix = Annotated[
     Names,
     Option(metavar="NAME=VALUE", help="Hold an input in the new runs; repeat for several."),
 ]
+ScatterFile = Annotated[
+    Path | None,
+    Option(
+        "--scatter",
+        metavar="FILE",
+        help="A space of what varies from part to part. A name that is in --space too is a "
+        "deviation from the design's value.",
+    ),
+]
+Reliability = Annotated[
+    float | None,
+    Option(
+        metavar="P",
+        help="With --scatter, the share of parts that must meet the limits. Default: 0.99.",
+    ),
+]
 BUDGET = Option(metavar="N", min=1, help="The runs in all, with those that the table has.")
 
 # The search weighs a batch's runs against each other. A larger one is a job for a plan.
@@ -107,6 +123,8 @@ def next_runs(
     maximize: Maximize = None,
     learn: Learn = None,
     limit: Limit = None,
+    scatter: ScatterFile = None,
+    reliability: Reliability = None,
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
     budget: Annotated[int | None, BUDGET] = None,
     fix: Fix = None,
@@ -120,9 +138,10 @@ def next_runs(
     Fill in their outputs, and give the same command again. An empty output is a run still to
     come, and 'failed' or NaN is a run that failed. Other columns and rows stay as they are.
     """
-    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    goals = minimize, maximize, learn
+    campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
     fixed = _fixed(fix, campaign)
-    outputs.check_standard_output([runs, space])
+    outputs.check_standard_output([runs, space, scatter or space])
 
     from fewdim._cli.status import status_lines
     from fewdim._data.results import write_csv
@@ -161,6 +180,8 @@ def run(
     maximize: Maximize = None,
     learn: Learn = None,
     limit: Limit = None,
+    scatter: ScatterFile = None,
+    reliability: Reliability = None,
     template: Annotated[
         list[Path] | None,
         Option(
@@ -214,9 +235,10 @@ def run(
     """
     if timeout is not None and not 0 < timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, but is {timeout:g}.")
-    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
+    goals = minimize, maximize, learn
+    campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
     fixed = _fixed(fix, campaign)
-    outputs.check_standard_output([runs, space])
+    outputs.check_standard_output([runs, space, scatter or space])
 
     from fewdim._cli.status import progress, show_failure, status_lines
     from fewdim._design.driver import Driver
@@ -275,6 +297,8 @@ def show_status(
     maximize: Maximize = None,
     learn: Learn = None,
     limit: Limit = None,
+    scatter: ScatterFile = None,
+    reliability: Reliability = None,
     budget: Annotated[int | None, BUDGET] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     sheet: Sheet = None,
@@ -286,8 +310,9 @@ def show_status(
 
     It only reads the table, so it can be used while fewdim run is going on.
     """
-    campaign = _campaign(space, require, (minimize, maximize, learn), limit, budget, seed)
-    outputs.check_standard_output([runs, space])
+    goals = minimize, maximize, learn
+    campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
+    outputs.check_standard_output([runs, space, scatter or space])
     runs.stat()  # a missing table is an error here, and not an empty study
 
     from fewdim._cli.status import status_json, status_lines
@@ -336,6 +361,8 @@ def _campaign(
     require: list[str] | None,
     goals: tuple[Names, Names, Names],
     limit: list[str] | None,
+    scatter: Path | None,
+    reliability: float | None,
     budget: int | None,
     seed: int,
 ) -> "Campaign":
@@ -344,14 +371,10 @@ def _campaign(
         raise ValueError("Give outputs to --minimize or --maximize, or exactly one to --learn.")
     limits = parse_limits(limit)
 
-    from fewdim._design.campaign import Campaign
-    from fewdim._design.goal import Goal
+    from fewdim._design.robust.campaign import campaign_of
     from fewdim._space.space import domain_of
 
     domain = domain_of(read_space(space, require))
-    goal = Goal.checked(
-        {"minimize": least, "maximize": greatest, "learn": learnt},
-        limits,
-        [item.name for item in domain.inputs],
-    )
-    return Campaign(domain, goal, budget, seed)
+    parts = None if scatter is None else domain_of(read_space(scatter, None))
+    senses = {"minimize": least, "maximize": greatest, "learn": learnt}
+    return campaign_of(domain, senses, limits, budget, seed, parts, reliability)

@@ -83,9 +83,8 @@ class Campaign:
         new = seen[:0]
         if count <= 0:
             return new
-        policy: Policy = informative_runs if self.goal.learns else improving_runs
         with one_thread():
-            proposed = list(islice(policy(self._request(history, count)), count))
+            proposed = list(islice(self._policy(self._request(history, count)), count))
         ahead = np.vstack([seen, *(u for u in proposed if not isinstance(u, Repeat))])
         for run in chain(proposed, self._farthest(ahead, count)):
             u = self.domain.repair((run.u if isinstance(run, Repeat) else run)[None])
@@ -171,13 +170,15 @@ class Campaign:
 
     def on_bounds(self, history: History, at: int) -> dict[str, str]:
         """The inputs of this run that are at the "lower" or the "upper" end of their ranges."""
-        domain, u = self.domain, history.U[at]
-        ends = domain.snapped(np.outer([0, 1], np.ones(len(u))))
-        return {
-            domain.names[column]: ("lower", "upper")[side]
-            for column, side in np.argwhere((abs(ends - u) <= ON_BOUND).T)
-            if not domain.unordered[column] and domain.levels[column] != 2
-        }
+        return bounds_of(self.domain, history.U[at])
+
+    def _policy(self, request: Request) -> Iterator[Array | Repeat]:
+        policy: Policy = informative_runs if self.goal.learns else improving_runs
+        return policy(request)
+
+    def _pool(self, count: int, rng: np.random.Generator) -> Array:
+        """Runs that fill the space."""
+        return self.domain.sample(count, rng)
 
     def _request(self, history: History, count: int) -> Request:
         runs = replace(history, Y=np.where(history.done[:, None], history.Y, np.nan))[
@@ -191,11 +192,21 @@ class Campaign:
     def _farthest(self, seen: Array, count: int) -> Iterator[Array]:
         """About `count` designs or more, each as far as can be from those seen and before it."""
         rng = np.random.default_rng([self.seed, len(seen)])
-        pool = self.domain.sample(len(seen) + count + SPARE, rng)
+        pool = self._pool(len(seen) + count + SPARE, rng)
         gaps = cdist(pool, seen).min(axis=1, initial=np.inf)
         while gaps.max() > NEW:
             yield (u := pool[gaps.argmax()])
             gaps = np.minimum(gaps, cdist(pool, u[None])[:, 0])
+
+
+def bounds_of(domain: Domain, u: Array) -> dict[str, str]:
+    """The inputs of a design that are at the "lower" or the "upper" end of their ranges."""
+    ends = domain.snapped(np.outer([0, 1], np.ones(len(u))))
+    return {
+        domain.names[column]: ("lower", "upper")[side]
+        for column, side in np.argwhere((abs(ends - u) <= ON_BOUND).T)
+        if not domain.unordered[column] and domain.levels[column] != 2
+    }
 
 
 def _departures(item: Input, cells: Sequence[Any]) -> Array:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from fewdim._design.campaign import Campaign
 from fewdim._design.driver import Driver, FunctionSimulator
-from fewdim._design.goal import Goal, Objective, Sense
+from fewdim._design.goal import Objective, Sense
+from fewdim._design.policy import History
+from fewdim._design.robust.campaign import Answer, RobustCampaign, campaign_of
 from fewdim._design.table.run_table import RunTable
 from fewdim._space.inputs import Input
 from fewdim._space.space import Space, domain_of, seed_from
@@ -41,6 +42,12 @@ class Study:
     limits : dict, optional
         ``(lower, upper)`` for each limited output, with None for an open end. A limit on one of
         several goals also says how far the front is of interest.
+    scatter : Space, optional
+        What the simulator can be given but the designer cannot choose, such as tolerances and
+        loads. A name that is in `space` too is a deviation, which is added to the design's value.
+        Each run is then one part, and the study seeks the design with the best mean goal.
+    reliability : float, optional
+        With `scatter`, the share of parts that must meet all the limits. It is 0.99 by default.
     budget : int, optional
         How many runs the study will have in all, counting failed ones and those from elsewhere.
         The search plans for it, and `run` stops there. `ask` may go past it.
@@ -64,16 +71,23 @@ class Study:
         maximize: str | Sequence[str] | None = None,
         learn: str | None = None,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        scatter: Space | None = None,
+        reliability: float | None = None,
         budget: int | None = None,
         random_state: Any = None,
     ) -> None:
         domain = domain_of(space)
         goals: dict[Sense, Any] = {"minimize": minimize, "maximize": maximize, "learn": learn}
-        goal = Goal.checked(goals, limits, [item.name for item in domain.inputs])
+        if not isinstance(scatter, Space | None):
+            raise TypeError(f"scatter must be a fewdim.Space, but is a {type(scatter).__name__}.")
+        parts = None if scatter is None else domain_of(scatter)
         budget = None if budget is None else _count("budget", budget)
-        self._campaign = Campaign(domain, goal, budget, seed_from(random_state))
+        self._campaign = campaign_of(
+            domain, goals, limits, budget, seed_from(random_state), parts, reliability
+        )
         self._table = RunTable(self._campaign)
         self._model: MultiIndexRegressor | None = None
+        self._answer: tuple[History, Answer | None] | None = None
 
     def ask(self, n: int = 1, fixed: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """The inputs of the next `n` runs, which are pending in `table` until they are told.
@@ -86,6 +100,7 @@ class Study:
         n : int, default=1
         fixed : dict, optional
             Values at which inputs are held, for these runs only. All earlier runs still count.
+            An input of the design that has a deviation in `scatter` keeps it.
         """
         if not isinstance(fixed, Mapping | None):
             raise TypeError(f"fixed must be a dict, such as {{'heat': 25}}, but is {fixed!r}.")
@@ -166,7 +181,14 @@ class Study:
         result of that design, and ``y_lower`` and ``y_upper``, the 90% range of that mean.
 
         A study of several goals has no best run, and raises a ValueError. It has a `front`.
+
+        With `scatter` it is a design, and no row of `table`. It has the mean of the goal, and the
+        share of good parts as ``reliability``, with the 90% range from ``reliability_lower`` to
+        ``reliability_upper``. It is the best design for which all of that range is high enough.
+        If there is none, it is the closest, with a warning.
         """
+        if isinstance(self._campaign, RobustCampaign):
+            return self._robust_design(self._campaign)
         if self._campaign.goal.trades_off:
             raise ValueError("With several goals no one run is the best. Read front instead.")
         if (best := self._campaign.best(self._table.history)) is None:
@@ -184,6 +206,8 @@ class Study:
         the best in the first goal to the worst. If the results are noisy, the search's model says
         which runs are unbeaten, and each goal has the three further columns that `best` describes.
         """
+        if isinstance(self._campaign, RobustCampaign):
+            raise ValueError("With scatter the answer is a design, and no run. Read best instead.")
         front = self._campaign.front(self._table.history)
         rows = self.table.iloc[[goals[0].at for goals in front]]
         figures = pd.DataFrame([self._table.estimates(*goals) for goals in front], rows.index)
@@ -224,6 +248,16 @@ class Study:
             ).fit(X, rows[goals if campaign.goal.trades_off else goals[0]])
         return self._model
 
+    def _robust_design(self, campaign: RobustCampaign) -> pd.Series | None:
+        history = self._table.history
+        if self._answer is None or self._answer[0] is not history:
+            self._answer = history, campaign.answer(history)
+        if (answer := self._answer[1]) is None:
+            return None
+        if answer.doubt:
+            warnings.warn(f"{answer.doubt} This one is the closest.", stacklevel=3)
+        return pd.Series(answer.design | answer.figures, dtype=object)
+
     def __repr__(self) -> str:
         goals = " and ".join(f"{sense} {name!r}" for sense, name in self._campaign.goal.objectives)
         history = self._table.history
@@ -237,6 +271,8 @@ def progress_of(study: Study) -> tuple[tuple[Objective, ...], Any, Any]:
     """The objectives, each finished run's goals (NaN if it failed), and whether it is eligible."""
     campaign, history = study._campaign, study._table.history  # noqa: SLF001
     objectives, finished = campaign.goal.objectives, ~history.pending
+    if isinstance(campaign, RobustCampaign):  # as in learning, no run is the best so far
+        objectives = (objectives[0]._replace(sense="learn"),)
     goals = np.where(history.done[:, None], history.Y[:, : len(objectives)], np.nan)
     return objectives, goals[finished], campaign.eligible(history)[finished]
 
