@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import lognorm, loguniform, norm
+from scipy.stats import lognorm, loguniform, norm, poisson
 
 from fewdim import Space, Study
 from fewdim._cli.main import main
 from fewdim._design.goal import Goal
 from fewdim._design.policy import History, Request
-from fewdim._design.robust.scatter import Scatter
-from fewdim._design.robust.search import random_runs
-from fewdim._space.space import domain_of
 from fewdim._design.robust.optimum import Merit
 from fewdim._design.robust.outputs import Outputs
+from fewdim._design.robust.scatter import Scatter
+from fewdim._design.robust.search import random_runs
 from fewdim._design.robust.survey import Indices, Survey, sample_of
+from fewdim._space.space import domain_of
 
 POSITIVE = {"g": (0, None)}
 
@@ -97,6 +97,12 @@ def test_levels_choices_and_corners():
     assert not found.table.t.isin(space["t"]).all()
 
 
+def test_scatter_in_whole_numbers():
+    found = study({"x": (0, 10)}, {"a": poisson(3)}, 12, reliability=0.9)
+    best = found.run(lambda run: {"y": run["x"], "g": run["x"] - run["a"]}).best
+    assert 5 == poisson(3).ppf(0.9) <= best.x < 5.1 and holds(best, poisson(3).cdf(5))
+
+
 def test_it_names_the_closest_design_if_it_can_vouch_for_none():
     found = study({"x": (0, 1)}, {"a": norm()}, 10)
     assert found.best is None
@@ -136,8 +142,12 @@ def test_batches_held_inputs_and_resuming():
 
 
 def test_the_merit_has_the_slopes_that_it_gives():
-    design = domain_of(Space({"a": (0, 1), "m": ["tin", "lead"], "t": loguniform(1, 3), "n": range(4)}))
-    scatter = Scatter(design, domain_of(Space({"t": norm(0, 0.1), "n": (-1, 1), "k": lognorm(0.2)})))
+    design = domain_of(
+        Space({"a": (0, 1), "m": ["tin", "lead"], "t": loguniform(1, 3), "n": range(4)})
+    )
+    scatter = Scatter(
+        design, domain_of(Space({"t": norm(0, 0.1), "n": (-1, 1), "k": lognorm(0.2)}))
+    )
     U = random_runs(scatter, 30, rng := np.random.default_rng(0))
     Y = np.c_[np.exp(U.sum(axis=1)), U[:, 2] * U[:, 4] + U[:, 0] + U[:, 3] - 1]
     runs = History(U, np.where(U[:, :1] > 0.8, np.nan, Y), np.zeros(30, bool))
@@ -145,7 +155,7 @@ def test_the_merit_has_the_slopes_that_it_gives():
     outputs = Outputs.of(Request(scatter.simulated, goal, runs, 1, None, 0))
     sample, u = sample_of(scatter, 0.01, 2, 256, 8, rng), np.array([0.5, 0.25, 0.5, 0.45])
     merit = Merit(Indices(Survey(outputs, sample, u), outputs), 0.1)
-    u, steps = u + [0.1, 0, -0.1, 0.1], np.eye(4)[[0, 2, 3]] / 1e4
+    u, steps = np.array([0.6, 0.25, 0.4, 0.55]), np.eye(4)[[0, 2, 3]] / 1e4
     value, slope = merit.with_slope(u)
     assert value == pytest.approx(merit(u[None])[0])
     assert slope == pytest.approx((merit(u + steps) - merit(u - steps)) / 2e-4, rel=0.01)

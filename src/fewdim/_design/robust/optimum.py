@@ -33,7 +33,9 @@ LATEST = 7
 # The answer's surveys have this many parts, and follow this many for each output.
 PARTS, FOLLOWED = 2048, 32
 # Its steps. Up to as many again follow while none is vouched for, each aiming farther inside.
-STEPS = 5
+STEPS = 4
+# Then it halves the way to a cheaper step this often, since steps of scatter make the share jump.
+HALVINGS = 4
 # It aims this far inside the logarithm of the odds that are allowed, so that it ends within them.
 INSIDE = 0.03
 # The most by which a survey corrects that logarithm. Where every part or none fails, it is endless.
@@ -150,12 +152,16 @@ def verdict(
     rng, risk = np.random.default_rng([seed, 2]), 1 - reliability
     sample = sample_of(scatter, risk, len(outputs.signs), PARTS, FOLLOWED, rng)
     descent = Descent(outputs, sample, designs_of(scatter, runs[runs.done])[-MOST_RUNS:])
+
+    def judged(survey: Survey) -> Verdict:
+        figures = survey.reliability(LEVELS, np.random.default_rng([seed, 3])).tolist()
+        return Verdict(survey.u, survey.cost, *figures)
+
     found: list[Verdict] = []
     correction = 0.0
     for step in range(2 * STEPS):
         descent.look()
-        figures = descent.survey.reliability(LEVELS, np.random.default_rng([seed, 3])).tolist()
-        found.append(last := Verdict(descent.u, descent.survey.cost, *figures))
+        found.append(last := judged(descent.survey))
         if step >= STEPS and any(each.lower >= reliability for each in found):
             break
         if step and 0 < last.lower < 1:
@@ -163,6 +169,16 @@ def verdict(
             error = logit(reliability) - logit(last.lower) - modelled
             correction = float(np.clip(error, -MOST_CORRECTION, MOST_CORRECTION))
         descent.step(FOLLOWED, rng, correction + INSIDE * 3 ** max(step - STEPS + 1, 0))
+    for _ in range(HALVINGS):
+        best = _best(found, reliability)
+        if best.lower < reliability or not (cheaper := [v for v in found if v.cost < best.cost]):
+            break
+        middle = (best.u + max(cheaper, key=lambda each: each.cost).u) / 2
+        found.append(judged(Survey(outputs, sample, scatter.design.repair(middle[None])[0])))
+    return _best(found, reliability)
+
+
+def _best(found: list[Verdict], reliability: float) -> Verdict:
     if vouched := [each for each in found if each.lower >= reliability]:
         return min(vouched, key=lambda each: each.cost)
     return max(reversed(found), key=lambda each: (each.lower, each.reliability))
