@@ -93,6 +93,7 @@ def test_the_cheap_runs_choose_the_logarithms():
         ((X, hill(X)), "very same rows"),
         ((X_LOW, hill(X)), "150 rows of inputs, but 20 of outputs"),
         ((X_LOW[:5], hill(X_LOW)[:5]), "At least 10"),
+        ((X_LOW.iloc[[0] * 20], hill(X_LOW)[:20]), "At least 10 .* there is 1"),
         (X_LOW, "must be a pair"),
     ],
 )
@@ -101,11 +102,36 @@ def test_a_wrong_cheap_table_is_named(low_fidelity, message):
         MultiIndexRegressor().fit(X, hill(X), low_fidelity=low_fidelity)
 
 
-def test_costly_rows_among_the_cheap_ones_do_not_reach_the_score():
+def test_cheap_runs_that_the_settings_rule_out_are_named():
+    with pytest.raises(ValueError, match="Cheap runs cannot be used with a fixed alpha"):
+        fitted(hill(X), hill(X_LOW), alpha=0.01)
+    with pytest.raises(ValueError, match=r"In the cheap runs: A logarithm .* on row"):
+        fitted(hill(X) + 2, hill(X_LOW), log_target=True)
+
+
+@pytest.mark.parametrize("digits", [17, 5])
+def test_costly_rows_among_the_cheap_ones_do_not_reach_the_score(digits):
     y = np.random.default_rng(2).normal(size=len(X))
-    with pytest.warns(UserWarning, match="Left out 20 cheap runs that the costly runs hold too"):
-        model = fitted(y, np.r_[y, hill(X_LOW)], low=pd.concat([X, X_LOW]))
-    assert model.cv_score_ < 0.1
+    y_low, low = np.r_[y, hill(X_LOW)].round(digits), pd.concat([X, X_LOW]).round(digits)
+    with pytest.warns(UserWarning, match="Left out 20 cheap runs that the costly runs") as caught:
+        model = fitted(y, y_low, low=low)
+    assert model.cv_score_ < 0.1 and caught[0].filename == __file__
+
+
+def test_the_order_of_the_cheap_rows_does_not_matter():
+    first, second = (fitted(hill(X, TILTED), hill(low), low=low) for low in (X_LOW, X_LOW[::-1]))
+    np.testing.assert_allclose(first.predict(X_NEW), second.predict(X_NEW), atol=1e-6)
+
+
+def test_a_costly_value_under_zero_rules_out_only_its_own_logarithm():
+    def law(rows):
+        return (rows.iloc[:, :6] ** [1, -2, 0.5, 1, -1, 0.3]).prod(axis=1)
+
+    rows, low, new = (np.exp(each / 2) for each in (X.iloc[:6], X_LOW, X_NEW))
+    rows.loc[0, "l"] = -0.1
+    model = fitted(2 * law(rows) ** 1.1, law(low), rows, low)
+    assert model.score(new, 2 * law(new) ** 1.1) > 0.99
+    assert "a" in model.logarithms_ and "l" not in model.logarithms_
 
 
 def test_failed_runs_and_unknown_categories_are_left_out():

@@ -1,10 +1,13 @@
 """From the argument `low_fidelity` to checked rows, or to a message that names what is wrong."""
 
 import warnings
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from fewdim._data.encoding.column import Column, numbers
 from fewdim._data.encoding.encoder import Encoder
@@ -20,8 +23,8 @@ FEWEST_ROWS = 10
 # An input is in other units if its range in one table is this many times that in the other. A cheap
 # model may be far off, so an output has to differ by the second number.
 INPUT_RATIO, OUTPUT_RATIO = 20, 200
-# Values that agree to this share of their column's range are the same.
-SAME = 1e-6
+# Values that agree to this share of their column's range are the same, but for a file's rounding.
+SAME = 1e-4
 
 
 def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> CheapRows:
@@ -51,7 +54,7 @@ def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> Chea
     costly = np.c_[given.rows.values, given.Y.reshape(len(given.Y), -1)[:, outputs]]
     copies = _are_among(np.c_[values, Y], costly)
     if copies.any():
-        if (~copies).sum() < FEWEST_ROWS:
+        if copies.all():
             raise ValueError(
                 "The cheap runs are the very same rows as the costly ones, outputs included, so "
                 "they can teach nothing. Give the cheap model's own table."
@@ -61,11 +64,14 @@ def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> Chea
             "outputs included."
         )
         values, Y = values[~copies], Y[~copies]
-    if len(Y) < FEWEST_ROWS:
+    if (count := len(np.unique(values, axis=0))) < FEWEST_ROWS:
         raise ValueError(
-            f"At least {FEWEST_ROWS} complete cheap runs are needed, but there are {len(Y)}."
+            f"At least {FEWEST_ROWS} complete cheap runs with different inputs are needed, but "
+            f"there {'is' if count == 1 else 'are'} {count}."
         )
-    _check_units(given, values, Y, outputs)
+    _check_input_units(given, values)
+    for ranges in _unlike_outputs(given, Y, outputs):
+        _warn(f"{ranges} Its units may differ, which does no harm.")
     return CheapRows(values, Y, tuple(outputs))
 
 
@@ -104,17 +110,23 @@ def _outputs(y: Any, given: EncodedRows) -> tuple[Array, list[int]]:
         if not (places := {j: at for j, at in found if at is not None}):
             raise ValueError(f"None of the outputs {named(wanted)} is among the columns.")
     columns = [numbers(frame.iloc[:, at], wanted[j]) for j, at in places.items()]
+    for j, y in zip(places, columns, strict=True):  # a logarithm refuses what is not positive
+        cells = pd.Series(y).rename_axis("row").dropna()
+        replace(given.encoder.targets[j], name=wanted[j]).encode(cells)
     return np.column_stack(columns), list(places)
 
 
 def _are_among(rows: Array, others: Array) -> Array:
-    low, unit = np.fmin.reduce(others), SAME * (np.fmax.reduce(others) - np.fmin.reduce(others))
-    ours, theirs = (np.round((A - low) / np.where(unit > 0, unit, 1)) + 0.0 for A in (rows, others))
-    known = {row.tobytes() for row in theirs}
-    return np.array([row.tobytes() in known for row in ours], dtype=bool)
+    others = others[np.isfinite(others).all(axis=1)]
+    if not len(others):
+        return np.zeros(len(rows), dtype=bool)
+    ranges = np.where(np.ptp(others, axis=0) > 0, np.ptp(others, axis=0), np.abs(others[0]))
+    ranges[ranges == 0] = 1
+    distances = KDTree(others / ranges).query(rows / ranges, p=np.inf, distance_upper_bound=SAME)[0]
+    return np.asarray(np.isfinite(distances))
 
 
-def _check_units(given: EncodedRows, values: Array, Y: Array, outputs: list[int]) -> None:
+def _check_input_units(given: EncodedRows, values: Array) -> None:
     for column, span in given.encoder.spans():
         ours, theirs = (
             np.r_[np.nanmin(A[:, span]), np.nanmax(A[:, span])] for A in (given.rows.values, values)
@@ -125,13 +137,16 @@ def _check_units(given: EncodedRows, values: Array, Y: Array, outputs: list[int]
             raise ValueError(
                 f"{_ranges(column.name, ours, theirs)} Give both tables the same units."
             )
+
+
+def _unlike_outputs(given: EncodedRows, Y: Array, outputs: list[int]) -> Iterator[str]:
     names = given.rows.names_of_targets(given.encoder)
     for j, y in zip(outputs, Y.T, strict=True):
         ours, theirs = (
             np.r_[v.min(), v.max()] for v in (given.Y.reshape(len(given.Y), -1)[:, j], y)
         )
         if _differ(ours, theirs, OUTPUT_RATIO):
-            _warn(f"{_ranges(names[j], ours, theirs)} Its units may differ, which does no harm.")
+            yield _ranges(names[j], ours, theirs)
 
 
 def _differ(ours: Array, theirs: Array, ratio: float) -> bool:
@@ -147,4 +162,4 @@ def _ranges(name: str, ours: Array, theirs: Array) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
+    warnings.warn(message, stacklevel=4)

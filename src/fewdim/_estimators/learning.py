@@ -27,6 +27,7 @@ from fewdim._math.arrays import Array
 from fewdim._model.finding import DataWarning
 from fewdim._model.fitted import FittedModel
 
+# The folds of the fit to cheap runs. The user's are those of the costly rows.
 CHEAP_FOLDS = 5
 
 
@@ -43,6 +44,11 @@ def learn(
     """
     X, y = given.data.X, given.rows.y
     options = checked_options(model.get_params(), X.shape[1])
+    if cheap is not None and options.fixes_networks:
+        raise ValueError(
+            "Cheap runs cannot be used with a fixed alpha, depth, width, smoothness or sparse, "
+            'which leave only networks that learn from the costly rows. Set those to "auto".'
+        )
     cv = model.cv.split(X, y, given.groups) if hasattr(model.cv, "split") else model.cv
     fit = partial(
         fit_arrays,
@@ -56,7 +62,7 @@ def learn(
     with _progress.reporting(_print_progress) if model.verbose > 0 else nullcontext():
         if cheap is None:
             outcome, low_fidelity = fit_by(loss, given, fit), None
-        else:  # the user's folds and settings are those of the costly model
+        else:
             for_cheap = partial(fit, cv=CHEAP_FOLDS, options=Options(config=options.config))
             fits = (partial(fit_by, loss, search=search) for search in (fit, for_cheap))
             outcome, low_fidelity = fit_with_cheap_rows(given, cheap, *fits)

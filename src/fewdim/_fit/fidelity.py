@@ -61,16 +61,19 @@ def _error(outcome: Outcome) -> float:
 
 
 def _as_table(given: EncodedRows, cheap: CheapRows) -> EncodedRows:
-    """The cheap rows as a table of their own. Their logarithms must suit the costly rows too."""
+    """The cheap rows as a table of their own.
+
+    A last row, of no weight, holds the least of each costly input. So no input is given a logarithm
+    that the costly rows cannot take.
+    """
     targets = tuple(given.encoder.targets[at] for at in cheap.outputs)
     encoder = replace(given.encoder, targets=targets, imputer=None, flagged=())
     n, costly = len(cheap.Y), given.rows
-    conflicts = (cheap.values.min(axis=0) > 0) & (np.fmin.reduce(costly.values) <= 0)
-    rows = CheckedRows(cheap.values, cheap.Y, np.ones(n), pd.RangeIndex(n))
-    rows = replace(rows, auto_inputs=costly.auto_inputs and not conflicts.any())
-    return EncodedRows.of(
-        encoder, replace(rows, auto_targets=costly.auto_targets), cheap.Y, None, None
-    )
+    least = np.fmin.reduce(np.r_[costly.values, cheap.values])
+    values, Y = np.r_[cheap.values, [least]], np.r_[cheap.Y, cheap.Y[:1]]
+    rows = CheckedRows(values, Y, np.r_[np.ones(n), 0], pd.RangeIndex(n + 1, name="row"))
+    rows = replace(rows, auto_inputs=costly.auto_inputs, auto_targets=costly.auto_targets)
+    return EncodedRows.of(encoder, rows, Y, None, None)
 
 
 def _with_lesson(given: EncodedRows, cheap: CheapRows, taught: Outcome) -> EncodedRows:
@@ -94,7 +97,9 @@ def _with_lesson(given: EncodedRows, cheap: CheapRows, taught: Outcome) -> Encod
     network = Network(
         np.pad(W, flags), link.b - W @ model.mean, link.a, link.c, softness=link.softness
     )
-    kept = np.random.default_rng(0).permutation(len(cheap.Y))[:KEPT_ROWS]
+    # Sorted first, so that the order in which rows and columns were given does not matter.
+    order = np.lexsort(np.c_[np.sort(cheap.values, axis=1), np.sort(cheap.Y, axis=1)].T)
+    kept = np.random.default_rng(0).permutation(order)[:KEPT_ROWS]
     columns = tuple(
         cheap.outputs.index(j) if j in cheap.outputs else None for j in range(len(targets))
     )
