@@ -80,3 +80,8 @@ def test_a_link_through_the_outliers_of_pure_noise_is_no_discovery(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(40, 8)), rng.standard_cauchy(40)
     assert MultiIndexRegressor(random_state=seed).fit(X, y).rank_ == 0
+
+
+def test_a_fixed_rank_of_0_is_not_overruled_by_the_evidence(folds_that_miss):
+    X, y, *_ = planted(lambda z: np.cos(12 * z[:, 0]), 1, 6, 60)
+    assert MultiIndexRegressor(rank=0, random_state=0).fit(X, y).rank_ == 0

@@ -143,7 +143,10 @@ class MultiIndexModel(Parameters):
 
     @property
     def best_params_(self) -> dict[str, Any]:
-        """The settings of the best network in the model, for each argument that may be "auto"."""
+        """The settings of the best trained network, for each argument that may be "auto".
+
+        A model may also hold formulas and random features, which fixing these would rule out.
+        """
         return self._numeric.best_params
 
     @property

@@ -43,6 +43,23 @@ class RankResult:
     F: Array
 
 
+class ProjectedEnsemble:
+    """The ensemble of some candidates, with each fold's own directions."""
+
+    def __init__(self, members: list[Candidate], out_of_fold: OutOfFold, options: Options) -> None:
+        self.folds = out_of_fold.folds
+        self.ensemble, self.by_fold = cross_fitted(members, out_of_fold, options.config)
+        self.projectors = [
+            SubspaceProjector(fold_average(own, k), self.folds[k].train, options.config)
+            for k, own in enumerate(self.by_fold)
+        ]
+
+    def at(self, rank: int) -> RankResult:
+        pairs = zip(self.projectors, self.folds, strict=True)
+        F = np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
+        return RankResult(self.ensemble, self.by_fold, F)
+
+
 def formula_if_as_good(
     candidates: list[Candidate], out_of_fold: OutOfFold, config: SearchConfig
 ) -> list[Candidate]:
@@ -56,7 +73,8 @@ def formula_if_as_good(
     limits |= {c: TIE_RATIO for c in candidates if _is_formula(c)}
     if not (near := [c for c, ratio in limits.items() if c.loss <= ratio * best + EXACT_LOSS]):
         return candidates
-    F = sum(weight * c.F for c, weight in select_ensemble(candidates, out_of_fold, config).items())
+    ensemble = select_ensemble(candidates, out_of_fold, config)
+    F = sum(weight * c.F for c, weight in ensemble.items())
     least = out_of_fold.deciding_errors(np.asarray(F))
     ties = ([c] for c in near if within_noise(out_of_fold.deciding_errors(c.F), least, out_of_fold))
     return next(ties, candidates)
@@ -79,45 +97,24 @@ def rank_path(
     those trained at that rank or under. At a rank that the user fixed, the best single candidate
     competes too. Every fold is projected onto its own directions.
     """
-    folds, config = out_of_fold.folds, options.config
+    overall = ProjectedEnsemble(candidates, out_of_fold, options)
+    path = [RankResult(overall.ensemble, overall.by_fold, out_of_fold.constants())]
 
-    def ensemble_of(
-        members: list[Candidate],
-    ) -> tuple[Ensemble, list[Ensemble], list[SubspaceProjector]]:
-        ensemble, by_fold = cross_fitted(members, out_of_fold, config)
-        networks = (fold_average(own, k) for k, own in enumerate(by_fold))
-        pairs = zip(networks, folds, strict=True)
-        return (
-            ensemble,
-            by_fold,
-            [SubspaceProjector(net, fold.train, config) for net, fold in pairs],
-        )
-
-    def projected(
-        ensemble: Ensemble, by_fold: list[Ensemble], projectors: list[SubspaceProjector], rank: int
-    ) -> RankResult:
-        pairs = zip(projectors, folds, strict=True)
-        F = np.concatenate([projector.predict(rank, fold.test.X) for projector, fold in pairs])
-        return RankResult(ensemble, by_fold, F)
-
-    overall, by_fold, projectors = ensemble_of(candidates)
-    path = [RankResult(overall, by_fold, out_of_fold.constants())]
-
-    d = folds[0].train.dataset.n_inputs
+    d = out_of_fold.folds[0].train.dataset.n_inputs
     trained = {c.hyper.rank for c in candidates if c.hyper.rank <= d}
-    threshold = WEAKEST_DIRECTIONS * min(c.loss for c in overall)
-    tails = (np.square(p.subspace.singular_values)[::-1].cumsum() for p in projectors)
+    threshold = WEAKEST_DIRECTIONS * min(c.loss for c in overall.ensemble)
+    tails = (np.square(p.subspace.singular_values)[::-1].cumsum() for p in overall.projectors)
     found = max(int((tail > threshold).sum()) for tail in tails)
     top = max(min(found, MAX_SCORED_RANK), options.rank or 0, *trained)
     for rank in range(1, min(top + 1, d) + 1):
-        choices = [projected(overall, by_fold, projectors, rank)]
+        choices = [overall.at(rank)]
         if rank in trained:
             within = [c for c in candidates if c.hyper.rank <= rank]
-            choices.append(projected(*ensemble_of(within), rank))
+            choices.append(ProjectedEnsemble(within, out_of_fold, options).at(rank))
         if rank in trained and rank == options.rank:
             # A rank that is too low has several good subspaces, and no projection keeps them all.
             best = min((c for c in candidates if c.hyper.rank == rank), key=lambda c: c.loss)
-            choices.append(projected(*ensemble_of([best]), rank))
+            choices.append(ProjectedEnsemble([best], out_of_fold, options).at(rank))
         path.append(min(choices, key=lambda choice: out_of_fold.mean_loss(choice.F)))
     return path
 

@@ -1,6 +1,7 @@
 """The candidates that are linear in their output weights, and when each is worth its time.
 
-They have no depth, alpha or width, so fixing one of those rules them all out.
+They are a plane, what cheap runs teach, quadratic surfaces, random features and links. They have no
+depth, alpha or width, so fixing one of those rules them all out.
 """
 
 from dataclasses import replace
@@ -47,14 +48,23 @@ class Rivals:
         self.may_bend = small and squares and not options.fixes_networks
         self.is_single = self.may_bend and self.dataset.Y.shape[1] == 1
 
+    def allowed(self) -> list[Candidate]:
+        """The candidates that may be chosen."""
+        return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
+
+    def best(self) -> Candidate:
+        return min(self.allowed(), key=lambda c: c.loss)
+
     def is_exact(self) -> bool:
         """Whether a candidate leaves nothing to search for, at the user's rank if that is fixed."""
-        rank, candidates = self.options.rank or ANY_RANK, self.validator.candidates
-        within = (c for c in candidates if c.hyper.rank <= rank and self.options.allows(c.hyper))
-        return any(c.loss < EXACT_LOSS for c in within)
+        rank = self.options.rank or ANY_RANK
+        return any(c.loss < EXACT_LOSS and c.hyper.rank <= rank for c in self.allowed())
 
     def begin(self) -> list[Racer]:
-        """Fit a plane, and surfaces on the first fold. Returns those that were not exact there."""
+        """Fit a plane and the lessons of cheap runs, and then surfaces on the first fold.
+
+        Returns the surfaces that were not exact there.
+        """
         if not self.dataset.loss.is_classification and not self.options.fixes_networks:
             self.validator.finish(self._begun("linear"), None)
         self._lessons()
@@ -74,11 +84,11 @@ class Rivals:
     def finish(self, surfaces: list[Racer]) -> None:
         """Race the surfaces and random features against the networks so far."""
         for racer in surfaces:
-            self.validator.finish(racer, self._best())
+            self.validator.finish(racer, self.best())
         if self.config.random_features and self.may_bend and not self.is_exact():
-            self.validator.finish(self._begun("random features"), self._best())
-            if self.config.features.few_inputs < self.d > self.n_rows / FEW_ROWS:
-                self.validator.finish(self._begun("few inputs"), self._best())
+            self.validator.finish(self._begun("random features"), self.best())
+            if self.d > max(self.config.features.few_inputs, self.n_rows / FEW_ROWS):
+                self.validator.finish(self._begun("few inputs"), self.best())
 
     def link(self, parent: Candidate) -> Candidate | None:
         """Search for a link on all the rows, and then on each fold if it promises to compete.
@@ -87,7 +97,7 @@ class Rivals:
         """
         if not (self.config.links and self.is_single and self.d <= MANY_INPUTS) or self.is_exact():
             return None
-        rival, rank = self._best().loss, self.options.rank or ANY_RANK
+        rival, rank = self.best().loss, self.options.rank or ANY_RANK
         plan = LinkPlan(self.config.hopping_budget, min(rival, 1), rank=rank)
         rows = self.all_rows.subsample(self.config.max_train_rows)
         seed = StageId("link on all rows", 0).seed(self.validator.seed, 0)
@@ -100,7 +110,7 @@ class Rivals:
         budget = FOLD_SHARE * plan.budget if rival > MISSED_RATIO * link.loss else 0
         plan = replace(plan, budget=budget, family=link.family)
         stage = replace(_stage("link", link.family.rank), plan=plan)
-        return self.validator.confirm("link", stage, parent, found)
+        return self.validator.evaluate("link", stage, parent, found)
 
     def _lessons(self) -> None:
         """The costly rows may follow the cheap model's value or its directions, tilted or not."""
@@ -110,14 +120,11 @@ class Rivals:
         if (lesson := lesson_of(self.dataset.cheap, rng)) is None:
             return
         stage = replace(_stage("cheap"), lesson=lesson)
-        plain = self.validator.confirm("cheap", stage, None, None)
-        self.validator.confirm("tilted", replace(stage, kind="tilted"), plain, None)
+        plain = self.validator.evaluate("cheap", stage)
+        self.validator.evaluate("tilted", replace(stage, kind="tilted"), plain)
         stage = replace(stage, lesson=replace(lesson, has_values=False))
-        plain = self.validator.confirm("cheap directions", stage, plain, None)
-        self.validator.confirm("tilted directions", replace(stage, kind="tilted"), plain, None)
-
-    def _best(self) -> Candidate:
-        return min(self.validator.candidates, key=lambda c: c.loss)
+        plain = self.validator.evaluate("cheap directions", stage, plain)
+        self.validator.evaluate("tilted directions", replace(stage, kind="tilted"), plain)
 
     def _begun(self, kind: Kind) -> Racer:
         return self.validator.begin(kind, _stage(kind))

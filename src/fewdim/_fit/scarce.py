@@ -41,7 +41,8 @@ def on_divided_folds(
     out_of_fold, config = validator.out_of_fold, options.config
     given, best = (out_of_fold, candidates, options), min(candidates, key=lambda c: c.loss)
     first = next((c for c in candidates if c.stage.kind == "link"), None)
-    if first is None or not isinstance(first.whole, LinkLayers) or not config.divided_folds:
+    is_allowed = config.divided_folds and options.rank != 0
+    if first is None or not isinstance(first.whole, LinkLayers) or not is_allowed:
         return given
     link, n = first.whole.link, len(out_of_fold.folds[0].train) + len(out_of_fold.folds[0].test)
     if best.loss < max(MISSED_RATIO * link.loss, FOUND_LOSS) or n > SCARCE_ROWS:
@@ -51,7 +52,7 @@ def on_divided_folds(
     is_rough = link.loss > ROUGH_LOSS and n <= MOST_KINK_ROWS
     stage = replace(first.stage, kind="kinks" if is_rough else "link", plan=plan)
     second = CrossValidator(finer, validator.workers, validator.seed, config)
-    found = second.confirm("divided", stage, None, first.whole)
+    found = second.evaluate("divided", stage, whole=first.whole)
 
     known = max(-n / 2 * np.log(best.loss + TINY), _gain_of_heavy_tails(finer))
     rival = min(_typical_loss(F, out_of_fold) for F in (best.F, out_of_fold.constants()))

@@ -1,6 +1,6 @@
 """The search over hyperparameters, in six phases. It ends as soon as a candidate is exact.
 
-1. Try a linear fit and quadratic response surfaces.
+1. Try a linear fit, what cheap runs teach, and quadratic response surfaces.
 2. Explore: from random starts, lower alpha while the held-out loss falls.
 3. Narrow: constrain the best deep network to rank 1, 2, ... while each further rank helps.
 4. Try random features and links. `rivals.py` has these and the surfaces.
@@ -65,7 +65,7 @@ class HyperparameterSearch:
         self.validator.run(self.explore())
         _progress.report(0.3)
         if self.rivals.is_exact():
-            return self.allowed()
+            return self.rivals.allowed()
         parent = self.narrow()
         self.rivals.finish(surfaces)
         parent = self.handed_over(self.rivals.link(parent), parent)
@@ -79,11 +79,11 @@ class HyperparameterSearch:
             self.validator.run({f"polish {done}, {move}": p for move, p in self.polish().items()})
             if before.loss <= TIE_RATIO * self.network().loss:
                 break
-        return self.allowed()
+        return self.rivals.allowed()
 
     def may_catch_up(self, candidate: Candidate) -> bool:
-        least = min(c.loss for c in self.allowed())
-        return not self.rivals.is_exact() and candidate.loss < HOPELESS_RATIO * least
+        rivals = self.rivals
+        return not rivals.is_exact() and candidate.loss < HOPELESS_RATIO * rivals.best().loss
 
     def handed_over(self, link: Candidate | None, parent: Candidate) -> Candidate:
         """The candidate to refine: the link if it has found another subspace, or else `parent`."""
@@ -93,11 +93,8 @@ class HyperparameterSearch:
         hyper = self.with_rank(replace(parent.hyper, alpha=alpha, gates=0), link.hyper.rank)
         return replace(link, stage=replace(link.stage, hyper=hyper))
 
-    def allowed(self) -> list[Candidate]:
-        return [c for c in self.validator.candidates if self.options.allows(c.hyper)]
-
     def networks(self) -> list[Candidate]:
-        return [c for c in self.allowed() if c.stage.kind == "trained"]
+        return [c for c in self.rivals.allowed() if c.stage.kind == "trained"]
 
     def network(self) -> Candidate:
         """The best trained network, among those of the user's fixed rank if there are any."""

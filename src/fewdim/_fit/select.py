@@ -26,6 +26,8 @@ from fewdim._solvers.train import Stage
 
 # A sparse model drops the inputs that together are worth under this fraction of its error.
 WEAK_INPUT_TOLERANCE = 0.04
+# Like a network with gates, these choose among the inputs.
+SPARSE_KINDS = "random features", "few inputs", "sparse quadratic"
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,7 @@ def select(
     linear = [out_of_fold.loss.predict(c.F) for c in candidates if c.stage.kind == "linear"]
     loss = out_of_fold.mean_loss(results[rank].F)
     network = compression.expanded(final)
-    if ordered[0].hyper.gates or ordered[0].stage.kind in (
-        "random features",
-        "few inputs",
-        "sparse quadratic",
-    ):
+    if ordered[0].hyper.gates or ordered[0].stage.kind in SPARSE_KINDS:
         projector = SubspaceProjector(network, all_rows, config)
         network = projector.drop_weak_inputs(WEAK_INPUT_TOLERANCE * loss, max(rank, 1))
     if all_rows.full_table and rank:

@@ -181,10 +181,10 @@ class CrossValidator:
             runs = [racer.run, *(self.workers(jobs[1:]) if jobs[1:] else [])]
             self._add(StageId(racer.name, 0), jobs[0].stage, runs)
 
-    def confirm(
-        self, name: str, stage: Stage, parent: Candidate | None, whole: Layers | None
+    def evaluate(
+        self, name: str, stage: Stage, parent: Candidate | None = None, whole: Layers | None = None
     ) -> Candidate:
-        """Train a stage on every fold, from `parent`. On all the rows it found `whole`, if any."""
+        """Train one stage on every fold, from `parent`. On all the rows it found `whole`."""
         self._evaluate({StageId(name, 0): (stage, parent)})
         self.candidates[-1] = replace(self.candidates[-1], whole=whole)
         return self.candidates[-1]

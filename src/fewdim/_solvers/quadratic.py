@@ -35,11 +35,8 @@ def fit_quadratic(sample: Sample, *, sparse: bool) -> Layers:
     """For one output: a few terms by least squares if `sparse`, or else all by ridge regression."""
     inputs = np.flatnonzero(sample.dataset.varies)
     sample = sample.subsample(max(ENTRIES // n_terms(len(inputs)), FEWEST_ROWS))
-    X, weights, (first, second) = (
-        sample.X[:, inputs],
-        sample.normalized_weights,
-        np.triu_indices(len(inputs)),
-    )
+    X, weights = sample.X[:, inputs], sample.normalized_weights
+    first, second = np.triu_indices(len(inputs))
     terms = np.c_[X, X[:, first] * X[:, second]]
     if sparse:
         root = np.sqrt(weights)[:, None]

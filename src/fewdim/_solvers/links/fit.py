@@ -32,7 +32,7 @@ class LinkPlan:
 
     #: In operations, as `LinkSearch.hop` spends them.
     budget: float = 0.0
-    #: The held-out loss of the best model so far.
+    #: The share of the variance that the best model so far leaves on held-out rows.
     doubt: float = 1.0
     family: Family | None = None
     #: The highest rank to try.
@@ -75,10 +75,8 @@ def fit_link(
     link = search.safest() or link
     if part is not sample:
         link = most_probable(link.family, link.V, rows, min(link.noise, SEARCH_NOISE))
-    network, W = (
-        _network(link, link.V @ rows.X, rng),
-        np.zeros((link.family.rank, sample.X.shape[1])),
-    )
+    network = _network(link, link.V @ rows.X, rng)
+    W = np.zeros((link.family.rank, sample.X.shape[1]))
     W[:, sample.dataset.varies], shifts = link.V[:, :-1], link.V[:, -1] * rows.X[-1, 0]
     whole = Network(network.W @ W, network.b + network.W @ shifts, network.a, network.c, softness=1)
     return LinkLayers(**vars(shallow_layers(whole, link.family.rank)), link=link)
