@@ -9,7 +9,7 @@ from fewdim._design.failures import classify
 from fewdim._design.goal import Goal
 from fewdim._design.maximise import NEW, Ball
 from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
-from fewdim._design.optimiser.fitting import fit, flat
+from fewdim._design.optimiser.fitting import Fitting, fit
 from fewdim._design.optimiser.hypervolume import layers
 from fewdim._design.optimiser.processes import Features, OutputProcess, Processes
 from fewdim._design.policy import History
@@ -38,6 +38,7 @@ class Beliefs:
     Attributes
     ----------
     places : each run's place. Those that could be the answer come first, by cost.
+    standing : the same in each cost (n, k), so that a run beats another if it is ahead in all
     in_space : whether each run lies in today's space
     rows : the positions of the runs that the processes see: those done, then those that failed
     X : their inputs
@@ -53,7 +54,7 @@ class Beliefs:
     ) -> None:
         self.domain, self._goal, self._first = domain, goal, first
         self.in_space = domain.nearly_allowed(runs.U) & runs.as_held
-        self.places, eligible = _ranks(runs, goal, self.in_space)
+        self.places, self.standing, eligible = _ranks(runs, goal, self.in_space)
         seen = _most_useful(self.places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
         done = np.flatnonzero(seen & runs.done)
         C = goal.costs(runs.Y[done])
@@ -96,12 +97,7 @@ class Beliefs:
 
     @cached_property
     def costs(self) -> list[OutputProcess]:
-        return [
-            self._process(y, focus, COST_EVALUATIONS)
-            if np.ptp(y)
-            else flat(self.features, self._done, y[0])
-            for y, focus in zip(self.C.T, self._foci, strict=True)
-        ]
+        return [self._fitting(self.y, self._foci[0]).process(COST_EVALUATIONS)]
 
     @property
     def cost(self) -> OutputProcess:
@@ -145,7 +141,7 @@ class Beliefs:
             focus = lower if y[self.lowest] - lower < upper - y[self.lowest] else upper
             if ((lower <= y) & (y <= upper)).any():
                 focus = np.clip(focus, y.min(), y.max())
-            outputs.append(limit := self._process(y, focus, LIMIT_EVALUATIONS))
+            outputs.append(limit := self._fitting(y, focus).process(LIMIT_EVALUATIONS))
             at = before + len(outputs)
             conditions += [Factor(at, sign, float(limit.warped(end))) for sign, end in ends]
         if self.has_failures:
@@ -208,6 +204,12 @@ class Beliefs:
         gain = [Factor(0, 1, best, inflation, is_goal=True)] if best < np.inf else []
         return ExpectedImprovement(processes, self.conditions + gain)
 
+    def centre(
+        self, acquisition: ExpectedImprovement, radius: float, rng: np.random.Generator
+    ) -> Array:
+        """The design from which to take a step of this size."""
+        return self.incumbent[0]
+
     def candidates(self, ball: Ball, rng: np.random.Generator) -> Array:
         return ball.candidates(self.directions, rng)
 
@@ -231,11 +233,9 @@ class Beliefs:
         """The value at which each cost's process is most exact."""
         return list((self.C[self.eligible] if self.eligible.any() else self.C).min(axis=0).tolist())
 
-    def _process(self, y: Array, focus: float, evaluations: int) -> OutputProcess:
+    def _fitting(self, y: Array, focus: float) -> Fitting:
         y = self._clipped(y, focus)
-        return fit(
-            self.features, self._done, y, focus, evaluations, self.is_noisy and self._noise(y)
-        )
+        return Fitting.of(self.features, self._done, y, focus, self.is_noisy and self._noise(y))
 
     def _noise(self, y: Array) -> float:
         """Roughly, from the nearest pairs of runs."""
@@ -251,8 +251,8 @@ class Beliefs:
         return y
 
 
-def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:
-    """Each run's place, and whether it could be the answer.
+def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array, Array]:
+    """Each run's place, its standing, and whether it could be the answer.
 
     Those that could come first, by cost or by their layer of fronts. The others follow by how far
     they exceed the limits, and then come the runs outside the space, and those that failed.
@@ -262,9 +262,14 @@ def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array]:
     typical = [np.median(column[column > 0]) if (column > 0).any() else 1 for column in excess.T]
     total = np.where(runs.failed, np.inf, np.log1p(excess / typical).sum(axis=1))
     costs, eligible = goal.costs(runs.Y), in_space & (total == 0)
+
+    def by(key: Array) -> Array:
+        return np.argsort(np.lexsort([key, total, ~in_space, runs.failed]))
+
+    standing, layer = np.column_stack([by(cost) for cost in costs.T]), costs[:, 0].copy()
     if goal.trades_off:
-        costs[eligible, 0] = layers(costs[eligible])
-    return np.argsort(np.lexsort([costs[:, 0], total, ~in_space, runs.failed])), eligible
+        layer[eligible] = layers(costs[eligible])
+    return by(layer), standing, eligible
 
 
 def _most_useful(places: Array, most: int) -> Array:

@@ -1,6 +1,6 @@
 """One output's Gaussian process, with all its hyperparameters at their most probable."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -49,30 +49,48 @@ STRAIGHT_NOISES = 10
 STEP = 1e-5
 
 
+class Fitting(NamedTuple):
+    """The search for one output's hyperparameters."""
+
+    density: "HyperparameterDensity"
+    start: Array
+    bounds: Array
+    units: Array
+
+    @classmethod
+    def of(cls, features: Features, U: Array, y: Array, focus: float, noise: float = 0) -> Self:
+        """For values y that are not all equal. The process is most exact where y is `focus`.
+
+        `noise` is roughly their standard deviation, if they are known to have any. A lucky run
+        must then count for no more than its replicates. So the nugget does not grow away from the
+        focus, and the warp stays nearly straight across the noise.
+        """
+        density = HyperparameterDensity(features, U, y, focus)
+        lowest, highest, first = LOWEST, HIGHEST, FIRST
+        if noise:
+            most = min(np.log1p(density.span / (STRAIGHT_NOISES * noise)), HIGHEST.output_warp)
+            lowest = LOWEST._replace(output_warp=-most)
+            first = FIRST._replace(log_nugget=NOISY_FIRST)
+            highest = HIGHEST._replace(
+                log_nugget=NOISY_HIGHEST, log_growth=LOWEST.log_growth, output_warp=most
+            )
+        free = [(-np.inf, np.inf)] * (density.rank * density.D)
+        bounds = np.array(
+            [*zip(lowest, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
+        )
+        units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
+        return cls(density, _start(density, first).clip(*bounds.T), bounds, units)
+
+    def process(self, evaluations: int) -> OutputProcess:
+        theta = quasi_newton(self.density, self.start, self.bounds, evaluations, self.units)
+        return self.density.solve(theta).process
+
+
 def fit(
     features: Features, U: Array, y: Array, focus: float, evaluations: int, noise: float = 0
 ) -> OutputProcess:
-    """The process for values y that are not all equal, which is most exact where y is `focus`.
-
-    `noise` is roughly their standard deviation, if they are known to have any. A lucky run must
-    then count for no more than its replicates. So the nugget does not grow away from the focus,
-    and the warp stays nearly straight across the noise.
-    """
-    density = HyperparameterDensity(features, U, y, focus)
-    lowest, highest, first = LOWEST, HIGHEST, FIRST
-    if noise:
-        most = min(np.log1p(density.span / (STRAIGHT_NOISES * noise)), HIGHEST.output_warp)
-        lowest, first = LOWEST._replace(output_warp=-most), FIRST._replace(log_nugget=NOISY_FIRST)
-        highest = HIGHEST._replace(
-            log_nugget=NOISY_HIGHEST, log_growth=LOWEST.log_growth, output_warp=most
-        )
-    free = [(-np.inf, np.inf)] * (density.rank * density.D)
-    bounds = np.array(
-        [*zip(lowest, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
-    )
-    units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
-    start = _start(density, first).clip(*bounds.T)
-    return density.solve(quasi_newton(density, start, bounds, evaluations, units)).process
+    """The process that a `Fitting` finds in this many evaluations of the evidence."""
+    return Fitting.of(features, U, y, focus, noise).process(evaluations)
 
 
 def flat(features: Features, U: Array, value: float) -> OutputProcess:

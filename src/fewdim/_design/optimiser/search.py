@@ -85,15 +85,12 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         is_last = (request.budget or np.inf) - len(runs) - len(new) <= LAST_RUNS
         earlier = _on_grid(np.vstack([here, new]), ended.U[0], grid)
         taken = earlier[:0] if beliefs.is_noisy else earlier
-        steps = _steps(cycle[(setbacks + len(pending)) % len(cycle)], is_last, beliefs.is_noisy)
-        if request.goal.trades_off:
-            steps = (Step(np.inf, 1, 2),)
-        for step in steps:
+        turn = cycle[(setbacks + len(pending)) % len(cycle)]
+        for step in _steps(turn, is_last, beliefs.is_noisy):
             if (acquisition := beliefs.acquisition(pending, step.inflation)).is_empty:
                 return
-            ball = Ball(
-                domain, beliefs.incumbent[0], step.radius(radius), np.maximum(grid / 2, NEW)
-            )
+            centre = beliefs.centre(acquisition, reach := step.radius(radius), rng)
+            ball = Ball(domain, centre, reach, np.maximum(grid / 2, NEW))
             u, gain = _most_promising(beliefs, acquisition, ball, step, taken, rng)
             if gain > beliefs.warped_gain(NEGLIGIBLE):
                 break
@@ -128,10 +125,11 @@ def has_converged(request: Request) -> bool:
     domain, first = request.domain, max(2 * _plan_size(request.domain, None), 2 * LAST_RUNS)
     if (beliefs := beliefs_of(request)) is None or not beliefs.has_stalled(first, CONVERGED):
         return False
-    ball, step = Ball(domain, beliefs.incumbent[0], np.inf), STEPS[-1]
+    step, rng = STEPS[-1], request.generator()
     taken = request.runs.U[request.runs.as_held & ~request.runs.pending]
     acquisition = beliefs.acquisition(beliefs.X[:0], step.inflation)
-    gain = _most_promising(beliefs, acquisition, ball, step, taken, request.generator())[1]
+    ball = Ball(domain, beliefs.centre(acquisition, np.inf, rng), np.inf)
+    gain = _most_promising(beliefs, acquisition, ball, step, taken, rng)[1]
     return gain < beliefs.warped_gain(CONVERGED)
 
 
@@ -204,16 +202,21 @@ def _first_plan(domain: Domain, size: int, seed: int) -> Array:
 def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
     """The radius after the runs U, of which the `first` were a plan, and how many gained nothing.
 
-    Only those in the space count.
+    Only those in the space count. A run gains if no earlier one beats it, and its step is measured
+    from the nearest of the leaders, which none has beaten. A single cost has one leader.
     """
-    U, places, setbacks = U[beliefs.in_space], beliefs.places[beliefs.in_space], 0
-    first = max(beliefs.in_space[:first].sum(), 1)
-    best, size = int(places[:first].argmin()) if len(U) else 0, FIRST_RADIUS
-    half_diagonal = np.sqrt(max(U.shape[1], 1)) / 2
-    for at in range(first, len(U)):
-        step = float(np.linalg.norm(U[at] - U[best]))
-        if places[at] < places[best]:
-            best, size = at, max(size, GROWTH * step)
+    U, standing, setbacks = U[beliefs.in_space], beliefs.standing[beliefs.in_space], 0
+    first, size = max(beliefs.in_space[:first].sum(), 1), FIRST_RADIUS
+    half_diagonal, leaders = np.sqrt(max(U.shape[1], 1)) / 2, np.zeros(0, dtype=int)
+    for at in range(len(U)):
+        step = float(np.linalg.norm(U[at] - U[leaders], axis=1).min(initial=np.inf))
+        is_behind = standing[leaders] < standing[at]
+        if gains := not is_behind.all(axis=1).any():
+            leaders = np.append(leaders[is_behind.any(axis=1)], at)
+        if at < first:
+            continue
+        if gains:
+            size = max(size, GROWTH * step)
         else:
             setbacks += 1
             if step <= SLACK * REACH * size:

@@ -7,9 +7,17 @@ import numpy as np
 from fewdim._design.maximise import CANDIDATES, Ball
 from fewdim._design.optimiser.acquisition import ExpectedImprovement
 from fewdim._design.optimiser.beliefs import Beliefs
+from fewdim._design.optimiser.fitting import flat
 from fewdim._design.optimiser.hypervolume import OpenRegion, hypervolume, unbeaten
+from fewdim._design.optimiser.processes import OutputProcess
+from fewdim._design.optimiser.sharing import fit_together
 from fewdim._math.arrays import Array
 
+# Evaluations of the evidence in the joint fit of the costs.
+EVALUATIONS = 80
+# A step sets out from one of this many of the front's designs, each judged by a share of a ball's
+# candidates.
+CENTRES, THINNING = 16, 8
 # Without a limit, a goal's reference lies this share of the front's extent beyond the front.
 MARGIN = 0.1
 # A run that is just on a limit is allowed, so the reference lies this share of a spread past it.
@@ -18,6 +26,14 @@ ON_LIMIT = 1e-3
 
 class FrontBeliefs(Beliefs):
     """A gain is one in the front's hypervolume, and the search goes on from all of its runs."""
+
+    @cached_property
+    def costs(self) -> list[OutputProcess]:
+        varied = np.flatnonzero(np.ptp(self.C, axis=0))
+        fittings = [self._fitting(self.C[:, at], self._foci[at]) for at in varied]
+        fitted = dict(zip(varied.tolist(), fit_together(fittings, EVALUATIONS), strict=True))
+        first = enumerate(self.C[0])
+        return [fitted.get(at) or flat(self.features, self._done, cost) for at, cost in first]
 
     @cached_property
     def front(self) -> Array:
@@ -46,10 +62,6 @@ class FrontBeliefs(Beliefs):
         limits = self._goal.highest_costs + ON_LIMIT * spreads
         return np.where(np.isfinite(limits), limits, costs.max(axis=0) + MARGIN * extent)
 
-    @cached_property
-    def incumbent(self) -> tuple[Array, float]:
-        return self.domain.repair(self._done[[self.lowest], : self.domain.dimension])[0], np.inf
-
     def acquisition(self, waiting: Array, inflation: float) -> ExpectedImprovement:
         processes, k = self._processes(np.vstack([self.X, waiting])), len(self.costs)
         front = self.estimates[0][self.front]
@@ -59,14 +71,31 @@ class FrontBeliefs(Beliefs):
         region = OpenRegion(self.costs, front, reference)
         return ExpectedImprovement(processes, self.conditions, region, inflation)
 
+    def centre(
+        self, acquisition: ExpectedImprovement, radius: float, rng: np.random.Generator
+    ) -> Array:
+        """The design of the front from which the most promising of some trial steps sets out."""
+        centres = rng.permutation(self._designs)[:CENTRES]
+        if radius == np.inf or len(centres) == 1:
+            return np.asarray(centres[0])
+        balls = (Ball(self.domain, centre, radius) for centre in centres)
+        trials = [ball.candidates(self.directions, rng)[::THINNING] for ball in balls]
+        return np.asarray(centres[acquisition(np.vstack(trials)).argmax() // len(trials[0])])
+
     def candidates(self, ball: Ball, rng: np.random.Generator) -> Array:
-        """Also runs between those of the front, and near them."""
-        U = self._done[self.front if len(self.front) else [self.lowest], : self.domain.dimension]
+        """A step that may go anywhere also tries the lines between the front's designs."""
+        candidates, U = super().candidates(ball, rng), self._designs
+        if ball.radius < np.inf:
+            return candidates
         first, second = U[rng.integers(len(U), size=(2, 2 * CANDIDATES))]
-        between = first + rng.uniform(-0.2, 0.7, (len(first), 1)) * (second - first)
-        between += 0.02 * rng.standard_normal(between.shape)
-        between = np.where(self.domain.unordered, first, between)
-        return np.vstack([super().candidates(ball, rng), self.domain.repair(between)])
+        shares = rng.uniform(-0.2, 0.5, (len(first), 1)) * ~self.domain.unordered
+        return np.vstack([candidates, self.domain.repair(first + shares * (second - first))])
+
+    @cached_property
+    def _designs(self) -> Array:
+        """Those of the front or, until there is one, the nearest to the limits."""
+        rows = self.front if len(self.front) else [self.lowest]
+        return self.domain.repair(self._done[rows, : self.domain.dimension])
 
     def warped_gain(self, share: float) -> float:
         """This share of the front's hypervolume."""
