@@ -107,6 +107,21 @@ def test_a_small_ablation_prints_ratios(script, monkeypatch, capsys):
     assert all(float(error) > 0 and float(spread) > 0 for _, error, spread, *_ in rows)
 
 
+def test_the_volumes_of_whole_fronts_are_those_of_their_formulas(script):
+    problem = script("fronts").problem
+    assert problem("ZDT1", 0, small=True).whole == pytest.approx(0.21 + 2 / 3, rel=1e-4)
+    assert problem("DTLZ2", 0, small=True).whole == pytest.approx(1.1**3 - np.pi / 6, rel=5e-3)
+
+
+def test_a_small_benchmark_of_fronts_prints_gaps(script, monkeypatch, capsys):
+    words = ["fewdim", "fewdim-apart", "Optuna-TPE", "--small", "--only", "Binh"]
+    monkeypatch.setattr(sys, "argv", ["fronts.py", *words])
+    script("fronts").main()
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if "Binh" in line]
+    together, apart, peer = map(float, row.strip("| ").split(" | ")[1:])
+    assert 0 < together < peer < 1 and 0 < apart != together
+
+
 @pytest.mark.parametrize(("count", "radius"), [(8, np.inf), (9, 9), (19, 18), (25, 24)])
 def test_the_conformal_quantile(script, count, radius):
     assert script("uncertainty").conformal_radius(-np.arange(1.0, count + 1), 0.9) == radius

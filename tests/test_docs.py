@@ -92,6 +92,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/command-line.md",
         "docs/study.md",
         "docs/robust-design.md",
+        "docs/trade-offs.md",
         "docs/spaces.md",
         "docs/simulators.md",
         "docs/optuna.md",

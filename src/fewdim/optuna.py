@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from fewdim._design.campaign import Campaign
-from fewdim._design.goal import Goal, Objective, Sense
+from fewdim._design.goal import MOST_GOALS, Goal, Objective
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
 from fewdim._space.grids import LogSteps, Steps
@@ -49,6 +49,8 @@ _MOST_STEPS = 10**8
 class Sampler(BaseSampler):
     """Chooses Optuna's trials as `fewdim.Study` chooses runs.
 
+    It takes up to four objectives.
+
     It searches the parameters that all completed trials share, in their latest ranges. Optuna's
     TPE sampler draws the others, such as conditional ones, and all of them until a trial has
     completed. Failed and pruned trials count as failed runs, and running trials as pending ones.
@@ -76,7 +78,7 @@ class Sampler(BaseSampler):
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
         """The parameters that are searched together."""
-        _check_one_objective(study)
+        _check_objectives(study)
         ranges = _ranges(_other_trials(study, trial))
         return {name: found[-1] for name, found in ranges.items() if not found[-1].single()}
 
@@ -84,11 +86,14 @@ class Sampler(BaseSampler):
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
         """The next run, or an independent draw if every design has been tried."""
-        _check_one_objective(study)
+        _check_objectives(study)
         space, held = _space_and_held(study, trial, search_space)
         if space.keys() <= held.keys():
             return {}
-        sense: Sense = "maximize" if study.direction == StudyDirection.MAXIMIZE else "minimize"
+        goals = tuple(
+            Objective("maximize" if way == StudyDirection.MAXIMIZE else "minimize", f"value {at}")
+            for at, way in enumerate(study.directions)
+        )
         with _CHOOSING:
             # Processes cannot take turns. Each stores its design and then reads again, so that
             # of two that chose alike, at least the later one sees it and chooses again.
@@ -97,7 +102,7 @@ class Sampler(BaseSampler):
                 trials = _other_trials(study, trial)
                 known = _designs(trials, space)
                 placed = [t for t in trials if t.number in known]
-                if not (batch := _propose(space, held, placed, sense, self._seed, ahead + 1)):
+                if not (batch := _propose(space, held, placed, goals, self._seed, ahead + 1)):
                     break
                 _store(study, trial, _DESIGN, design := batch[-1])
                 latest = _designs(_other_trials(study, trial), space)
@@ -115,7 +120,7 @@ class Sampler(BaseSampler):
         param_distribution: BaseDistribution,
     ) -> Any:
         """A value for a parameter that is not searched with the others."""
-        _check_one_objective(study)
+        _check_objectives(study)
         rng = np.random.default_rng([self._seed, trial.number, *param_name.encode()])
         sampler = TPESampler(seed=seed_from(rng))
         return sampler.sample_independent(study, trial, param_name, param_distribution)
@@ -137,11 +142,11 @@ class Sampler(BaseSampler):
         """Threads need no new seed, since each trial's number seeds its independent draws."""
 
 
-def _check_one_objective(study: Study) -> None:
-    if len(study.directions) > 1:
+def _check_objectives(study: Study) -> None:
+    if len(study.directions) > MOST_GOALS:
         raise ValueError(
-            f"fewdim's sampler takes one objective, but the study has {len(study.directions)}. "
-            "Make constraints of the others."
+            f"fewdim's sampler takes at most {MOST_GOALS} objectives, but the study has "
+            f"{len(study.directions)}. Make constraints of the others."
         )
 
 
@@ -199,13 +204,13 @@ def _propose(
     space: dict[str, BaseDistribution],
     held: dict[str, Any],
     trials: list[FrozenTrial],
-    sense: Sense,
+    goals: tuple[Objective, ...],
     seed: int,
     count: int,
 ) -> list[dict[str, Any]]:
     """The next `count` designs, or as many as are left."""
-    limits, Y = _outputs(trials)
-    goal = Goal((Objective(sense, "value"),), dict.fromkeys(limits, (-np.inf, 0.0)))
+    limits, Y = _outputs(trials, len(goals))
+    goal = Goal(goals, dict.fromkeys(limits, (-np.inf, 0.0)))
     columns, inputs = _columns(space, [_design(t) for t in trials]), []
     for name, parameter in space.items():
         if name not in held:
@@ -224,15 +229,15 @@ def _propose(
     ]
 
 
-def _outputs(trials: list[FrozenTrial]) -> tuple[list[str], Array]:
-    """The constraints' names, and rows of the value and the constraints: NaN unless completed."""
+def _outputs(trials: list[FrozenTrial], k: int) -> tuple[list[str], Array]:
+    """The constraints' names, and rows of the k values and the constraints, if completed."""
     done = np.array([t.state == TrialState.COMPLETE for t in trials], dtype=bool)
     completed = [t for t in trials if t.state == TrialState.COMPLETE]
     constraints = [t.constraints for t in completed]
     keys = sorted({key for given in constraints for key in given})
-    Y = np.full((len(trials), 1 + len(keys)), np.nan)
-    Y[done, 0] = [t.value for t in completed]
-    for at, key in enumerate(keys, 1):
+    Y = np.full((len(trials), k + len(keys)), np.nan)
+    Y[done, :k] = np.reshape([t.values for t in completed], (-1, k))
+    for at, key in enumerate(keys, k):
         # A trial meets a constraint that it does not set. It is given the usual margin, since at
         # 0 it would seem to lie on the edge.
         c = np.array([given.get(key, -np.inf) for given in constraints])

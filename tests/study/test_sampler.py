@@ -34,9 +34,9 @@ def designs(trials):
 class TestOptunasContract(
     pytest_samplers.BasicSamplerTestCase,
     pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.SingleOnlySamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
 ):
-    """Optuna's own tests, except for `MultiObjectiveSamplerTestCase`: there is one objective."""
+    """Optuna's own tests."""
 
     @pytest.fixture
     def sampler(self):
@@ -82,10 +82,22 @@ def test_running_trials_are_not_repeated_even_after_pickling():
     assert study.ask().suggest_int("n", 0, 5) in range(6)
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(directions=["minimize"] * 2, sampler=Sampler())
-    with pytest.raises(ValueError, match="one objective"):
-        study.optimize(lambda trial: (trial.suggest_float("x", 0, 1), 0), 1)
+def test_it_spreads_trials_along_a_front_within_a_constraint():
+    def objective(trial):
+        x, waste = trial.suggest_float("x", 0, 1), trial.suggest_float("waste", 0, 1)
+        trial.set_constraint("x", x - 0.8)
+        return x**2 + waste, x - waste
+
+    study = optuna.create_study(directions=["minimize", "maximize"], sampler=Sampler(seed=0))
+    study.optimize(objective, 16)
+    xs = [trial.params["x"] for trial in study.best_trials if trial.params["waste"] < 0.01]
+    assert len(xs) >= 7 and min(xs) < 0.2 and 0.75 < max(xs) <= 0.8
+
+
+def test_five_objectives_are_refused():
+    study = optuna.create_study(directions=["minimize"] * 5, sampler=Sampler())
+    with pytest.raises(ValueError, match="at most 4 objectives"):
+        study.optimize(lambda trial: [trial.suggest_float("x", 0, 1)] * 5, 1)
 
 
 def test_a_fresh_sampler_for_each_trial_chooses_as_one_sampler_does(tmp_path):

@@ -5,6 +5,7 @@ them again. Both take `ax`. A display keeps its ``ax_``, its ``figure_`` and its
 are drawn as they are spelled, never as mathematics.
 """
 
+from fewdim.plot._front import FrontDisplay
 from fewdim.plot._inputs import ImportancesDisplay, LoadingsDisplay, SensitivityDisplay
 from fewdim.plot._predictions import PredictionDisplay
 from fewdim.plot._progress import ProgressDisplay
@@ -12,6 +13,7 @@ from fewdim.plot._ranks import RankScoresDisplay, SingularValuesDisplay
 from fewdim.plot._summary import SummaryDisplay
 
 __all__ = [
+    "FrontDisplay",
     "ImportancesDisplay",
     "LoadingsDisplay",
     "PredictionDisplay",

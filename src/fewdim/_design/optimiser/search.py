@@ -1,4 +1,4 @@
-"""The order of a search: a first plan, and then steps of three sizes around the best run."""
+"""The order of a search: a first plan, and then steps of three sizes around the best runs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,6 +24,8 @@ FIRST_RADIUS = 0.25
 # A run within `REACH` radii of the best that is no better shrinks the radius by `SHRINK`. After a
 # better run, the radius is at least `GROWTH` times the step that led to it.
 REACH, SHRINK, GROWTH = 3.0, 0.7, 2.0
+# A run joins a front far more easily than it beats a best run, so that says less of the model.
+FRONT_GROWTH = 1.1
 # The acquisition's maximum may lie this little outside the ball that was asked for.
 SLACK = 1.01
 
@@ -43,7 +45,8 @@ class Step(NamedTuple):
 # Polish the best run, explore around it, and explore anywhere. A step that promises a negligible
 # gain gives way to the next wider one.
 STEPS = (Step(1, 1, 1), Step(REACH, 1, 1), Step(np.inf, 1, 2))
-# The search moves on in this cycle with each run that is no better than those before it.
+# The search moves on in this cycle with each run that is no better than those before it. Nearly
+# any run adds a little to a front, even to a poor one, so there it moves on with every run.
 CYCLE = (0, 1, 0, 2)
 # Runs that are chosen together learn nothing from each other, so polishing takes more of them.
 BATCH_CYCLE = (0, 0, 1, 0, 0, 2)
@@ -76,6 +79,7 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
     ended, here, rng = runs[~runs.pending], runs.U[runs.as_held], request.generator()
     radius, setbacks = _trust_radius(ended.U[:, ~domain.unordered], beliefs, first)
     radius, grid = max(radius, FIRST_RADIUS * beliefs.is_noisy), _grid(domain, ended.U)
+    turns = max(len(ended) - first, 0) if request.goal.trades_off else setbacks
     cycle = BATCH_CYCLE if request.count > 1 or runs.pending.any() else CYCLE
     if _may_test_noise(request, beliefs, first) and beliefs.suspects_noise():
         yield Repeat(u := beliefs.X[beliefs.lowest, : domain.dimension])
@@ -85,7 +89,7 @@ def improving_runs(request: Request) -> Iterator[Array | Repeat]:
         is_last = (request.budget or np.inf) - len(runs) - len(new) <= LAST_RUNS
         earlier = _on_grid(np.vstack([here, new]), ended.U[0], grid)
         taken = earlier[:0] if beliefs.is_noisy else earlier
-        turn = cycle[(setbacks + len(pending)) % len(cycle)]
+        turn = cycle[(turns + len(pending)) % len(cycle)]
         for step in _steps(turn, is_last, beliefs.is_noisy):
             if (acquisition := beliefs.acquisition(pending, step.inflation)).is_empty:
                 return
@@ -208,6 +212,7 @@ def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
     U, standing, setbacks = U[beliefs.in_space], beliefs.standing[beliefs.in_space], 0
     first, size = max(beliefs.in_space[:first].sum(), 1), FIRST_RADIUS
     half_diagonal, leaders = np.sqrt(max(U.shape[1], 1)) / 2, np.zeros(0, dtype=int)
+    growth = GROWTH if standing.shape[1] == 1 else FRONT_GROWTH
     for at in range(len(U)):
         step = float(np.linalg.norm(U[at] - U[leaders], axis=1).min(initial=np.inf))
         is_behind = standing[leaders] < standing[at]
@@ -216,7 +221,7 @@ def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
         if at < first:
             continue
         if gains:
-            size = max(size, GROWTH * step)
+            size = max(size, growth * step)
         else:
             setbacks += 1
             if step <= SLACK * REACH * size:

@@ -18,8 +18,9 @@ EVALUATIONS = 80
 # A step sets out from one of this many of the front's designs, each judged by a share of a ball's
 # candidates.
 CENTRES, THINNING = 16, 8
-# Without a limit, a goal's reference lies this share of the front's extent beyond the front.
-MARGIN = 0.1
+# Without a limit, a goal's reference lies beyond the front by this share of its extent, or of the
+# cost's spread if that is more. A nearer one would keep a short front from growing.
+MARGIN = 0.5
 # A run that is just on a limit is allowed, so the reference lies this share of a spread past it.
 ON_LIMIT = 1e-3
 
@@ -55,10 +56,10 @@ class FrontBeliefs(Beliefs):
 
     @cached_property
     def reference(self) -> Array:
-        """(k,): each cost's limit, or else a little more than its highest value on the front."""
+        """(k,): each cost's limit, or else somewhat more than its highest value on the front."""
         costs = self.C[self.front] if len(self.front) else self.C
         spreads = np.where(self.spreads, self.spreads, 1)
-        extent = np.where(np.ptp(costs, axis=0), np.ptp(costs, axis=0), spreads)
+        extent = np.maximum(np.ptp(costs, axis=0), spreads)
         limits = self._goal.highest_costs + ON_LIMIT * spreads
         return np.where(np.isfinite(limits), limits, costs.max(axis=0) + MARGIN * extent)
 
