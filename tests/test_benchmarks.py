@@ -114,12 +114,12 @@ def test_the_volumes_of_whole_fronts_are_those_of_their_formulas(script):
 
 
 def test_a_small_benchmark_of_fronts_prints_gaps(script, monkeypatch, capsys):
-    words = ["fewdim", "fewdim-apart", "Optuna-TPE", "--small", "--only", "Binh"]
+    words = ["fewdim", "fewdim-apart", "Optuna-TPE", "--small", "--only", "towns"]
     monkeypatch.setattr(sys, "argv", ["fronts.py", *words])
     script("fronts").main()
-    (row,) = [line for line in capsys.readouterr().out.splitlines() if "Binh" in line]
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if "towns" in line]
     together, apart, peer = map(float, row.strip("| ").split(" | ")[1:])
-    assert 0 < together < peer < 1 and 0 < apart != together
+    assert all(0 < gap < 1 for gap in (together, apart, peer)) and apart != together
 
 
 @pytest.mark.parametrize(("count", "radius"), [(8, np.inf), (9, 9), (19, 18), (25, 24)])

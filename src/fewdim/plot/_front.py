@@ -1,11 +1,12 @@
 """A study's runs in the plane of two goals, and its front."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from fewdim._data.columns.runs import STATUS
 from fewdim._design.study import Study, progress_of
 from fewdim._math.arrays import Array
 from fewdim._text.wording import quoted
@@ -71,11 +72,9 @@ class FrontDisplay(Display):
                 f"goals must be two or three of {', '.join(map(quoted, known))}, but is {goals!r}."
             )
         front, table = study.front, study.table
-        means = [
-            f"{n}_estimate" if f"{n}_estimate" in front.columns.difference(table.columns) else n
-            for n in names
-        ]
-        finished = table.index[table["run_status"] != "pending"]
+        is_noisy = len(front.columns) > len(table.columns)
+        means = [f"{name}_estimate" for name in names] if is_noisy else names
+        finished = table.index[table[STATUS] != "pending"]
         rest = ~finished.isin(front.index) & ~np.isnan(values[:, 0])
         others = values[rest][:, [known.index(name) for name in names]]
         return cls(
@@ -88,8 +87,8 @@ class FrontDisplay(Display):
         front, others = (np.reshape(Y, (-1, len(self.names))) for Y in (self.front, self.others))
         style = dots(max(len(front) + len(others), 1))
         self.beaten_ = ax.scatter(*others[allowed, :2].T, color=MUTED, **style)
-        hollow = style | {"facecolors": "none", "edgecolors": MUTED, "linewidths": 1}
-        self.outside_ = ax.scatter(*others[~allowed, :2].T, **hollow)
+        hollow: dict[str, Any] = {"facecolors": "none", "edgecolors": MUTED, "linewidths": 1}
+        self.outside_ = ax.scatter(*others[~allowed, :2].T, **(style | hollow))
         style |= {"s": 2 * style["s"], "alpha": 1}
         style |= {"c": front[:, 2]} if len(self.names) > 2 else {"color": MAIN}
         self.front_, self.colorbar_ = ax.scatter(*front[:, :2].T, **style), None
@@ -99,8 +98,14 @@ class FrontDisplay(Display):
         kinds = {"front": self.front_, "beaten": self.beaten_, "outside the limits": self.outside_}
         if shown := {name: art for name, art in kinds.items() if np.size(art.get_offsets())}:
             legend(ax, list(shown.values()), list(shown))
-        for values, view in zip(front.T, (ax.set_xlim, ax.set_ylim), strict=False):
-            if len(values) and (reach := REACH * np.ptp(values)):
-                view(*np.clip(view(), values.min() - reach, values.max() + reach))
+        if len(front):
+            ax.set_xlim(_view(ax.get_xlim(), front[:, 0]))
+            ax.set_ylim(_view(ax.get_ylim(), front[:, 1]))
         label_axes(ax, *(short(name, AXIS_LENGTH) for name in self.names[:2]))
         return self
+
+
+def _view(ends: tuple[float, float], front: Array) -> tuple[float, float]:
+    reach = REACH * np.ptp(front) or np.inf
+    first, last = np.clip(ends, front.min() - reach, front.max() + reach)
+    return first, last
