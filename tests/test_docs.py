@@ -94,6 +94,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/robust-design.md",
         "docs/trade-offs.md",
         "docs/spaces.md",
+        "docs/dependent-inputs.md",
         "docs/simulators.md",
         "docs/optuna.md",
         "docs/learning.md",

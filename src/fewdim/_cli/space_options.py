@@ -12,7 +12,7 @@ from fewdim._text.wording import quoted
 if TYPE_CHECKING:
     from fewdim._space.space import Space
 
-SPACE_HELP = "A table of inputs: input,lower,upper, and optionally kind,step,mean,sd,choices."
+SPACE_HELP = "A table: input,lower,upper, and optionally kind,step,mean,sd,choices,correlation."
 
 SpaceFile = Annotated[Path, Option("--space", metavar="FILE", help=SPACE_HELP, show_default=False)]
 Require = Annotated[

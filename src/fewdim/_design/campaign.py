@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -58,6 +58,10 @@ class Campaign:
     goal: Goal
     budget: int | None
     seed: int
+    #: The last history that was asked about, and what is believed of it, so that it is fitted once.
+    _believed: list[tuple[History, Beliefs | None]] = field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         if not self.domain.dimension:
@@ -137,9 +141,14 @@ class Campaign:
         order = np.lexsort(self.goal.costs(history.Y[places]).T[::-1])
         return [[Best(int(at))] * len(self.goal.objectives) for at in places[order]]
 
+    def _beliefs(self, history: History) -> Beliefs | None:
+        if not self._believed or self._believed[0][0] is not history:
+            self._believed[:] = [(history, beliefs_of(self._request(history, 1)))]
+        return self._believed[0][1]
+
     def _noisy_beliefs(self, history: History) -> Beliefs | None:
         """None unless the results seem noisy."""
-        beliefs = beliefs_of(request := self._request(history, 1))
+        beliefs, request = self._beliefs(history), self._request(history, 1)
         if beliefs and not beliefs.is_repeated and beliefs.suspects_noise():
             noisy, (least, most) = beliefs_of(request, is_noisy=True), UNREPEATED_NOISE
             beliefs = noisy if noisy and least < noisy.noise_share < most else beliefs
@@ -166,7 +175,7 @@ class Campaign:
             if not front or front[0][0].estimate is None:  # only noise makes a repeat worth a run
                 return True
         with one_thread():
-            return has_converged(self._request(history, 1))
+            return has_converged(self._request(history, 1), self._beliefs(history))
 
     def on_bounds(self, history: History, at: int) -> dict[str, str]:
         """The inputs of this run that are at the "lower" or the "upper" end of their ranges."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fewdim._data.columns.runs import OWN_COLUMNS
 from fewdim._math.arrays import Array
+from fewdim._space.constraints import limit_ends
 from fewdim._text.wording import quoted
 
 Sense = Literal["minimize", "maximize", "learn"]
@@ -58,7 +58,7 @@ class Goal:
                 )
             if sum(name == output for _, output in given) > 1:
                 raise ValueError(f"{quoted(name)} is given as a goal twice.")
-        return cls(tuple(given), {name: _ends(name, ends) for name, ends in limits.items()})
+        return cls(tuple(given), {name: limit_ends(name, ends) for name, ends in limits.items()})
 
     @property
     def outputs(self) -> list[str]:
@@ -97,17 +97,3 @@ class Goal:
     def within_limits(self, Y: Array) -> Array:
         (lower, upper), limited = self.ends, self.limited(Y)
         return np.asarray(((lower <= limited) & (limited <= upper)).all(axis=1))
-
-
-def _ends(name: str, ends: Any) -> tuple[float, float]:
-    pair = tuple(ends) if isinstance(ends, tuple | list | np.ndarray) else ()
-    if len(pair) != 2 or not all(end is None or isinstance(end, Real) for end in pair):
-        raise ValueError(
-            f"The limit on {quoted(name)} must be (lower, upper), with None for an open end, but "
-            f"is {ends!r}."
-        )
-    lower = -math.inf if pair[0] is None else float(pair[0])
-    upper = math.inf if pair[1] is None else float(pair[1])
-    if not lower <= upper:
-        raise ValueError(f"No value of {quoted(name)} is within its limits, {ends!r}.")
-    return lower, upper

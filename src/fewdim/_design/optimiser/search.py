@@ -124,10 +124,10 @@ def beliefs_of(request: Request, is_noisy: bool = False) -> Beliefs | None:
     return beliefs if np.ptp(beliefs.C, axis=0).any() else None
 
 
-def has_converged(request: Request) -> bool:
+def has_converged(request: Request, beliefs: Beliefs | None) -> bool:
     """Whether the latest runs, two plans' worth, gained nothing, and no other promises to."""
     domain, first = request.domain, max(2 * _plan_size(request.domain, None), 2 * LAST_RUNS)
-    if (beliefs := beliefs_of(request)) is None or not beliefs.has_stalled(first, CONVERGED):
+    if beliefs is None or not beliefs.has_stalled(first, CONVERGED):
         return False
     step, rng = STEPS[-1], request.generator()
     taken = request.runs.U[request.runs.as_held & ~request.runs.pending]
