@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -150,6 +151,12 @@ def timed(function, *arguments, **keywords):
     return function(*arguments, **keywords), time.perf_counter() - start
 
 
+def processor_timed(function, *arguments, **keywords):
+    """The call's result, and its seconds of processor time, which other programs change little."""
+    start = time.process_time()
+    return function(*arguments, **keywords), time.process_time() - start
+
+
 def in_new_process(function, *arguments):
     """The call's result, from a process that has done nothing but import the script."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
@@ -158,7 +165,33 @@ def in_new_process(function, *arguments):
 
 def side_by_side(function, cases, jobs):
     """`function(*case)` for each case, on one thread each and with warnings silenced."""
-    return Parallel(jobs, batch_size=1)(delayed(_alone)(function, case) for case in cases)
+    return list(as_they_finish(function, cases, jobs))
+
+
+def as_they_finish(function, cases, jobs):
+    """The results of `side_by_side`, in order, each as soon as it is there."""
+    workers = Parallel(jobs, batch_size=1, return_as="generator")
+    return workers(delayed(_alone)(function, case) for case in cases)
+
+
+def measure_searches(measure, cases, jobs):
+    """A frame of the records of `measure`. Each also goes to standard error, to show progress."""
+    records = []
+    for record in as_they_finish(measure, cases, jobs):
+        print(*(f"{key}={cell(value)}" for key, value in record.items()), sep="; ", file=sys.stderr)
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def print_searches(results, column):
+    """Each method's `column` on each problem and over the best peer's, as geometric means."""
+    means = results.pivot_table(column, "problem", "method", geometric_mean, sort=False)
+    best_peer = means.filter(regex="^(?!fewdim)").min(axis=1)
+    rows = [[name, *row] for name, row in means.iterrows()]
+    rows.append(["geometric mean", *means.apply(geometric_mean)])
+    rows.append(["over the best peer", *means.div(best_peer, axis=0).apply(geometric_mean)])
+    rows.append(["processor seconds a run", *results.groupby("method", sort=False).seconds.mean()])
+    print_table(column.capitalize(), ["problem", *means.columns], rows)
 
 
 def _alone(function, case):

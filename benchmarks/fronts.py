@@ -12,8 +12,7 @@ from unittest.mock import patch
 import moocore
 import numpy as np
 import optuna
-import pandas as pd
-from common import command_line, geometric_mean, print_machine, print_table, side_by_side, timed
+from common import command_line, measure_searches, print_machine, print_searches, processor_timed
 
 from fewdim import Space, Study
 
@@ -145,7 +144,7 @@ METHODS = {
 
 def measure(method, name, seed, small):
     p = problem(name, seed, small)
-    U, seconds = timed(METHODS[method], p, seed)
+    U, seconds = processor_timed(METHODS[method], p, seed)
     gap = 1 - volume(p.outputs(U), p.reference) / p.whole
     return {"method": method, "problem": name, "gap": gap, "seconds": seconds / p.budget}
 
@@ -160,14 +159,7 @@ def main():
     names = [name for name in PROBLEMS if any(word in name for word in options.only or [""])]
     seeds, methods = options.seeds[: 1 if options.small else None], options.parts
     cases = [(m, name, seed, options.small) for seed in seeds for name in names for m in methods]
-    results = pd.DataFrame(side_by_side(measure, cases, options.jobs))
-    gaps = results.pivot_table("gap", "problem", "method", geometric_mean, sort=False)
-    best_peer = gaps.filter(regex="^(?!fewdim)").min(axis=1)
-    rows = [[name, *row] for name, row in gaps.iterrows()]
-    rows.append(["geometric mean", *gaps.apply(geometric_mean)])
-    rows.append(["over the best peer", *gaps.div(best_peer, axis=0).apply(geometric_mean)])
-    rows.append(["seconds a run", *results.groupby("method", sort=False).seconds.mean()])
-    print_table("Gap", ["problem", *gaps.columns], rows)
+    print_searches(measure_searches(measure, cases, options.jobs), "gap")
 
 
 if __name__ == "__main__":

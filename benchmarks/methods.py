@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
@@ -24,6 +25,7 @@ from fewdim import MultiIndexRegressor
 VALIDATION_SHARE = 0.2  # as in five-fold cross-validation
 LENGTH_SCALES = (0.1, 1e3)  # in standard deviations: the top switches an input off
 NOISE_START, NOISE_RANGE = 1e-2, (1e-8, 1.0)  # from a simulator's rounding to all noise
+RIDGES = np.logspace(-6, 4, 41)  # from least squares to nearly the mean
 MLP_DECAYS = (0.01, 0.1, 1.0)  # from nearly interpolating to nearly linear
 MLP_ITERATIONS = 500  # the default of 200 stops L-BFGS early
 LEAF_SIZES = (2, 5, 20)  # the default of 20 leaves a small table hardly a split
@@ -48,6 +50,7 @@ class Fit:
     predict: Callable | None = None
     directions: Callable | None = None
     rank: int | None = None
+    interval: Callable | None = None  #: the ends of 90% prediction intervals for raw rows
 
 
 def prepare():
@@ -65,7 +68,8 @@ def fewdim(X, y, seed, **settings):
     """Directions in the logarithms of inputs cannot be compared with a planted subspace."""
     model = MultiIndexRegressor(random_state=seed, **settings).fit(X, y)
     are_plain = set(model.logarithms_) <= {"y"}
-    return Fit(model.predict, (lambda: model.components_.T) if are_plain else None, model.rank_)
+    directions = (lambda: model.components_.T) if are_plain else None
+    return Fit(model.predict, directions, model.rank_, model.predict_interval)
 
 
 def standardised(learn, *, smooth=True):
@@ -109,6 +113,11 @@ def gaussian_process(Z, t, seed):
     shape = Matern(np.full(d, 2 * np.sqrt(d)), LENGTH_SCALES, nu=2.5)
     kernel = ConstantKernel() * shape + WhiteKernel(NOISE_START, NOISE_RANGE)
     return GaussianProcessRegressor(kernel, random_state=seed).fit(Z, t).predict
+
+
+def ridge(Z, t, seed):
+    """The penalty is chosen by leave-one-out."""
+    return RidgeCV(RIDGES).fit(Z, t).predict
 
 
 def mlp(Z, t, seed):
@@ -206,6 +215,7 @@ OURS = {
 PREDICTORS = {
     **OURS,
     BASELINE: standardised(gaussian_process),
+    "ridge": standardised(ridge),
     "MLP": standardised(mlp),
     "boosting": standardised(boosting, smooth=False),
     "xrfm": standardised(xrfm),

@@ -12,14 +12,13 @@ from typing import NamedTuple
 import ioh
 import numpy as np
 import optuna
-import pandas as pd
 import torch
 from botorch.acquisition.analytic import LogConstrainedExpectedImprovement, LogExpectedImprovement
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.optim import optimize_acqf
 from botorch.test_functions import synthetic
-from common import command_line, geometric_mean, print_machine, print_table, side_by_side, timed
+from common import command_line, measure_searches, print_machine, print_searches, processor_timed
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy.optimize import minimize
 from scipy.stats import qmc
@@ -182,7 +181,7 @@ def measure(method, name, seed, options):
         p = bbob_problem(int(name[1:]), seed + 1, options.inputs, options.small)
     else:
         p = problem(name, seed, options.small)
-    U, seconds = timed(METHODS[method], p, seed)
+    U, seconds = processor_timed(METHODS[method], p, seed)
     Y = p.outputs(U)
     regret = np.clip(Y[(Y[:, 1:] <= 0).all(axis=1), 0].min(initial=1), p.floor, 1)
     return {"method": method, "problem": name, "regret": regret, "seconds": seconds / p.budget}
@@ -200,14 +199,7 @@ def main():
     names = [f"f{k}" for k in range(1, 25)] if options.suite == "bbob" else list(PROBLEMS)
     seeds, methods = options.seeds[: 1 if options.small else None], options.parts
     cases = [(m, name, seed, options) for seed in seeds for name in names for m in methods]
-    results = pd.DataFrame(side_by_side(measure, cases, options.jobs))
-    regrets = results.pivot_table("regret", "problem", "method", geometric_mean, sort=False)
-    best_peer = regrets.filter(regex="^(?!fewdim)").min(axis=1)
-    rows = [[name, *row] for name, row in regrets.iterrows()]
-    rows.append(["geometric mean", *regrets.apply(geometric_mean)])
-    rows.append(["over the best peer", *regrets.div(best_peer, axis=0).apply(geometric_mean)])
-    rows.append(["seconds a run", *results.groupby("method", sort=False).seconds.mean()])
-    print_table("Regret", ["problem", *regrets.columns], rows)
+    print_searches(measure_searches(measure, cases, options.jobs), "regret")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 from methods import BASELINE, OURS, PREDICTORS
 
 CASE = ["problem", "n", "seed"]
+LARGEST_WIN = 10  # so that one problem that is solved exactly cannot carry a mean
+FOUND = 0.2  # a subspace at a smaller distance, about 12 degrees, counts as found
 PANELS_ACROSS, PANEL_INCHES = 4, (3.0, 2.6)  # legible at the width of a page
 WORST_SHOWN = 3.0  # an error of 1 is no better than the mean, so far above it nothing is learnt
 # Okabe and Ito's colours, which colour-blind readers can tell apart, in the order of PREDICTORS.
@@ -16,13 +18,14 @@ COLOURS = (
     "#777777",
     "#000000",
     "#0072B2",
+    "#F0E442",
     "#E69F00",
     "#009E73",
     "#CC79A7",
     "#D55E00",
     "#56B4E9",
 )
-MARKERS = "oo*s^Dvx+"
+MARKERS = "oo*sp^Dvx+"
 
 
 def by_case(results, column):
@@ -51,6 +54,31 @@ def overall(results):
         ]
 
 
+def over_best_peer(results):
+    """fewdim's error over the best peer's, for each problem and size.
+
+    Errors are geometric means over the seeds, and a peer that failed on one does not compete.
+    """
+    errors = by_case(results, "error").groupby(["problem", "n"]).agg(geometric_mean)
+    return errors["fewdim"] / errors.drop(columns=list(OURS), errors="ignore").min(axis=1)
+
+
+def print_headline(results):
+    ratios, own = over_best_peer(results), results[results.method == "fewdim"]
+    rows = [
+        [f"Geometric mean, no win counted as more than {LARGEST_WIN}-fold", capped_mean(ratios)],
+        ["Median", ratios.median()],
+        ["Wins", f"{(ratios < 1).sum()} of {len(ratios)}"],
+        *([f"Worst: {name}, {n} rows", ratio] for (name, n), ratio in ratios.nlargest(3).items()),
+    ]
+    print_table("fewdim's error over the best peer's on each problem", ["", "Ratio"], rows)
+    print(f"Its 90% intervals hold {own.coverage.mean():.1%} of the test values.\n")
+
+
+def capped_mean(ratios):
+    return geometric_mean(ratios.clip(lower=1 / LARGEST_WIN))
+
+
 def each_problem(results, column, names):
     """A row for each problem and size, with the lowest figure in bold."""
     for (problem, n), rows in results.groupby(["problem", "n"], sort=False):
@@ -64,6 +92,7 @@ def each_problem(results, column, names):
 
 
 def print_summary(results):
+    print_headline(results)
     print_table(
         "Overall",
         [
@@ -78,19 +107,25 @@ def print_summary(results):
         overall(results),
         "The error ratio is a geometric mean. All figures are over the cases that a method "
         "finished. "
-        "Seconds include each method's tuning, on one thread.",
+        "Seconds are the processor's, and include each method's tuning.",
     )
     means = f"Geometric means over seeds 0 to {results.seed.max()}."
     planted = results[results.true_rank.notna()]
+    predictors = [name for name in results.method.unique() if name in PREDICTORS]
     with_directions = list(planted.dropna(subset="distance").method.unique())
     for title, column, rows, names in (
-        ("Error: 1 - R² on other rows", "error", results, list(PREDICTORS)),
+        ("Error: 1 - R² on other rows", "error", results, predictors),
         ("Subspace distance, on the first r directions", "distance", planted, with_directions),
         ("Seconds", "seconds", results, list(results.method.unique())),
     ):
         if len(rows):
             header = ["Problem", "d", "n", *names]
             print_table(title, header, each_problem(rows, column, names), means)
+    for method, distances in planted.groupby("method", sort=False).distance:
+        if method in with_directions:
+            print(
+                f"{method} found the subspace in {(distances < FOUND).sum()} of {len(distances)}.\n"
+            )
     for method, own in planted[planted.method.isin(OURS)].groupby("method"):
         right = (own["rank"] == own.true_rank).sum()
         print(f"{method} chose the true rank in {right} of {len(own)}.\n")
@@ -111,6 +146,8 @@ def plot_errors(results):
     for number, (problem, rows) in enumerate(problems, start=1):
         axes = figure.add_subplot(down, across, number, xscale="log", yscale="log")
         for method, colour, marker in zip(PREDICTORS, COLOURS, MARKERS, strict=True):
+            if method not in rows.method.to_numpy():
+                continue
             errors = rows[rows.method == method].groupby("n").error.agg(geometric_mean)
             style = {"linewidth": 2.2, "zorder": 3} if method in OURS else {"linewidth": 1.1}
             axes.plot(errors, color=colour, marker=marker, markersize=4, label=method, **style)

@@ -65,6 +65,19 @@ PROBLEMS = {
 }
 
 
+# Name: the link, its rank, the inputs and the rows. The rows are 3 to 7 for each number in the
+# basis, and no link has a linear trend that would give its directions away.
+SCARCE = {
+    "bowl": (lambda Z: np.square(Z[:, 0]), 1, 24, 72),
+    "peak": (lambda Z: np.exp(-3 * np.square(Z[:, 0])), 1, 16, 64),
+    "ripple": (lambda Z: np.cos(5 * Z[:, 0]), 1, 10, 70),
+    "product": (lambda Z: Z[:, 0] * Z[:, 1], 2, 14, 84),
+    "cone": (lambda Z: np.hypot(*Z.T), 2, 12, 72),
+    "pyramid": (lambda Z: np.abs(Z).max(axis=1), 2, 10, 80),
+}
+SCARCE_NOISE = 0.02
+
+
 # Standard test functions of uncertainty quantification, by their names in uqtestfuns. None was made
 # to have a low rank, and none has noise. One that takes any number of inputs is given its number.
 SIMULATORS = {

@@ -6,7 +6,6 @@ The peers' indices come from scipy's sampling, and are compared with the simulat
 points, so that sampling costs them next to nothing. fewdim's are those of `sensitivity`.
 """
 
-import time
 import warnings
 from dataclasses import dataclass
 from itertools import product
@@ -14,7 +13,7 @@ from itertools import product
 import methods
 import numpy as np
 import pandas as pd
-from common import command_line, geometric_mean, print_machine, print_table
+from common import command_line, geometric_mean, print_machine, print_table, processor_timed
 from joblib import Memory
 from scipy.stats import qmc
 from simulators import QUANTILE, ROWS, Simulator, sobol_indices
@@ -49,7 +48,7 @@ def fit(name, seed, noise=0):
     y = y + np.random.default_rng([seed, list(ROWS).index(name), 2]).normal(
         0, noise * y.std(), len(y)
     )
-    return seconds(fewdim.MultiIndexRegressor(random_state=seed).fit, X, y)
+    return processor_timed(fewdim.MultiIndexRegressor(random_state=seed).fit, X, y)
 
 
 @dataclass(frozen=True)
@@ -104,11 +103,6 @@ def peer_error(peer, name, seed):
     predict = methods.PREDICTORS[peer](X.to_numpy(), y, seed).predict
     found, true = (sobol_indices(f, simulator, PEER_ROWS)[1] for f in (predict, simulator))
     return abs(found - true).max()
-
-
-def seconds(function, *arguments, **keywords):
-    start = time.process_time()
-    return function(*arguments, **keywords), time.process_time() - start
 
 
 def coverage(frame):
@@ -221,11 +215,13 @@ def speed(options, cached):
     def row(name):
         simulator, (model, fitting) = Simulator(name), fit(name, options.seeds[0])
         space, names = simulator.space, list(simulator.laws)
-        times = [seconds(fewdim.sensitivity, model, space, random_state=0)[1]]
-        times.append(seconds(tail, model, space)[1])
+        times = [processor_timed(fewdim.sensitivity, model, space, random_state=0)[1]]
+        times.append(processor_timed(tail, model, space)[1])
         for unknown in (names[:2], names[:10]):
             table, noise, _ = trial(simulator, unknown, NOISES[0], 0)
-            times.append(seconds(fewdim.calibrate, model, space, table, noise, random_state=0)[1])
+            times.append(
+                processor_timed(fewdim.calibrate, model, space, table, noise, random_state=0)[1]
+            )
         return [name, fitting, *(np.array(times) / fitting)]
 
     calls = ["sensitivity", "propagate and a chance of 1e-6", "calibrate 2 inputs", "calibrate 10"]

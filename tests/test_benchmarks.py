@@ -82,6 +82,36 @@ def test_a_failure_is_shown_and_left_out_of_both_sides_of_a_ratio(script):
     assert row == ["p", 2, 9, "**1.41**", "failed"]
 
 
+def test_the_best_peer_is_chosen_for_each_problem_and_no_win_counts_more_than_tenfold(script):
+    errors = {
+        ("won", "fewdim"): (1e-6, 1e-6),
+        ("won", "MLP"): (0.1, 0.4),
+        ("won", "ridge"): (1e-9, np.nan),
+        ("lost", "fewdim"): (0.5, 0.5),
+        ("lost", "fewdim quick"): (0.01, 0.01),
+        ("lost", "MLP"): (0.05, 0.8),
+        ("lost", "ridge"): (0.3, 0.3),
+    }
+    results = pd.DataFrame(
+        {"problem": problem, "n": 9, "seed": seed, "method": method, "error": error}
+        for (problem, method), pair in errors.items()
+        for seed, error in enumerate(pair)
+    )
+    summary = script("peers_summary")
+    ratios = summary.over_best_peer(results)
+    assert ratios.to_dict() == pytest.approx({("won", 9): 5e-6, ("lost", 9): 2.5})
+    assert summary.capped_mean(ratios) == pytest.approx(0.5)
+
+
+def test_few_rows_are_two_an_input_and_a_short_table_is_left_out(script, tmp_path):
+    for name, n in (("long", 30), ("short", 11)):
+        table = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 5)), columns=list("abcdy"))
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    options = SimpleNamespace(tables=tmp_path, only=None, seeds=1)
+    ((name, _, (X, _, X_test, _), _),) = script("peers").few(options, None)
+    assert (name, X.shape, X_test.shape) == ("long", (8, 4), (22, 4))
+
+
 def test_every_ablation_changes_a_setting_or_a_constant_that_exists(script):
     fit, rules = script("ablation"), script("ablation_rules")
     packages = {
