@@ -7,41 +7,43 @@ theme:
 
 nav:
   - Home: index.md
-  - Fit a table:
+  - Start:
       - tutorial.md
-      - when-to-use.md
       - command-line.md
-      - tables.md
-      - guide.md
-      - curves.md
-      - diagnostics.md
-      - statistics.md
-      - report.md
-      - model-files.md
-      - scale.md
-  - Run a study:
+  - Run a simulator:
       - study.md
-      - trade-offs.md
-      - robust-design.md
       - spaces.md
       - simulators.md
       - clusters.md
-      - optuna.md
-      - optimiser.md
-      - learning.md
+  - Find a design:
+      - trade-offs.md
+      - robust-design.md
       - suggest.md
-  - Ask about uncertainty:
+      - optuna.md
+  - Fit a model:
+      - fit.md
+      - tables.md
+      - guide.md
+      - curves.md
+      - statistics.md
+      - learning.md
+      - scale.md
+  - Judge the risk:
+      - diagnostics.md
       - uncertainty.md
       - questions.md
       - dependent-inputs.md
+  - Hand it over:
+      - report.md
+      - model-files.md
   - Study the method:
       - method.md
+      - optimiser.md
       - poster.md
       - torch.md
       - benchmarks.md
-  - Reference:
+  - Look something up:
       - api.md
-      - limits.md
       - architecture.md
 
 # With --strict, each of these fails the build.

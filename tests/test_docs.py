@@ -83,11 +83,11 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
     [
         "README.md",
         "docs/tutorial.md",
+        "docs/fit.md",
         "docs/guide.md",
         "docs/curves.md",
         "docs/uncertainty.md",
         "docs/questions.md",
-        "docs/diagnostics.md",
         "docs/statistics.md",
         "docs/command-line.md",
         "docs/study.md",
@@ -95,7 +95,6 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/trade-offs.md",
         "docs/spaces.md",
         "docs/dependent-inputs.md",
-        "docs/simulators.md",
         "docs/optuna.md",
         "docs/learning.md",
         "docs/suggest.md",
@@ -106,7 +105,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     if page == "docs/torch.md":
         pytest.importorskip("torch")
-    if page == "docs/simulators.md" and not shutil.which("ngspice"):
+    if page == "docs/tutorial.md" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")
     found = all_steps((ROOT / page).read_text(encoding="utf-8"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
