@@ -36,6 +36,7 @@ nav:
   - Hand it over:
       - report.md
       - model-files.md
+      - export.md
   - Study the method:
       - method.md
       - optimiser.md

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.load import load
     from fewdim._estimators.regressor import MultiIndexRegressor
+    from fewdim._export.formats import export
     from fewdim._math.cost import representation_cost
     from fewdim._math.network import Network
     from fewdim._math.subspace import ActiveSubspace, principal_angles, subspace_distance
@@ -31,6 +32,7 @@ __all__ = [
     "Study",
     "bootstrap",
     "calibrate",
+    "export",
     "load",
     "principal_angles",
     "propagate",
@@ -53,6 +55,7 @@ _HOMES = {
     "Study": "_design.study",
     "bootstrap": "_questions.bootstrap",
     "calibrate": "_questions.calibration.calibrate",
+    "export": "_export.formats",
     "load": "_estimators.load",
     "principal_angles": "_math.subspace",
     "propagate": "_questions.propagation",

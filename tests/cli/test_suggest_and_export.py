@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fewdim import MultiIndexClassifier, load
-from fewdim._cli import export
+from fewdim._export import formats
 
 
 def designs(result):
@@ -150,7 +150,7 @@ def test_the_export_takes_and_gives_the_tables_own_units(run, beams, tmp_path):
 def test_an_export_that_cannot_be_made_is_one_line(refused, beams, tmp_path, monkeypatch):
     assert "also an input" in refused("export", beams.model, "-o", beams.model)
     assert beams.table.name in refused("export", beams.table, "-o", tmp_path / "out")
-    monkeypatch.setattr(export, "find_spec", lambda name: None)
+    monkeypatch.setattr(formats, "find_spec", lambda name: None)
     assert "fewdim[onnx]" in refused("export", beams.model, "-o", tmp_path / "out")
     assert not list(tmp_path.iterdir())
 

@@ -143,7 +143,7 @@ def test_soft_kinks_agree_where_a_square_would_overflow(evaluations):
 def test_a_suffix_of_no_known_format_is_refused(suffix, tmp_path, capsys):
     quick(Y[:, 0]).save(tmp_path / "model.fewdim")
     assert main(["export", str(tmp_path / "model.fewdim"), "-o", str(tmp_path / f"m{suffix}")]) == 2
-    assert f"cannot export to '{suffix}'. It writes .onnx" in capsys.readouterr().err
+    assert f"cannot export to '{suffix}'. It writes .c, " in capsys.readouterr().err
     assert not (tmp_path / f"m{suffix}").exists()
 
 

@@ -1,6 +1,5 @@
 """`fewdim export`: a model for other programs to run."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -13,27 +12,31 @@ from fewdim._text.wording import named, quoted
 def export(
     model: options.ModelFile,
     output: Annotated[
-        Path, Option("-o", metavar="FILE.onnx", help="The file to write.", show_default=False)
+        Path,
+        Option(
+            "-o",
+            metavar="FILE",
+            help="The file to write: .xlsx, .c, .py, .m, .fmu or .onnx.",
+            show_default=False,
+        ),
     ],
 ) -> None:
-    """Write a model as an ONNX graph, to run without fewdim.
+    """Write a model as a workbook, source code, an FMU or ONNX, to run without fewdim.
 
-    The graph takes rows X of the table's own inputs, and gives the prediction and the indices.
+    The suffix chooses the format. Each takes the table's own inputs, and states their ranges.
     """
     from fewdim._estimators.base import fitted_model
     from fewdim._estimators.load import load
-    from fewdim._export.formats import FORMATS, format_of, write_export
+    from fewdim._export import formats
 
-    starts = b"|".join(known.start for known in FORMATS.values())
-    kind = outputs.FileKind("a file from fewdim export", starts)
+    kind = outputs.FileKind("a file from fewdim export", formats.EXPORT_START)
     outputs.check_output(output, kind, [model])
-    if (package := format_of(output).needs) and find_spec(package) is None:
-        raise ValueError(f"fewdim export needs: pip install 'fewdim[{package}]'")
-    fitted = fitted_model(load(model))
-    write_export(fitted, output)
-    encoder = fitted.encoder
-    columns = named(encoder.input_names)
-    terminal.note(f"Wrote {output}. The columns of X are {columns}, as listed in its metadata.")
+    formats.export(loaded := load(model), output)
+    if output.suffix.lower() == ".xlsx":  # which takes labels and empty cells, and says so itself
+        terminal.note(f"Wrote {output}. Enter the inputs on its first sheet.")
+        return
+    encoder = fitted_model(loaded).encoder
+    terminal.note(f"Wrote {output}. It lists its inputs, which are {named(encoder.input_names)}.")
     if encoder.imputer is not None:
         terminal.note("Give NaN for an input that is missing.")
     for column in encoder.inputs:

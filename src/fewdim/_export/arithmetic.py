@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fewdim._data.encoding.column import level_label
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._data.encoding.imputer import NEAR, Imputer
 from fewdim._estimators.outputs import logit_weights
@@ -20,6 +21,9 @@ from fewdim._model.fitted import FittedModel
 Function: TypeAlias = Literal[
     "add", "subtract", "multiply", "divide", "abs", "hypot", "exp", "log", "equal", "isnan", "where"
 ]
+
+# The digits of an input's least or greatest value that outlast its logarithm and the way back.
+LOGGED_DIGITS = 13
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,11 @@ class Take:
     rows: tuple[Value, ...]
     positions: Array
 
+    def entries(self) -> list[tuple[Value, int]]:
+        """The row that each one comes from, and its position there."""
+        laid = [(row, at) for row in self.rows for at in range(row.width)]
+        return [laid[at] for at in self.positions]
+
 
 @dataclass(frozen=True)
 class Greatest:
@@ -81,6 +90,17 @@ class Steps(dict[Value, Operation]):
     def greatest(self, row: Value) -> Value:
         return self._add(Greatest(row), 1)
 
+    def leading_to(self, result: Value) -> "Steps":
+        """Only the steps that `result` depends on."""
+        needed = {result}
+        for value, operation in reversed(self.items()):
+            match operation if value in needed else None:
+                case Map(_, operands) | Take(operands, _):
+                    needed.update(x for x in operands if isinstance(x, Value))
+                case MatMul(row, _) | Greatest(row):
+                    needed.add(row)
+        return Steps({value: operation for value, operation in self.items() if value in needed})
+
     def _add(self, operation: Operation, width: int) -> Value:
         self[value := Value(f"v{len(self)}", width)] = operation
         return value
@@ -104,6 +124,14 @@ class Arithmetic:
     classes: Array | None
     #: Whether `predict` gives each row a number, as against a row of numbers.
     is_scalar: bool
+    #: The least and greatest value in training of each input that is not a category.
+    ranges: dict[str, tuple[float, float]]
+    #: Whether NaN in x is a value to fill in.
+    imputes: bool
+
+    @property
+    def class_labels(self) -> list[str]:
+        return [] if self.classes is None else [*map(level_label, self.classes.tolist())]
 
 
 def arithmetic(fitted: FittedModel) -> Arithmetic:
@@ -138,7 +166,18 @@ def arithmetic(fitted: FittedModel) -> Arithmetic:
     categories = {column.name: column.labels for column in encoder.inputs if column.levels}
     names = encoder.input_names, categories, encoder.target_names
     is_scalar = fitted.classes is not None or link.c.ndim == 0
-    return Arithmetic(x, steps, results, *names, fitted.classes, is_scalar)
+    ranges, imputes = _ranges(encoder, numeric.input_range), encoder.imputer is not None
+    return Arithmetic(x, steps, results, *names, fitted.classes, is_scalar, ranges, imputes)
+
+
+def _ranges(encoder: Encoder, encoded: Array) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for column, span in encoder.spans():
+        if not column.levels:
+            ends = column.decode(encoded[:, span]).tolist()
+            low, high = (float(f"{end:.{LOGGED_DIGITS}g}") if column.log else end for end in ends)
+            ranges[column.name] = low, high
+    return ranges
 
 
 def _softmax(steps: Steps, logits: Value) -> tuple[Value, Value]:

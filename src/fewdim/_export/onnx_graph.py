@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from fewdim._data.encoding.column import level_label
 from fewdim._export.arithmetic import Arithmetic, Greatest, Map, MatMul, Operation, Take, Value
 from fewdim._math.network import LARGEST_SQUARED
 
@@ -29,18 +28,18 @@ _OPERATORS = {
 }
 
 
-def emit(model: Arithmetic) -> bytes:
+def emit(model: Arithmetic, stem: str) -> bytes:
     """The graph from rows ``X`` to the results. Its metadata names their columns, in JSON."""
     graph, outputs = _Graph(model.x), []
     for value, operation in model.steps.items():
         graph.names[value] = _nodes(graph, operation)
-    names = {"inputs": model.inputs, "categories": model.categories, "targets": model.targets}
+    names = {key: getattr(model, key) for key in ("inputs", "categories", "targets", "ranges")}
     for name, value in model.results.items():
         result, kind, shape = graph.names[value], int(TensorProto.DOUBLE), [value.width]
         if name == "prediction" and model.is_scalar:
             result, shape = graph.add("Gather", result, np.int64(0), axis=1), []
         if name == "prediction" and (labels := model.classes) is not None:
-            names["classes"] = [level_label(label) for label in labels.tolist()]
+            names["classes"] = model.class_labels
             if labels.dtype.kind not in "biuf":
                 labels = np.array(names["classes"], dtype=object)
             result = graph.add("Gather", labels, graph.add("Cast", result, to=TensorProto.INT64))
