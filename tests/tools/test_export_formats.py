@@ -225,17 +225,40 @@ def test_onnx_in_onnxruntime(cases, tmp_path):
             case.check(session.run(["prediction"], {"X": case.X})[0].reshape(len(case.X), -1))
 
 
-def simulated(fmpy, path, X, interface):
-    """The outputs of one simulation, in which each row of X holds for a second."""
+def exchanged(fmpy, path, X):
+    """The outputs of a simulation by model exchange, in which each row of X holds for a second."""
     variables = fmpy.read_model_description(path).modelVariables
     inputs = [v.name for v in variables if v.causality == "input"]
     times = np.arange(len(X) + 1.0).repeat(2)[1:-1]
     signals = np.rec.fromarrays([times, *X.repeat(2, axis=0).T], names=["time", *inputs])
     result = fmpy.simulate_fmu(
-        path, fmi_type=interface, input=signals, stop_time=len(X), output_interval=0.25
+        path, fmi_type="ModelExchange", input=signals, stop_time=len(X), output_interval=0.25
     )
     rows = [np.abs(result["time"] - (second + 0.5)).argmin() for second in range(len(X))]
     return [row[1:] for row in result[rows].tolist()]
+
+
+def stepped(fmpy, folder, X):
+    """The outputs of a co-simulation with a step for each row.
+
+    `simulate_fmu` would not do: that of FMPy 0.3.22 leaves discrete inputs at their first values.
+    """
+    description, Y = fmpy.read_model_description(folder), []
+    inputs, outputs = (
+        [v.valueReference for v in description.modelVariables if v.causality == causality]
+        for causality in ("input", "output")
+    )
+    fmu = fmpy.instantiate_fmu(folder, description, "CoSimulation")
+    fmu.setupExperiment()
+    fmu.enterInitializationMode()
+    fmu.exitInitializationMode()
+    for second, row in enumerate(X):
+        fmu.setReal(inputs, row.tolist())
+        fmu.doStep(second, 1)
+        Y.append(fmu.getReal(outputs))
+    fmu.terminate()
+    fmu.freeInstance()
+    return Y
 
 
 @needs("gcc")
@@ -244,8 +267,8 @@ def test_an_fmu_in_fmpy(cases, tmp_path):
     for name, case in cases.items():
         path = str(exported(case, tmp_path / f"{name}.fmu"))
         assert validation.validate_fmu(path) == []
-        for interface in "CoSimulation", "ModelExchange":
-            case.check(simulated(fmpy, path, case.X, interface))
+        case.check(exchanged(fmpy, path, case.X))
+        case.check(stepped(fmpy, str(fmpy.extract(path, tmp_path / name)), case.X))
 
 
 @needs("gcc")
@@ -263,7 +286,7 @@ def test_an_fmu_without_a_binary_compiles_with_the_standards_headers(
     binaries.mkdir(parents=True)
     library, sources = binaries / f"my_beams{fmpy.sharedLibraryExtension}", folder.glob("sources/*")
     run("gcc", *STRICT, "-shared", "-fPIC", f"-I{headers}", *sources, "-lm", "-o", library)
-    case.check(simulated(fmpy, str(folder), case.X, "CoSimulation"))
+    case.check(stepped(fmpy, str(folder), case.X))
 
 
 def fill_in(book, cells, path):

@@ -53,7 +53,7 @@ _ESCAPED = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-
 _FONT = {"name": "Calibri", "size": 11}
 _BOLD, _QUIET = Font(bold=True, **_FONT), Font(color="595959", **_FONT)
 _ALERT = Font(color="B3261E", bold=True, **_FONT)
-_RIGHT, _INDENTED = Alignment(horizontal="right"), Alignment(horizontal="left", indent=1)
+_LEFT, _RIGHT = (Alignment(horizontal=side, indent=1) for side in ("left", "right"))
 
 
 def emit(model: Arithmetic, stem: str) -> bytes:
@@ -168,7 +168,9 @@ class _Front:
             f'=IF(ISBLANK(B{row}),"{FILLED_IN if self.model.imputes else wrong}",{verdict})'
         )
         cell.fill, cell.alignment = PatternFill("solid", fgColor="FFF4CC"), _RIGHT
-        least.font, greatest.font, note.font, note.alignment = _QUIET, _QUIET, _ALERT, _INDENTED
+        note.font, note.alignment = _ALERT, _LEFT
+        for end in least, greatest:
+            end.font, end.alignment = _QUIET, _RIGHT
         return entry
 
     def add_output(self, at: int, name: str, entry: str) -> None:
