@@ -12,6 +12,9 @@ nav:
       - command-line.md
   - Run a simulator:
       - study.md
+      - trade-offs.md
+      - robust-design.md
+      - cheap-runs.md
       - spaces.md
       - simulators.md
       - clusters.md

@@ -93,6 +93,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/export.md",
         "docs/study.md",
         "docs/robust-design.md",
+        "docs/cheap-runs.md",
         "docs/trade-offs.md",
         "docs/spaces.md",
         "docs/dependent-inputs.md",

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fewdim._cli import options, outputs, terminal
+from fewdim._cli.cheap import CheapTable, check_apart, naming
 from fewdim._cli.cluster import running_on, workers_can_read
 from fewdim._cli.report import resampled, write_report
 from fewdim._data.tables.options import TableOptions
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fewdim._data.columns.large import Resources
     from fewdim._data.columns.roles import ColumnRequest
     from fewdim._data.columns.training import Training
@@ -85,6 +88,7 @@ def fit(
         Path | None,
         Option(metavar="FILE", help="The target's slope along each input, in the table's rows."),
     ] = None,
+    low_fidelity: CheapTable = None,
     rank: Annotated[
         int | None, Option(metavar="N", min=0, help="The number of directions. Default: chosen.")
     ] = None,
@@ -132,10 +136,13 @@ def fit(
         raise ValueError("--title heads the report, so add --report FILE.html.")
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise ValueError(f"-o and --report both name {report}. Give each its own file.")
-    outputs.check_standard_output([table, gradients, space])
+    if low_fidelity is not None:
+        _check_cheap_options(bootstrap, depth, loss, classify)
+        check_apart(low_fidelity, table)
+    outputs.check_standard_output([table, gradients, space, low_fidelity])
     for path, kind in ((output, outputs.MODEL), (report, outputs.REPORT)):
         if path is not None:
-            outputs.check_output(path, kind, [table, gradients, space])
+            outputs.check_output(path, kind, [table, gradients, space, low_fidelity])
 
     from fewdim._data.columns.roles import ColumnRequest
 
@@ -157,6 +164,10 @@ def fit(
 
         resources = Resources(seed, jobs, partial(workers_can_read, table) if scheduler else None)
         training, slopes, notes = _read(table, request, gradients, reading, resources)
+        cheap = {}
+        if low_fidelity is not None:
+            _check_cheap_options(bootstrap, depth, loss, training.classify)
+            cheap["low_fidelity"] = _read_cheap(low_fidelity, training, reading, notes)
 
         from fewdim._estimators.classifier import MultiIndexClassifier
         from fewdim._estimators.regressor import MultiIndexRegressor
@@ -179,9 +190,10 @@ def fit(
             terminal.collected_warnings() as warned,
             terminal.progress_bar("Fitting") as advance,
             reporting(advance),
+            naming(low_fidelity),
         ):
             X, y = training.dated_X, training.named_y
-            model.fit(X, y, training.weights, groups=training.groups, gradients=slopes)
+            model.fit(X, y, training.weights, groups=training.groups, gradients=slopes, **cheap)
     findings = [finding.message for finding in model.diagnostics_]
     warned = [text for text in warned if text.split() not in map(str.split, findings)]
 
@@ -206,6 +218,32 @@ def fit(
         with running_on(scheduler if bootstrap else None):
             write_report(report, rows, resampled(rows, bootstrap))
         terminal.note(f"Wrote the report to {report}.")
+
+
+def _check_cheap_options(
+    bootstrap: int | None, depth: int | None, loss: Loss, classify: bool
+) -> None:
+    if bootstrap is not None:
+        from fewdim._questions.bootstrap import NO_BOOTSTRAP
+
+        raise ValueError(f"{NO_BOOTSTRAP} Leave out --bootstrap or --low-fidelity.")
+    if depth is not None or loss is Loss.poisson:
+        option = "--loss poisson" if depth is None else "--depth"
+        raise ValueError(f"--low-fidelity cannot be used with {option}. Leave out one of them.")
+    if classify:
+        raise ValueError("--low-fidelity is for numbers, but the target holds classes.")
+
+
+def _read_cheap(
+    path: Path, training: "Training", reading: TableOptions, notes: list[str]
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """The cheap runs' inputs and outputs. The notes on reading them are added to `notes`."""
+    from fewdim._data.columns.cheap import read_cheap
+
+    inputs = {name: name in training.categories for name in training.X}
+    X, Y, more = read_cheap(path, reading, inputs, training.targets)
+    notes += more
+    return X, Y
 
 
 def _inputs_of(path: Path) -> dict[str, bool]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from fewdim._cli import cluster, outputs, terminal
+from fewdim._cli.cheap import CheapTable, check_apart, naming
 from fewdim._cli.config import Config, origin_of
 from fewdim._cli.space_options import (
     SPACE_HELP,
@@ -22,6 +23,7 @@ from fewdim._text.wording import counted, quoted
 
 if TYPE_CHECKING:
     from fewdim._design.campaign import Campaign
+    from fewdim._design.table.run_file import RunFile
 
 RunsFile = Annotated[
     Path,
@@ -125,6 +127,7 @@ def next_runs(
     limit: Limit = None,
     scatter: ScatterFile = None,
     reliability: Reliability = None,
+    low_fidelity: CheapTable = None,
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
     budget: Annotated[int | None, BUDGET] = None,
     fix: Fix = None,
@@ -140,14 +143,14 @@ def next_runs(
     """
     goals = minimize, maximize, learn
     campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
+    campaign = _taught(campaign, low_fidelity, runs)
     fixed = _fixed(fix, campaign)
-    outputs.check_standard_output([runs, space, scatter or space])
+    outputs.check_standard_output([runs, space, scatter, low_fidelity])
 
     from fewdim._cli.status import status_lines
     from fewdim._data.results import write_csv
-    from fewdim._design.table.run_file import RunFile
 
-    table = RunFile(runs, campaign, sheet)  # first, so that a refused table gets no lock beside it
+    table = _table(runs, campaign, sheet, low_fidelity)  # first, so a refused one gets no lock
     with table.locked():
         verb = "Added" if runs.exists() else "Wrote"
         wanted = table.within_budget(n)
@@ -182,6 +185,7 @@ def run(
     limit: Limit = None,
     scatter: ScatterFile = None,
     reliability: Reliability = None,
+    low_fidelity: CheapTable = None,
     template: Annotated[
         list[Path] | None,
         Option(
@@ -237,12 +241,12 @@ def run(
         raise ValueError(f"--timeout must be a positive number of seconds, but is {timeout:g}.")
     goals = minimize, maximize, learn
     campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
+    campaign = _taught(campaign, low_fidelity, runs)
     fixed = _fixed(fix, campaign)
-    outputs.check_standard_output([runs, space, scatter or space])
+    outputs.check_standard_output([runs, space, scatter, low_fidelity])
 
     from fewdim._cli.status import progress, show_failure, status_lines
     from fewdim._design.driver import Driver
-    from fewdim._design.table.run_file import RunFile
     from fewdim._runner.command import Command
     from fewdim._runner.execution import Setup
     from fewdim._runner.folders import Layout
@@ -259,7 +263,7 @@ def run(
     patterns = _assignments("--read", read, "REGEX", "y='y is (.+)'")
     reader = ResultReader(wanted, results, patterns, [item.name for item in domain.inputs])
     setup = Setup(origin, layout, reader, wanted, timeout, retries, parallel > 1, keep is Keep.ALL)
-    table = RunFile(runs, campaign, sheet)
+    table = _table(runs, campaign, sheet, low_fidelity)
     with cluster.running_on(scheduler) as client, table.locked():
         terminal.note(*table.notes)
         if table.history.failed.any() and not table.history.done.any():
@@ -299,6 +303,7 @@ def show_status(
     limit: Limit = None,
     scatter: ScatterFile = None,
     reliability: Reliability = None,
+    low_fidelity: CheapTable = None,
     budget: Annotated[int | None, BUDGET] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     sheet: Sheet = None,
@@ -312,18 +317,49 @@ def show_status(
     """
     goals = minimize, maximize, learn
     campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
-    outputs.check_standard_output([runs, space, scatter or space])
+    campaign = _taught(campaign, low_fidelity, runs)
+    outputs.check_standard_output([runs, space, scatter, low_fidelity])
     runs.stat()  # a missing table is an error here, and not an empty study
 
     from fewdim._cli.status import status_json, status_lines
-    from fewdim._design.table.run_file import RunFile
 
-    table = RunFile(runs, campaign, sheet)
+    table = _table(runs, campaign, sheet, low_fidelity)
     terminal.note(*table.notes)
     if as_json:
         terminal.show(status_json(table))
     else:
         terminal.show(*status_lines(table))
+
+
+def _taught(campaign: "Campaign", cheap: Path | None, runs: Path) -> "Campaign":
+    """The campaign with the cheap runs in this table, if there is one."""
+    if cheap is None:
+        return campaign
+    check_apart(cheap, runs)
+
+    from fewdim._data.columns.cheap import read_cheap
+    from fewdim._data.tables.options import TableOptions
+    from fewdim._design.cheap_runs import with_cheap_runs
+
+    domain = campaign.domain
+    free = {item.name: item.kind == "choice" for item in domain.free}
+    fixed = {item.name: True for item in domain.inputs if item.kind == "fixed"}
+    X, Y, notes = read_cheap(cheap, TableOptions(), free, campaign.goal.outputs, fixed)
+    with naming(cheap):
+        campaign, more = with_cheap_runs(campaign, X.join(Y))
+    terminal.note(*notes, *(f"{cheap}: {note}" for note in more))
+    return campaign
+
+
+def _table(runs: Path, campaign: "Campaign", sheet: str | None, cheap: Path | None) -> "RunFile":
+    from fewdim._design.cheap_runs import are_copies
+    from fewdim._design.table.run_file import RunFile
+    from fewdim._estimators.cheap_rows import SAME_ROWS
+
+    table = RunFile(runs, campaign, sheet)
+    if are_copies(table.history):
+        raise ValueError(f"{cheap}: {SAME_ROWS}")
+    return table
 
 
 def _assignments(option: str, texts: Names, form: str, example: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
@@ -50,6 +51,17 @@ class Best(NamedTuple):
     upper: float | None = None
 
 
+class CheapRuns(NamedTuple):
+    """Runs of a cheaper model. They teach the search, and are never runs of the study."""
+
+    #: Those that the search sees: each input's cells, and outputs that are NaN where one is absent.
+    columns: Mapping[str, Sequence[Any]]
+    Y: Array
+    #: All of them, with the outputs that they have.
+    inputs: pd.DataFrame
+    outputs: pd.DataFrame
+
+
 @dataclass(frozen=True)
 class Campaign:
     """What stays the same throughout a study."""
@@ -58,6 +70,7 @@ class Campaign:
     goal: Goal
     budget: int | None
     seed: int
+    cheap: CheapRuns | None = field(default=None, kw_only=True)
     #: The last history that was asked about, and what is believed of it, so that it is fitted once.
     _believed: list[tuple[History, Beliefs | None]] = field(
         default_factory=list, init=False, repr=False, compare=False
@@ -77,6 +90,15 @@ class Campaign:
 
     def history(self, columns: Mapping[str, Sequence[Any]], Y: Array, pending: Array) -> History:
         """From each input's cells. A fixed input that has none was at its value."""
+        if self.cheap is None:
+            return self._history(columns, Y, pending)
+        # Together, so that both measure a held input's departures on one scale.
+        cells = {name: [*own, *self.cheap.columns[name]] for name, own in columns.items()}
+        is_cheap = np.arange(len(Y) + len(self.cheap.Y)) >= len(Y)
+        both = self._history(cells, np.r_[Y, self.cheap.Y], np.r_[pending, ~is_cheap[is_cheap]])
+        return replace(both[~is_cheap], cheap=both[is_cheap & both.placed])
+
+    def _history(self, columns: Mapping[str, Sequence[Any]], Y: Array, pending: Array) -> History:
         fixed = [i for i in self.domain.inputs if i.kind == "fixed" and i.name in columns]
         held = [np.zeros((len(Y), 0)), *(_departures(item, columns[item.name]) for item in fixed)]
         return History(self.coordinates(columns), Y, pending, np.hstack(held))

@@ -20,6 +20,8 @@ class History:
     pending: Array  #: (n,) of bool
     #: (n, h): how far each run is from the values at which today's fixed inputs are held.
     held: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    #: Runs of a cheaper model, in the same coordinates. An output that they lack is NaN throughout.
+    cheap: "History | None" = None
 
     def __post_init__(self) -> None:
         if not self.held.size:
@@ -29,7 +31,8 @@ class History:
         return len(self.U)
 
     def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.U[rows], self.Y[rows], self.pending[rows], self.held[rows])
+        parts = self.U[rows], self.Y[rows], self.pending[rows], self.held[rows]
+        return type(self)(*parts, self.cheap)
 
     @property
     def X(self) -> Array:

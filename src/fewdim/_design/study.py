@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from fewdim._design.cheap_runs import are_copies, with_cheap_runs
 from fewdim._design.driver import Driver, FunctionSimulator
 from fewdim._design.goal import Objective, Sense
 from fewdim._design.policy import History
 from fewdim._design.robust.campaign import Answer, RobustCampaign, campaign_of
 from fewdim._design.table.run_table import RunTable
+from fewdim._estimators.cheap_rows import SAME_ROWS, CheapRunsError
 from fewdim._space.inputs import Input
 from fewdim._space.space import Space, domain_of, seed_from
 from fewdim._text.wording import counted
@@ -48,6 +50,9 @@ class Study:
         Each run is then one part, and the study seeks the design with the best mean goal.
     reliability : float, optional
         With `scatter`, the share of parts that must meet all the limits. It is 0.99 by default.
+    low_fidelity : data frame, optional
+        Runs of a cheaper model: every input, and at least one of the outputs. The search and
+        `model` follow them as far as the study's own runs bear them out. They never join `table`.
     budget : int, optional
         How many runs the study will have in all, counting failed ones and those from elsewhere.
         The search plans for it, and `run` stops there. `ask` may go past it.
@@ -73,6 +78,7 @@ class Study:
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         scatter: Space | None = None,
         reliability: float | None = None,
+        low_fidelity: pd.DataFrame | None = None,
         budget: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -85,6 +91,13 @@ class Study:
         self._campaign = campaign_of(
             domain, goals, limits, budget, seed_from(random_state), parts, reliability
         )
+        if low_fidelity is not None:
+            if not isinstance(low_fidelity, pd.DataFrame):
+                kind = type(low_fidelity).__name__
+                raise TypeError(f"low_fidelity must be a data frame of runs, but is a {kind}.")
+            self._campaign, notes = with_cheap_runs(self._campaign, low_fidelity)
+            for note in notes:
+                warnings.warn(note, stacklevel=2)
         self._table = RunTable(self._campaign)
         self._model: MultiIndexRegressor | None = None
         self._answer: tuple[History, Answer | None] | None = None
@@ -134,6 +147,8 @@ class Study:
                 "that the space does not have.",
                 stacklevel=2,
             )
+        if are_copies(self._table.history):
+            warnings.warn(SAME_ROWS, stacklevel=2)
 
     def run(
         self, function: Callable[[dict[str, Any]], Any], batch: int = 1, n_jobs: int | None = None
@@ -220,7 +235,7 @@ class Study:
         It chooses its own logarithms. It leaves out runs with no place in the space, and fixed
         inputs unless runs have other values of them. After `learn`, it takes
         ``effort="thorough"``: the model is then what the runs were spent on, and a single start
-        can miss a subspace that they reveal.
+        can miss a subspace that they reveal. It also learns from any cheap runs that have a goal.
         """
         from fewdim._estimators.regressor import MultiIndexRegressor
 
@@ -240,12 +255,21 @@ class Study:
             ]
             X = rows[[item.name for item in inputs]]
             goals = [output for _, output in campaign.goal.objectives]
-            self._model = MultiIndexRegressor(
+            model = MultiIndexRegressor(
                 categorical_features=[item.name for item in inputs if _is_category(item)],
                 missing="impute" if X.isna().any(axis=None) else "error",  # the choice None
                 effort="thorough" if campaign.goal.learns else "normal",
                 random_state=campaign.seed,
-            ).fit(X, rows[goals if campaign.goal.trades_off else goals[0]])
+            )
+            y, cheap = rows[goals if campaign.goal.trades_off else goals[0]], campaign.cheap
+            if cheap is not None and (shared := [name for name in goals if name in cheap.outputs]):
+                pair = cheap.inputs[X.columns], cheap.outputs[shared]
+                try:
+                    self._model = model.fit(X, y, low_fidelity=pair)
+                except CheapRunsError as error:  # a search's runs may span far less than the space
+                    warnings.warn(f"The model leaves out the cheap runs. {error}", stacklevel=2)
+            if self._model is None:
+                self._model = model.fit(X, y)
         return self._model
 
     def _robust_design(self, campaign: RobustCampaign) -> pd.Series | None:

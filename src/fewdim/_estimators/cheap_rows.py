@@ -25,6 +25,15 @@ FEWEST_ROWS = 10
 INPUT_RATIO, OUTPUT_RATIO = 20, 200
 # Values that agree to this share of their column's range are the same, but for a file's rounding.
 SAME = 1e-4
+COSTLY = "the costly ones"
+SAME_ROWS = (
+    "The cheap runs are the very same rows as the costly ones, outputs included, so they can teach "
+    "nothing. Give the cheap model's own table."
+)
+
+
+class CheapRunsError(ValueError):
+    """A fault of the cheap table, so that a caller who knows its file can name that."""
 
 
 def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> CheapRows:
@@ -38,9 +47,9 @@ def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> Chea
         values = given.encoder.values(_inputs(low_fidelity[0], given.encoder))
         Y, outputs = _outputs(low_fidelity[1], given)
     except ValueError as error:
-        raise ValueError(f"In the cheap runs: {error}") from None
+        raise CheapRunsError(f"In the cheap runs: {error}") from None
     if len(Y) != len(values):
-        raise ValueError(
+        raise CheapRunsError(
             f"The cheap runs have {len(values):,} rows of inputs, but {len(Y):,} of outputs."
         )
 
@@ -52,27 +61,36 @@ def checked_cheap_rows(low_fidelity: Any, given: EncodedRows, loss: str) -> Chea
         )
     values, Y = values[complete], Y[complete]
     costly = np.c_[given.rows.values, given.Y.reshape(len(given.Y), -1)[:, outputs]]
-    copies = _are_among(np.c_[values, Y], costly)
+    copies = are_among(np.c_[values, Y], costly)
     if copies.any():
         if copies.all():
-            raise ValueError(
-                "The cheap runs are the very same rows as the costly ones, outputs included, so "
-                "they can teach nothing. Give the cheap model's own table."
-            )
+            raise CheapRunsError(SAME_ROWS)
         _warn(
             f"Left out {counted(int(copies.sum()), 'cheap run')} that the costly runs hold too, "
             "outputs included."
         )
         values, Y = values[~copies], Y[~copies]
-    if (count := len(np.unique(values, axis=0))) < FEWEST_ROWS:
-        raise ValueError(
-            f"At least {FEWEST_ROWS} complete cheap runs with different inputs are needed, but "
-            f"there {'is' if count == 1 else 'are'} {count}."
-        )
+    check_count(values)
     _check_input_units(given, values)
     for ranges in _unlike_outputs(given, Y, outputs):
         _warn(f"{ranges} Its units may differ, which does no harm.")
     return CheapRows(values, Y, tuple(outputs))
+
+
+def check_count(values: Array) -> None:
+    if (count := len(np.unique(values, axis=0))) < FEWEST_ROWS:
+        raise CheapRunsError(
+            f"At least {FEWEST_ROWS} complete cheap runs with different inputs are needed, but "
+            f"there {'is' if count == 1 else 'are'} {count}."
+        )
+
+
+def check_units(name: str, ours: Array, theirs: Array, is_log: bool, where: str = COSTLY) -> None:
+    """From the ends of an input's range, or their logarithms, here and in the cheap runs."""
+    is_apart = ours[0] > theirs[1] or theirs[0] > ours[1]
+    if np.ptp(ours) and (is_apart or _differ(ours, theirs, INPUT_RATIO)):
+        ours, theirs = (np.exp(ends) if is_log else ends for ends in (ours, theirs))
+        raise CheapRunsError(f"{_ranges(name, ours, theirs, where)} Give both the same units.")
 
 
 def _inputs(X: Any, encoder: Encoder) -> pd.DataFrame:
@@ -116,7 +134,7 @@ def _outputs(y: Any, given: EncodedRows) -> tuple[Array, list[int]]:
     return np.column_stack(columns), list(places)
 
 
-def _are_among(rows: Array, others: Array) -> Array:
+def are_among(rows: Array, others: Array) -> Array:
     others = others[np.isfinite(others).all(axis=1)]
     if not len(others):
         return np.zeros(len(rows), dtype=bool)
@@ -131,12 +149,8 @@ def _check_input_units(given: EncodedRows, values: Array) -> None:
         ours, theirs = (
             np.r_[np.nanmin(A[:, span]), np.nanmax(A[:, span])] for A in (given.rows.values, values)
         )
-        is_apart = ours[0] > theirs[1] or theirs[0] > ours[1]
-        if not column.levels and np.ptp(ours) and (is_apart or _differ(ours, theirs, INPUT_RATIO)):
-            ours, theirs = (np.exp(ends) if column.log else ends for ends in (ours, theirs))
-            raise ValueError(
-                f"{_ranges(column.name, ours, theirs)} Give both tables the same units."
-            )
+        if not column.levels:
+            check_units(column.name, ours, theirs, column.log)
 
 
 def _unlike_outputs(given: EncodedRows, Y: Array, outputs: list[int]) -> Iterator[str]:
@@ -154,10 +168,10 @@ def _differ(ours: Array, theirs: Array, ratio: float) -> bool:
     return bool(0 < ratio * shorter < longer)
 
 
-def _ranges(name: str, ours: Array, theirs: Array) -> str:
+def _ranges(name: str, ours: Array, theirs: Array, where: str = COSTLY) -> str:
     return (
         f"{quoted(name)} is from {theirs[0]:.4g} to {theirs[1]:.4g} in the cheap runs, but from "
-        f"{ours[0]:.4g} to {ours[1]:.4g} in the costly ones."
+        f"{ours[0]:.4g} to {ours[1]:.4g} in {where}."
     )
 
 

@@ -3,7 +3,7 @@
 Each gives minus its logarithm, up to a constant, and the gradient of that.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fewdim._math.arrays import Array
 
 
 class Normal(NamedTuple):
-    centre: float
+    centre: Any  #: a number, or one for each entry
     spread: float
 
     def __call__(self, x: Array | float) -> tuple[float, Array]:
@@ -35,6 +35,9 @@ LOG_ADDITIVE = Normal(-2, 4)
 TAIL_POWER = 1.5
 #: A direction costs this share of what Schwarz's criterion would charge for its D numbers.
 DIRECTION_COST = 0.5
+#: The logarithms of the variances that a cheap model explains, over the radial part's: by the same
+#: output, by its square, and by each other output.
+LOG_TRUST = Normal(np.array([3.0, -2.0, -3.0]), 3)
 
 # Random features.
 
@@ -49,22 +52,32 @@ LOG_FEATURE_SCALE = Normal(0, 0.03**-0.5)
 BASIS_ENTRY = Normal(0, 1)
 
 
+def direction_prior(B: Array) -> tuple[float, Array]:
+    """That of sets of directions B (..., rank, D), in units of the diagonal's inverse lengths.
+
+    Each set costs ``D log det(I + B B^T / D) / 2``: what is left when a normal prior's own scales
+    are maximised away. So a weak direction is pulled to 0, and a strong one not.
+    """
+    rank, D = B.shape[-2:]
+    C = np.eye(rank) + B @ B.mT / D
+    value = DIRECTION_COST * D / 2 * np.linalg.slogdet(C)[1].sum()
+    return value, DIRECTION_COST * np.linalg.solve(C, B)
+
+
 def metric_prior(inverse_lengths: Array, A: Array) -> tuple[float, Array, Array]:
     """That of the metric ``diag(l^2) + A^T A``, with its gradients in log l and in A.
 
-    Each log l has a heavy-tailed prior about their mean, so that a few may stand far out. With
-    ``B = A / l``, the directions cost ``D log det(I + B B^T / D) / 2``: what is left when a normal
-    prior's own scales are maximised away. So a weak direction is pulled to 0, and a strong one not.
+    Each log l has a heavy-tailed prior about their mean, so that a few may stand far out. The
+    directions ``B = A / l`` have their `direction_prior`.
     """
     logs, B, D = np.log(inverse_lengths), A / inverse_lengths, len(inverse_lengths)
     offsets = logs - logs.sum() / D
     by_logs = 2 * TAIL_POWER * offsets / (1 + offsets**2)
-    C = np.eye(len(A)) + B @ B.T / D
-    by_B = DIRECTION_COST * np.linalg.solve(C, B)
+    of_directions, by_B = direction_prior(B)
     square = inverse_lengths @ inverse_lengths + np.vdot(A, A)
     value, by_log_size = LOG_METRIC_SIZE(np.log(square) / 2)
     value += TAIL_POWER * np.log1p(offsets**2).sum()
-    value += DIRECTION_COST * D / 2 * np.linalg.slogdet(C)[1]
+    value += of_directions
     pull = by_log_size / square
     by_logs += pull * inverse_lengths**2 - by_logs.sum() / D - (by_B * B).sum(axis=0)
     return value, by_logs, by_B / inverse_lengths + pull * A

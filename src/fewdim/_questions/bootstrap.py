@@ -53,6 +53,11 @@ ENCODED = {
     "missing": "error",
 }
 
+NO_BOOTSTRAP = (
+    "A model that learns from cheap runs cannot be bootstrapped: the refits would see the costly "
+    "rows alone, so their ranges would describe another model."
+)
+
 _no_warnings = SharedContext(
     partial(warnings.catch_warnings, action="ignore", category=UserWarning)
 )
@@ -159,6 +164,7 @@ def bootstrap(
     Parameters
     ----------
     model : fitted MultiIndexRegressor or MultiIndexClassifier
+        One that was fitted with `low_fidelity` is refused, as the refits would lack the cheap runs.
     X, y, sample_weight, groups, gradients
         What the model was fitted on. If any of the last three is left out, a warning says so.
     n_resamples : int, default=50
@@ -169,6 +175,8 @@ def bootstrap(
     random_state : int or RandomState, optional
     """
     fitted = fitted_model(model)
+    if fitted.low_fidelity is not None:
+        raise ValueError(NO_BOOTSTRAP)
     if not isinstance(n_resamples, Integral) or not 2 <= n_resamples <= MAX_RESAMPLES:
         raise ValueError(
             f"n_resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, "

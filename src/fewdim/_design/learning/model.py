@@ -1,6 +1,7 @@
 """The model of one output, as a function on the unit cube."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -10,6 +11,7 @@ import numpy as np
 from fewdim._data.encoding.column import continued_log
 from fewdim._data.encoding.encoder import Encoder
 from fewdim._estimators.base import fitted_model
+from fewdim._estimators.cheap_rows import CheapRunsError
 from fewdim._estimators.regressor import MultiIndexRegressor
 from fewdim._math.arrays import Array
 from fewdim._model.fitted import FittedModel
@@ -33,15 +35,25 @@ class CubeModel:
     encoder: Encoder
 
     @classmethod
-    def of(cls, domain: Domain, U: Array, y: Array, count: int, limits: Array) -> Self:
+    def of(
+        cls,
+        domain: Domain,
+        U: Array,
+        y: Array,
+        count: int,
+        limits: Array,
+        cheap: tuple[Array, Array] | None = None,
+    ) -> Self:
         """From finished runs, for a batch of `count`. A small batch may leave out the latest.
 
         A model of the logarithm could never reach a limit that is not positive, so it is not tried.
+        `cheap` holds the same U and y for runs of a cheaper model.
         """
         stride = max(2 ** (len(U).bit_length() - 1) // FITS_PER_DOUBLING, 1)
         n = len(U) if count >= stride else len(U) - len(U) % stride
         may_log = bool((limits[np.isfinite(limits)] > 0).all())
-        fitted = _fitted(_columns(domain, U[:n]).tobytes(), y[:n].astype(float).tobytes(), may_log)
+        rows = _packed(domain, U[:n], y[:n])
+        fitted = _fitted(rows, may_log, cheap and _packed(domain, *cheap))
         return cls(domain, fitted.numeric, fitted.encoder)
 
     @property
@@ -75,12 +87,25 @@ def _columns(domain: Domain, U: Array) -> Array:
     return np.hstack([values[:, ~unordered], *(c[:, None] == np.arange(m) for c, m in choices)])
 
 
+def _packed(domain: Domain, U: Array, y: Array) -> tuple[bytes, bytes]:
+    """Runs as bytes, which can be a key."""
+    return _columns(domain, U).tobytes(), y.astype(float).tobytes()
+
+
+def _unpacked(rows: tuple[bytes, bytes]) -> tuple[Array, Array]:
+    X, y = (np.frombuffer(part).copy() for part in rows)
+    return X.reshape(len(y), -1), y
+
+
 @lru_cache(maxsize=16)
-def _fitted(columns: bytes, outputs: bytes, may_log: bool) -> FittedModel:
-    """The default fit, with its own logarithms. The arrays come as bytes, which can be a key."""
-    y = np.frombuffer(outputs).copy()
-    X = np.frombuffer(columns).reshape(len(y), -1).copy()
+def _fitted(
+    rows: tuple[bytes, bytes], may_log: bool, cheap: tuple[bytes, bytes] | None
+) -> FittedModel:
+    """The default fit, with its own logarithms."""
     model = MultiIndexRegressor(log_target="auto" if may_log else False, random_state=0)
     with restored_filters:
         warnings.simplefilter("ignore")  # they would speak of a table that the user never gave
-        return fitted_model(model.fit(X, y))
+        if cheap is not None:
+            with suppress(CheapRunsError):  # such as too few of them at the values that are held
+                return fitted_model(model.fit(*_unpacked(rows), low_fidelity=_unpacked(cheap)))
+        return fitted_model(model.fit(*_unpacked(rows)))

@@ -72,7 +72,7 @@ def _chosen(request: Request, rng: np.random.Generator) -> Iterator[Array]:
     first = FEWEST_RUNS + RUNS_PER_INPUT * domain.dimension
     first = min(first, max(int(FIRST_SHARE * (request.budget or 2**31)), FEWEST_RUNS))
     learned, size = _learned(request.goal), TARGETS + 2 * count
-    found = {at: _surrogate(request, runs.Y[:, at], ends, first) for at, ends in learned.items()}
+    found = {at: _surrogate(request, at, ends, first) for at, ends in learned.items()}
     surrogate, limits = found[0], learned[0]
     is_unsure = surrogate is None or surrogate.model.error > UNSURE
     if is_unsure and not len(limits) and runs.done[_inside(runs.U)].sum() >= first:
@@ -85,13 +85,17 @@ def _chosen(request: Request, rng: np.random.Generator) -> Iterator[Array]:
     return _fill(request, domain.repair(pool), count, rng)
 
 
-def _surrogate(request: Request, y: Array, limits: Array, fewest: int) -> ErrorProcess | None:
-    """That of output y, or None if the runs are too few or show no direction."""
+def _surrogate(request: Request, at: int, limits: Array, fewest: int) -> ErrorProcess | None:
+    """That of the output at this place, or None if the runs are too few or show no direction."""
     inside = _inside(request.runs.U)
-    U, y = request.runs.U[inside], y[inside]
+    U, y = request.runs.U[inside], request.runs.Y[inside, at]
     if (known := np.isfinite(y)).sum() < fewest or not np.ptp(y[known]):
         return None
-    model = CubeModel.of(request.domain, U[known], y[known], request.count, limits)
+    cheap = None
+    if (runs := request.runs.cheap) is not None:
+        runs = runs[runs.as_held & _inside(runs.U) & np.isfinite(runs.Y[:, at])]
+        cheap = (runs.U, runs.Y[:, at]) if len(runs) else None
+    model = CubeModel.of(request.domain, U[known], y[known], request.count, limits, cheap)
     return ErrorProcess(model, U, y) if model.rank and model.error < LOST else None
 
 
@@ -184,7 +188,7 @@ def _chances(request: Request, U: Array, learned: Collection[int]) -> Array:
             continue
         lower, upper = limits = np.array(goal.limits[name])
         is_broken = ((y < lower) | (y > upper)).any()
-        if is_broken and (surrogate := _surrogate(request, y, limits, FEWEST_RUNS)):
+        if is_broken and (surrogate := _surrogate(request, at, limits, FEWEST_RUNS)):
             chances *= chance_within(surrogate, U, limits[:1], limits[1:])[:, 0] + LEAST_CHANCE
     return np.asarray((chances / chances.max()) ** CHANCE_POWER)
 

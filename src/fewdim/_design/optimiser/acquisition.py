@@ -1,7 +1,8 @@
 """How much a run promises: its expected improvement, times its chance of meeting every limit."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -45,6 +46,13 @@ class ExpectedImprovement:
         fields = zip(*factors, strict=True) if factors else [np.zeros(0, int)] * len(Factor._fields)
         #: Each field is an array, with an entry for each factor.
         self._factors: Any = Factor._make(map(np.array, fields))
+        self.extra_deviation = 0.0  #: of every factor's output
+
+    def smoothed(self, deviation: float) -> Self:
+        """As if no output were known better than this, so that no limit is a cliff."""
+        smooth = copy(self)
+        smooth.extra_deviation = deviation
+        return smooth
 
     def __call__(self, U: Array) -> Array:
         posterior = self.processes.posterior(U)
@@ -74,7 +82,9 @@ class ExpectedImprovement:
         """Each factor's, and its derivatives in its output's mean and deviation."""
         f = self._factors
         own = f.inflation * posterior.deviation[..., f.output]
-        total = np.hypot(own, f.is_noisy * posterior.noise[f.output])
+        total = np.hypot(
+            own, np.hypot(f.is_noisy * posterior.noise[f.output], self.extra_deviation)
+        )
         z = f.sign * (f.threshold - posterior.mean[..., f.output]) / total
         hazard, gain = hazard_and_gain(z)  # h = Phi gain
         values = f.power * log_ndtr(z) + np.where(f.is_goal, np.log(total * gain), 0)

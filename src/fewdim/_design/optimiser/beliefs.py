@@ -9,9 +9,9 @@ from fewdim._design.failures import classify
 from fewdim._design.goal import Goal
 from fewdim._design.maximise import NEW, Ball
 from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
-from fewdim._design.optimiser.fitting import Fitting, fit
+from fewdim._design.optimiser.fitting import Fitting
 from fewdim._design.optimiser.hypervolume import layers
-from fewdim._design.optimiser.processes import Features, OutputProcess, Processes
+from fewdim._design.optimiser.processes import Features, Guide, OutputProcess, Processes
 from fewdim._design.policy import History
 from fewdim._math.arrays import Array
 from fewdim._space.domain import Domain
@@ -50,12 +50,18 @@ class Beliefs:
     """
 
     def __init__(
-        self, domain: Domain, goal: Goal, runs: History, first: int, is_noisy: bool = False
+        self,
+        domain: Domain,
+        goal: Goal,
+        runs: History,
+        first: int,
+        is_noisy: bool = False,
+        guide: Guide | None = None,
     ) -> None:
         self.domain, self._goal, self._first = domain, goal, first
         self.in_space = domain.nearly_allowed(runs.U) & runs.as_held
-        self.places, self.standing, eligible = _ranks(runs, goal, self.in_space)
-        seen = _most_useful(self.places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
+        self.places, self.standing, eligible = ranks(runs, goal, self.in_space)
+        seen = most_useful(self.places, max(MOST_RUNS, MOST_RUNS_PER_INPUT * domain.dimension))
         done = np.flatnonzero(seen & runs.done)
         C = goal.costs(runs.Y[done])
         lead = np.quantile(C[:first], 0.5, axis=0, method="lower") - C.min(axis=0)
@@ -72,7 +78,8 @@ class Beliefs:
         self.X, self._Y, self.eligible = runs.X[self.rows], runs.Y[done], eligible[done]
         self.C, self._done = goal.costs(self._Y), runs.X[done]
         self.y = self.C[:, 0]
-        self.features, self.has_failures = Features.of(domain, self.X), len(done) < len(self.rows)
+        self.features = Features.of(domain, self.X, guide)
+        self.has_failures = len(done) < len(self.rows)
 
     @cached_property
     def lowest(self) -> int:
@@ -85,19 +92,20 @@ class Beliefs:
 
     def _seems_noisy(self, at: int) -> bool:
         cost, focus = self.costs[at], self._foci[at]
-        y = self._clipped(self.C[:, at], focus)
+        y = clipped(self.C[:, at], focus, self._first)
         Z = self.features(self._done, cost.input_warp)[0]
         order = np.argsort(distances := pdist(Z @ cost.projection.T))
         squares = np.square(pdist(y[:, None] / np.ptp(y)) / np.maximum(distances, NEW**2))[order]
         if squares[:NEAREST_PAIRS].mean() <= STEEPER**2 * squares[len(order) // 2 :].mean():
             return False
-        process = fit(self.features, self._done, y, focus, COST_EVALUATIONS, self._noise(y))
+        fitting = Fitting.of(self.features, self._done, y, focus, self._noise(y), at)
+        process = fitting.process(COST_EVALUATIONS)
         floor = process.warped(y.min() + LEAST_NOISE * self.spreads[at]) - process.warped(y.min())
         return bool(process.scale * process.nugget**0.5 > floor)
 
     @cached_property
     def costs(self) -> list[OutputProcess]:
-        return [self._fitting(self.y, self._foci[0]).process(COST_EVALUATIONS)]
+        return [self._fitting(self.y, self._foci[0], 0).process(COST_EVALUATIONS)]
 
     @property
     def cost(self) -> OutputProcess:
@@ -134,14 +142,15 @@ class Beliefs:
     def _constraints(self) -> tuple[list[OutputProcess], list[Factor]]:
         outputs: list[OutputProcess] = []
         conditions, before = [], self.C.shape[1] - 1
-        for y, lower, upper in zip(self._goal.limited(self._Y).T, *self._ends, strict=True):
+        for name, lower, upper in zip(self._goal.limits, *self._ends, strict=True):
+            y = self._Y[:, output := self._goal.outputs.index(name)]
             ends = [(sign, end) for sign, end in ((-1, lower), (1, upper)) if np.isfinite(end)]
             if not ends or not np.ptp(y):
                 continue
             focus = lower if y[self.lowest] - lower < upper - y[self.lowest] else upper
             if ((lower <= y) & (y <= upper)).any():
                 focus = np.clip(focus, y.min(), y.max())
-            outputs.append(limit := self._fitting(y, focus).process(LIMIT_EVALUATIONS))
+            outputs.append(limit := self._fitting(y, focus, output).process(LIMIT_EVALUATIONS))
             at = before + len(outputs)
             conditions += [Factor(at, sign, float(limit.warped(end))) for sign, end in ends]
         if self.has_failures:
@@ -233,9 +242,10 @@ class Beliefs:
         """The value at which each cost's process is most exact."""
         return list((self.C[self.eligible] if self.eligible.any() else self.C).min(axis=0).tolist())
 
-    def _fitting(self, y: Array, focus: float) -> Fitting:
-        y = self._clipped(y, focus)
-        return Fitting.of(self.features, self._done, y, focus, self.is_noisy and self._noise(y))
+    def _fitting(self, y: Array, focus: float, output: int) -> Fitting:
+        y = clipped(y, focus, self._first)
+        noise = self.is_noisy and self._noise(y)
+        return Fitting.of(self.features, self._done, y, focus, noise, output)
 
     def _noise(self, y: Array) -> float:
         """Roughly, from the nearest pairs of runs."""
@@ -243,15 +253,17 @@ class Beliefs:
         differences = pdist(y[:, None], "cityblock")[nearest]
         return float(differences.mean())
 
-    def _clipped(self, y: Array, focus: float) -> Array:
-        distances = abs(y[: self._first] - focus)
-        if distances.any():
-            reach = WIDEST * np.quantile(distances[distances > 0], 0.25, method="higher")
-            y = np.clip(y, focus - reach, focus + reach)
-        return y
+
+def clipped(y: Array, focus: float, first: int) -> Array:
+    """The values y, of which the `first` were a plan, without any that are absurdly far off."""
+    distances = abs(y[:first] - focus)
+    if distances.any():
+        reach = WIDEST * np.quantile(distances[distances > 0], 0.25, method="higher")
+        y = np.clip(y, focus - reach, focus + reach)
+    return y
 
 
-def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array, Array]:
+def ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array, Array]:
     """Each run's place, its standing, and whether it could be the answer.
 
     Those that could come first, by cost or by their layer of fronts. The others follow by how far
@@ -272,7 +284,7 @@ def _ranks(runs: History, goal: Goal, in_space: Array) -> tuple[Array, Array, Ar
     return by(layer), standing, eligible
 
 
-def _most_useful(places: Array, most: int) -> Array:
+def most_useful(places: Array, most: int) -> Array:
     """Which runs to fit: in equal parts the best, the latest, and others from all of the table."""
     n, part = len(places), most // 3
     kept = (places < part) | (np.arange(n) >= n - part)

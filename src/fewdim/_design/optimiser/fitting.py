@@ -33,6 +33,8 @@ class Scalars(NamedTuple):
 LOWEST = Scalars(np.log(JITTER), -25, -8, 0, -20, -4)
 HIGHEST = Scalars(1, 2, 14, 1, 9, 0)
 LOG_INVERSE_LENGTHS = (-9.0, 5.0)
+# The bounds and the unit of the logarithm of each variance that a cheap model explains.
+LOG_TRUST, TRUST_UNIT = (-15.0, 12.0), 2.0
 # A change of one unit in any of these matters about equally.
 UNITS = Scalars(3, 3, 1, 0.3, 2, 0.5)
 # A fit starts with little noise, and with the best of these warps of the output.
@@ -58,14 +60,17 @@ class Fitting(NamedTuple):
     units: Array
 
     @classmethod
-    def of(cls, features: Features, U: Array, y: Array, focus: float, noise: float = 0) -> Self:
+    def of(
+        cls, features: Features, U: Array, y: Array, focus: float, noise: float = 0, output: int = 0
+    ) -> Self:
         """For values y that are not all equal. The process is most exact where y is `focus`.
 
         `noise` is roughly their standard deviation, if they are known to have any. A lucky run
         must then count for no more than its replicates. So the nugget does not grow away from the
-        focus, and the warp stays nearly straight across the noise.
+        focus, and the warp stays nearly straight across the noise. A guide is told which of the
+        goal's outputs this is by `output`.
         """
-        density = HyperparameterDensity(features, U, y, focus)
+        density = HyperparameterDensity(features, U, y, focus, output)
         lowest, highest, first = LOWEST, HIGHEST, FIRST
         if noise:
             most = min(np.log1p(density.span / (STRAIGHT_NOISES * noise)), HIGHEST.output_warp)
@@ -75,10 +80,9 @@ class Fitting(NamedTuple):
                 log_nugget=NOISY_HIGHEST, log_growth=LOWEST.log_growth, output_warp=most
             )
         free = [(-np.inf, np.inf)] * (density.rank * density.D)
-        bounds = np.array(
-            [*zip(lowest, highest, strict=True), *[LOG_INVERSE_LENGTHS] * density.D, *free]
-        )
-        units = np.r_[UNITS, np.ones(len(bounds) - len(UNITS))]
+        metric, n_groups = [LOG_INVERSE_LENGTHS] * density.D + free, len(density.groups)
+        bounds = np.array([*zip(lowest, highest, strict=True), *[LOG_TRUST] * n_groups, *metric])
+        units = np.r_[UNITS, [TRUST_UNIT] * n_groups, np.ones(len(metric))]
         return cls(density, _start(density, first).clip(*bounds.T), bounds, units)
 
     def process(self, evaluations: int) -> OutputProcess:
@@ -109,7 +113,9 @@ class Solution(NamedTuple):
 
 
 class HyperparameterDensity:
-    """Minus the log posterior of theta, which holds the `Scalars`, then log l, then A's rows.
+    """Minus the log posterior of theta, which holds the `Scalars`, log a, log l and A's rows.
+
+    There is an a for each of `Features.groups`, and so none without a cheap model.
 
     ``t = warp(y)`` is normal with a constant mean and the covariance ``s^2 K``, where
     ``K = k(U, U) + diag(nugget + growth (t - t_focus)^2)``. This heteroscedastic nugget lets the
@@ -117,7 +123,9 @@ class HyperparameterDensity:
     on them. The density of y is that of t times the warp's slopes.
     """
 
-    def __init__(self, features: Features, U: Array, y: Array, focus: float) -> None:
+    def __init__(
+        self, features: Features, U: Array, y: Array, focus: float, output: int = 0
+    ) -> None:
         self.features, self.U, both = features, U, np.r_[y, focus]
         self.low, self.span = both.min(), np.ptp(both)
         self.z, self.plain = (both - self.low) / self.span, features(U, 0.0)[0]
@@ -126,10 +134,12 @@ class HyperparameterDensity:
         # The additive part is linear in w, so each degree's matrix is formed once.
         T = features.polynomials(U)[..., 1:].transpose(2, 0, 1)
         self.grams = (T @ T.mT).reshape(DEGREE, -1)
+        self.groups, self.F = features.groups(output), features.guided(U)
+        self.trusts = slice(len(FIRST), len(FIRST) + len(self.groups))
 
     def solve(self, theta: Array) -> Solution:
         scalars, n, D = Scalars(*theta[: len(FIRST)]), len(self.U), self.D
-        logs, directions = theta[len(FIRST) : len(FIRST) + D], theta[len(FIRST) + D :]
+        logs, directions = np.split(theta[self.trusts.stop :], [D])
         projection = np.zeros((D + RANK, D))
         projection.flat[: D * D : D + 1] = np.exp(logs)
         projection[D : D + self.rank] = directions.reshape(-1, D)
@@ -137,7 +147,8 @@ class HyperparameterDensity:
         Z = self.features(self.U, scalars.input_warp)[0] if self.warps_inputs else self.plain
         points = {RADIAL.part: Z @ projection.T}
         radial, pull = RADIAL.linearize(points, points)
-        K = radial + (additive @ self.grams).reshape(n, n)
+        trust = np.exp(theta[self.trusts]) @ self.groups
+        K = radial + (additive @ self.grams).reshape(n, n) + (self.F * trust) @ self.F.T
         (t, slopes), nugget = warp(self.z, scalars.output_warp), np.exp(scalars.log_nugget)
         noise = nugget + np.exp(scalars.log_growth) * (t[:-1] - t[-1]) ** 2
         evidence = Evidence(
@@ -145,7 +156,9 @@ class HyperparameterDensity:
         )
         level, scale = evidence.level, evidence.scale
         shape = projection, scalars.input_warp, additive, (t[:-1] - level) / scale, noise, nugget
-        process = OutputProcess(*shape, level, scale, self.low, self.span, scalars.output_warp)
+        process = OutputProcess(
+            *shape, level, scale, self.low, self.span, scalars.output_warp, trust
+        )
         return Solution(evidence.value - np.log(slopes[:-1]).sum(), process, evidence, Z, pull)
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
@@ -180,17 +193,23 @@ class HyperparameterDensity:
             log_additive=by_degree.sum() + additive_pull,
             log_decay=by_degree @ np.arange(DEGREE),
         )
-        gradient = [by_scalars, by_logs + by_P.diagonal() * P.diagonal(), (by_A + by_P[A]).ravel()]
-        return value + of_metric + of_warp + of_additive, np.concatenate(gradient)
+        by_trust = self.groups @ (process.trust * np.vecdot(self.F.T, self.F.T @ G))
+        if len(by_trust):
+            of_trust, trust_pull = priors.LOG_TRUST(theta[self.trusts])
+            value, by_trust = value + of_trust, by_trust + trust_pull
+        by_metric = by_logs + by_P.diagonal() * P.diagonal(), (by_A + by_P[A]).ravel()
+        gradient = np.concatenate([by_scalars, by_trust, *by_metric])
+        return value + of_metric + of_warp + of_additive, gradient
 
 
 def _start(density: HyperparameterDensity, first: Scalars) -> Array:
     """The best of a few processes without directions, given the directions of its own gradients."""
     D, rank, size = density.D, density.rank, np.exp(priors.LOG_METRIC_SIZE.centre)
     logs = np.full(D, np.log(size / np.sqrt(D)))
+    trusts = priors.LOG_TRUST.centre[: len(density.groups)]
     trials = [first._replace(output_warp=amount) for amount in FIRST_WARPS]
     best = min(
-        (density.solve(np.r_[scalars, logs, np.zeros(rank * D)]) for scalars in trials),
+        (density.solve(np.r_[scalars, trusts, logs, np.zeros(rank * D)]) for scalars in trials),
         key=lambda found: found.value + priors.OUTPUT_WARP(found.process.output_warp)[0],
     )
     gradients = best.pull(best.evidence.weights[:, 0])[RADIAL.part][:, :D]
@@ -198,4 +217,4 @@ def _start(density: HyperparameterDensity, first: Scalars) -> Array:
     sizes = np.sqrt(np.maximum(values[::-1][:rank], 0) / max(values[-1], np.finfo(float).tiny))
     directions = (1 - DIAGONAL_SHARE) * size * (sizes * vectors[:, ::-1][:, :rank]).T
     scalars = first._replace(output_warp=best.process.output_warp, log_additive=FIRST_LOG_ADDITIVE)
-    return np.asarray(np.r_[scalars, logs + np.log(DIAGONAL_SHARE), directions.ravel()])
+    return np.asarray(np.r_[scalars, trusts, logs + np.log(DIAGONAL_SHARE), directions.ravel()])

@@ -5,12 +5,13 @@ With the features z and Chebyshev's polynomials T in each ordered input, the ker
     k(u, v) = 1 / (1 + |P (z(u) - z(v))|^2) + sum_jk w_k T_k(u_j) T_k(v_j),
 
 where ``P^T P = diag(l^2) + A^T A``. So the first term changes quickly along the few rows of A, and
-slowly along all else. The second is a sum of effects of one input each.
+slowly along all else. The second is a sum of effects of one input each. With a cheap model, the
+second also has a term ``a_i f_i(u) f_i(v)`` for each of the features f that it gives.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -47,6 +48,18 @@ def warp(z: Array, amount: Array | float) -> tuple[Array, Array]:
     return np.log1p(growth * inside) / amount + slope * (z - inside), slope
 
 
+class Guide(Protocol):
+    """A cheap model of m of the goal's outputs, each with a spread of about 1."""
+
+    outputs: Array  #: (m,), their positions among the goal's
+
+    def __call__(self, U: Array) -> Array:
+        """(n, m)"""
+
+    def with_slopes(self, u: Array) -> tuple[Array, Array]:
+        """At one run, with the slopes (m, p) in the ordered inputs."""
+
+
 @dataclass(frozen=True)
 class Features:
     """p ordered inputs, warped towards their logarithms, then a column for each choice's value.
@@ -61,9 +74,11 @@ class Features:
     span: Array  #: (p,), and its sides
     log_ratios: Array  #: (p,), ``log(high / low)`` of the values, or 0 if they have no logarithm
     n_held: int
+    guide: Guide | None
+    centre: Array  #: (m,), the guide's mean over the runs
 
     @classmethod
-    def of(cls, domain: Domain, X: Array) -> Self:
+    def of(cls, domain: Domain, X: Array, guide: Guide | None = None) -> Self:
         """For the runs X (n, d + h)."""
         ordered, ratios = np.flatnonzero(~domain.unordered), []
         low, high = X[:, ordered].min(axis=0, initial=0), X[:, ordered].max(axis=0, initial=1)
@@ -72,7 +87,8 @@ class Features:
             least, most = item.low + ends * (item.high - item.low)
             ratios.append(most / least if item.kind in ("uniform", "integer") and least > 0 else 1)
         log_ratios = np.log(np.array(ratios, dtype=float))
-        return cls(domain, ordered, low, high - low, log_ratios, X.shape[1] - domain.dimension)
+        n_held, centre = X.shape[1] - domain.dimension, guide(X).mean(axis=0) if guide else low[:0]
+        return cls(domain, ordered, low, high - low, log_ratios, n_held, guide, centre)
 
     def __call__(self, U: Array, strength: Array | float) -> tuple[Array, Array]:
         """z (n, D) and its slopes (n, p).
@@ -98,6 +114,24 @@ class Features:
         angles = np.arccos((2 * self._in_box(U) - 1).clip(-1, 1))
         return np.asarray(np.cos(angles[..., None] * np.arange(DEGREE + 1)))
 
+    def guided(self, U: Array) -> Array:
+        """f, (n, 2 m): the guide's outputs about their centres, and then their squares."""
+        F = self.guide(U) - self.centre if self.guide else U[:, :0]
+        return np.hstack([F, F * F])
+
+    def guided_slopes(self, u: Array) -> Array:
+        """(2 m, p) at one run."""
+        assert self.guide is not None
+        values, slopes = self.guide.with_slopes(u)
+        return np.vstack([slopes, 2 * (values - self.centre)[:, None] * slopes])
+
+    def groups(self, output: int) -> Array:
+        """(3, 2 m): which of f are this output of the goal, its square, and the other outputs."""
+        if self.guide is None:
+            return np.zeros((0, 0))
+        own = self.guide.outputs == output
+        return np.array([np.r_[own, 0 * own], np.r_[0 * own, own], np.r_[~own, 0 * own]], float)
+
     def _in_box(self, U: Array) -> Array:
         return np.asarray((U[:, self.ordered] - self.low) / self.span)
 
@@ -119,6 +153,7 @@ class OutputProcess(NamedTuple):
     low: float = 0.0
     span: float = 1.0
     output_warp: float = 0.0
+    trust: Array | float = 0.0  #: a, (2 m,)
 
     @property
     def directions(self) -> Array:
@@ -145,10 +180,13 @@ class Processes:
 
     def __init__(self, features: Features, U: Array, outputs: Sequence[OutputProcess]) -> None:
         self._features = features
-        fields = zip(*(output.padded(len(U)) for output in outputs), strict=True)
+        none = np.zeros(2 * len(features.centre))
+        each = (output.padded(len(U))._replace(trust=none + output.trust) for output in outputs)
+        fields = zip(*each, strict=True)
         self._all = stacked = OutputProcess._make(map(np.array, fields))
         self._strengths = np.reshape(stacked.input_warp, (-1, 1, 1))
         self._amplitudes = np.tile(np.sqrt(stacked.additive), len(features.ordered))[:, None]
+        self._trust = np.sqrt(stacked.trust)[:, None]
         self._noise = stacked.scale * np.sqrt(stacked.nugget)
         points = self._points(U)[0]
         noise = stacked.noise + JITTER * KERNEL.diagonal(points)
@@ -166,8 +204,11 @@ class Processes:
         point, stretch, T = self._points(u[None])
         mean, variance, by = self._process.with_slopes(point)
         slopes = (by["projected"] @ self._all.projection)[..., : T.shape[1]] * stretch
-        by_T = (by["polynomials"] * self._amplitudes).reshape(*slopes.shape, DEGREE)
+        by_T, by_F = np.split(by["polynomials"], [self._amplitudes.shape[-1]], axis=-1)
+        by_T = (by_T * self._amplitudes).reshape(*slopes.shape, DEGREE)
         slopes += np.vecdot(by_T, 2 * T[0, :, :-1] @ DERIVATIVES.T) / self._features.span
+        if self._features.guide:
+            slopes += by_F * self._trust @ self._features.guided_slopes(u)
         found, scale = self._marginals(mean, variance), self._all.scale
         by_variance = scale**2 / (2 * found.deviation)
         return found, np.reshape(scale, (-1, 1)) * slopes[:, 0], by_variance[:, None] * slopes[:, 1]
@@ -176,6 +217,8 @@ class Processes:
         """Also the features' slopes and the polynomials, which they come from."""
         (Z, stretch), T = self._features(U, self._strengths), self._features.polynomials(U)
         polynomials = T[..., 1:].reshape(len(U), -1) * self._amplitudes
+        if (F := self._features.guided(U)).size:
+            polynomials = np.concatenate([polynomials, F * self._trust], axis=-1)
         return {"projected": Z @ self._all.projection.mT, "polynomials": polynomials}, stretch, T
 
     def _marginals(self, mean: Array, variance: Array) -> Marginals:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewdim._design.maximise import NEW, Ball, maximise
+from fewdim._design.maximise import NEW, Ball, climb, maximise
 from fewdim._design.optimiser.acquisition import ExpectedImprovement
 from fewdim._design.optimiser.beliefs import Beliefs
+from fewdim._design.optimiser.cheap_model import cheap_model
 from fewdim._design.optimiser.processes import Processes
 from fewdim._design.optimiser.trade_offs import FrontBeliefs
 from fewdim._design.policy import Repeat, Request
@@ -18,6 +19,11 @@ from fewdim._space.domain import Domain
 LARGEST_SHARE = 0.5
 # With many inputs a cube is all corners, so the plan shrinks to the diagonal of this many inputs.
 FULL_SIZE_INPUTS = 1
+# A cheap model gives the trends, so the plan then needs only this many runs to check them.
+CHEAP_PLAN = 4
+# It can also make a limit so sure that it is a cliff, along which a gradient method stalls. So the
+# acquisition is first maximised with this much more deviation, as a share of each output's range.
+SMOOTHING = 0.005
 
 # The trust region starts at a quarter of the box, as is usual in derivative-free optimisation.
 FIRST_RADIUS = 0.25
@@ -71,9 +77,9 @@ FALLBACKS = np.r_[0, np.geomspace(0.01, 2, 40)]
 def improving_runs(request: Request) -> Iterator[Array | Repeat]:
     """A `Policy`. It ends if the table says too little, or no run promises a gain."""
     domain, runs = request.domain, request.runs
-    first, new = _plan_size(domain, request.budget), runs.U[:0]
+    first, new = _plan_size(request, request.budget), runs.U[:0]
     if len(runs) < first:
-        yield from (new := _first_plan(domain, first, request.seed)[len(runs) :])
+        yield from (new := _first_plan(request, first)[len(runs) :])
     if (beliefs := beliefs_of(request)) is None:
         return
     ended, here, rng = runs[~runs.pending], runs.U[runs.as_held], request.generator()
@@ -116,17 +122,17 @@ def _steps(first: int, is_last: bool, is_noisy: bool) -> tuple[Step, ...]:
 
 def beliefs_of(request: Request, is_noisy: bool = False) -> Beliefs | None:
     """None while the runs that have ended say too little."""
-    ended, first = request.runs[~request.runs.pending], _plan_size(request.domain, request.budget)
+    ended, first = request.runs[~request.runs.pending], _plan_size(request, request.budget)
     if ended.done.sum() < FEWEST_RUNS:
         return None
     kind = FrontBeliefs if request.goal.trades_off else Beliefs
-    beliefs = kind(request.domain, request.goal, ended, first, is_noisy)
+    beliefs = kind(request.domain, request.goal, ended, first, is_noisy, cheap_model(request))
     return beliefs if np.ptp(beliefs.C, axis=0).any() else None
 
 
 def has_converged(request: Request, beliefs: Beliefs | None) -> bool:
     """Whether the latest runs, two plans' worth, gained nothing, and no other promises to."""
-    domain, first = request.domain, max(2 * _plan_size(request.domain, None), 2 * LAST_RUNS)
+    domain, first = request.domain, max(2 * _plan_size(request, None), 2 * LAST_RUNS)
     if beliefs is None or not beliefs.has_stalled(first, CONVERGED):
         return False
     step, rng = STEPS[-1], request.generator()
@@ -146,7 +152,14 @@ def _most_promising(
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """A run in the ball that is not taken, and its expected gain."""
-    u, log_gain = maximise(acquisition, ball, beliefs.candidates(ball, rng), taken, step.starts)
+    candidates = beliefs.candidates(ball, rng)
+    if beliefs.features.guide:
+        u = maximise(acquisition.smoothed(SMOOTHING), ball, candidates, taken, step.starts)[0]
+        candidates = np.vstack(
+            [candidates, u, climb(acquisition, ball, u, ball.domain.continuous, False)]
+        )
+        candidates = ball.domain.repair(candidates)
+    u, log_gain = maximise(acquisition, ball, candidates, taken, step.starts)
     return u, float(np.exp(log_gain)) if acquisition.is_gain or np.isinf(log_gain) else np.inf
 
 
@@ -180,17 +193,21 @@ def _on_grid(U: Array, origin: Array, grid: Array) -> Array:
     return np.where(grid, origin + steps * grid, U)
 
 
-def _plan_size(domain: Domain, budget: int | None) -> int:
+def _plan_size(request: Request, budget: int | None) -> int:
     """A run for each coefficient of a linear model, if the budget allows."""
+    domain = request.domain
     linear = 1 + int(np.where(domain.unordered, domain.levels - 1, 1).sum())
+    if request.runs.cheap is not None:
+        linear = min(linear, CHEAP_PLAN)
     return max(2, int(min(linear, LARGEST_SHARE * (budget or np.inf))))
 
 
-def _first_plan(domain: Domain, size: int, seed: int) -> Array:
-    """The centre of the space, and a space-filling plan around it.
+def _first_plan(request: Request, size: int) -> Array:
+    """The centre of the space or a cheap model's best designs, and a space-filling plan around.
 
     A choice has no centre. It takes each of its values before it takes any of them again.
     """
+    domain, seed = request.domain, request.seed
     # The stream differs from that of `Space.sample`, whose runs may already be in the table.
     U = domain.sample(size - 1, rng := np.random.default_rng([seed, 1]))
     centre = domain.repair(np.full((1, domain.dimension), 0.5))
@@ -200,6 +217,9 @@ def _first_plan(domain: Domain, size: int, seed: int) -> Array:
         m = int(domain.levels[at])
         codes = np.concatenate([rng.permutation(m) for _ in range(0, len(plan), m)])
         plan[:, at] = (codes[: len(plan)] + 0.5) / m
+    if cheap := cheap_model(request):
+        around = np.where(domain.unordered, plan, cheap.best_designs[0] + plan - centre)
+        plan = np.vstack([cheap.best_designs, around[1:]])[:size]
     return domain.repair(plan)
 
 

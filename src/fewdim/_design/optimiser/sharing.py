@@ -57,7 +57,8 @@ class SharedDensity:
         by_own, by_A = np.hsplit(np.array([gradient for _, gradient in found]), [self.own])
         lengths = np.exp(-own[:, None, -self.D :])
         B = R @ V * lengths
-        (joint, by_joint), (apart, by_apart) = _cost(B.reshape(-1, self.D)), _cost(B)
+        joint, by_joint = priors.direction_prior(B.reshape(-1, self.D))
+        apart, by_apart = priors.direction_prior(B)
         by_B = by_joint.reshape(B.shape) - by_apart
         by_own[:, -self.D :] -= (by_B * B).sum(axis=1)
         by_A = by_A.reshape(B.shape) + by_B * lengths
@@ -70,11 +71,3 @@ class SharedDensity:
         rows = min(k * self.rank, self.D)
         own, R, V = np.split(x, [k * self.own, len(x) - rows * self.D])
         return own.reshape(k, -1), R.reshape(k, -1, rows), V.reshape(rows, -1)
-
-
-def _cost(B: Array) -> tuple[float, Array]:
-    """What `metric_prior` charges for each set of directions B (..., rank, D), and its gradient."""
-    rank, D = B.shape[-2:]
-    C = np.eye(rank) + B @ B.mT / D
-    value = priors.DIRECTION_COST * D / 2 * np.linalg.slogdet(C)[1].sum()
-    return value, priors.DIRECTION_COST * np.linalg.solve(C, B)

@@ -31,7 +31,7 @@ class FrontBeliefs(Beliefs):
     @cached_property
     def costs(self) -> list[OutputProcess]:
         varied = np.flatnonzero(np.ptp(self.C, axis=0))
-        fittings = [self._fitting(self.C[:, at], self._foci[at]) for at in varied]
+        fittings = [self._fitting(self.C[:, at], self._foci[at], int(at)) for at in varied]
         fitted = dict(zip(varied.tolist(), fit_together(fittings, EVALUATIONS), strict=True))
         first = enumerate(self.C[0])
         return [fitted.get(at) or flat(self.features, self._done, cost) for at, cost in first]
