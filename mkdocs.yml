@@ -12,15 +12,13 @@ nav:
       - command-line.md
   - Run a simulator:
       - study.md
-      - trade-offs.md
-      - robust-design.md
-      - cheap-runs.md
       - spaces.md
       - simulators.md
       - clusters.md
   - Find a design:
       - trade-offs.md
       - robust-design.md
+      - cheap-runs.md
       - suggest.md
       - optuna.md
   - Fit a model:
