@@ -36,8 +36,8 @@ nav:
       - dependent-inputs.md
   - Hand it over:
       - report.md
-      - model-files.md
       - export.md
+      - model-files.md
   - Study the method:
       - method.md
       - optimiser.md
