@@ -1,42 +1,35 @@
 """Redraw docs/images/report.png: python benchmarks/report_picture.py. Needs Chromium on PATH."""
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from fewdim._cli.main import main
 
 ROOT = Path(__file__).parents[1]
-
-# The top of the page, through the first row of pictures.
-WINDOW = "1080,1010"
-
-QUIET = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--hide-scrollbars",
-]
+WIDTH = 1080
 
 
-def redraw(chromium, folder):
-    page, shot = folder / "report.html", ROOT / "docs" / "images" / "report.png"
+def redraw(chromium, page):
+    """The top of the page, through the first row of sliders."""
     table = ROOT / "examples" / "wing_weight.csv"
     if status := main(["fit", str(table), "--target", "weight", "--report", str(page), "--jobs=1"]):
         sys.exit(status)
-    flags = [f"--user-data-dir={folder}/profile", f"--window-size={WINDOW}", f"--screenshot={shot}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium will not start as root otherwise
-        flags.append("--no-sandbox")
-    subprocess.run([chromium, *QUIET, *flags, page.as_uri()], check=True, capture_output=True)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.set_viewport_size({"width": WIDTH, "height": 2 * WIDTH})
+        tab.goto(page.as_uri())
+        tab.wait_for_selector(".control .line[d]", state="attached")
+        box = tab.locator(".control").first.bounding_box()
+        top = {"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + 16}
+        tab.screenshot(path=ROOT / "docs" / "images" / "report.png", clip=top)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        redraw(shutil.which("chromium") or sys.exit("chromium is not on PATH."), Path(temporary))
+    with tempfile.TemporaryDirectory() as folder:
+        redraw(
+            shutil.which("chromium") or sys.exit("chromium is not on PATH."), Path(folder, "r.html")
+        )

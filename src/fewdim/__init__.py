@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fewdim._design.study import Study
     from fewdim._design.suggestions.suggest import suggest
     from fewdim._estimators.classifier import MultiIndexClassifier
     from fewdim._estimators.load import load
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from fewdim._questions.sensitivity import sensitivity
     from fewdim._report.report import report
     from fewdim._space.space import Space
+    from fewdim._study import Study
 
 __all__ = [
     "ActiveSubspace",
@@ -52,7 +52,7 @@ _HOMES = {
     "MultiIndexRegressor": "_estimators.regressor",
     "Network": "_math.network",
     "Space": "_space.space",
-    "Study": "_design.study",
+    "Study": "_study",
     "bootstrap": "_questions.bootstrap",
     "calibrate": "_questions.calibration.calibrate",
     "export": "_export.formats",

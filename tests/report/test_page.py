@@ -23,11 +23,13 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.addresses, self.texts = set(), [], []
+        self.scripts = []
         self.feed(html)
         self.text = "\n".join(self.texts)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
+        self.scripts += [dict(attributes)] * (tag == "script")
         self.addresses += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
@@ -59,14 +61,15 @@ def page(two_outputs):
 def test_the_page_needs_nothing_from_outside(page):
     assert len(page.addresses) == 15
     assert all(address.startswith("data:image/svg+xml;base64,") for address in page.addresses)
-    assert not page.tags & {"script", "link", "iframe"}
+    assert not page.tags & {"link", "iframe"}
     assert "url(" not in page.text
 
 
 def test_names_are_text_on_the_page_and_in_its_pictures(page):
     shown = [*NAMES[:2], '"><b>温度\ufffd\ufffd']
     assert set(shown) | {"<i>lift", "Left out '<u>'."} <= set(page.texts)
-    assert not page.tags & {"script", "i", "u"}
+    assert not page.tags & {"i", "u"}
+    assert page.scripts == [{"type": "application/json"}, {}]  # the model, and the page's own
     assert sum(set(shown) <= texts for texts in page.picture_texts()) == 3
     assert any("observed $drag" in texts for texts in page.picture_texts())
 

@@ -24,6 +24,7 @@ class FileKind(NamedTuple):
 MODEL = FileKind("a fewdim model", rb'.{8}\{"__metadata__":\{"fewdim"')
 REPORT = FileKind("a fewdim report", rb"\s*<!DOCTYPE html>.*fewdim report")
 ANALYSIS = FileKind("a fewdim analysis", rb'\s*<!DOCTYPE html>.*content="fewdim analyze"')
+STUDY = FileKind("a page on a study", rb'\s*<!DOCTYPE html>.*content="fewdim study"')
 CSV = FileKind("a file of predictions", rb"(?!\s*<[!?])[^\x00-\x08]*\Z")
 SAMPLES = FileKind("a sample from fewdim calibrate", CSV.start)
 POSTER_TABLE = FileKind("the poster's table", rb"r,n,model,")

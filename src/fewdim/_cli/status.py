@@ -135,8 +135,13 @@ def status_json(table: RunFile) -> str:
 
 
 @contextmanager
-def progress(table: RunFile, budget: int) -> Iterator[Callable[[int, Outcome], None]]:
-    """A function to call as runs end. It moves a bar in a terminal, or else writes lines."""
+def progress(
+    table: RunFile, budget: int, then: Callable[[RunFile], None]
+) -> Iterator[Callable[[int, Outcome], None]]:
+    """A function to call as runs end. It moves a bar in a terminal, or else writes lines.
+
+    `then` is given the table each time.
+    """
     columns = BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
     text = TextColumn("{task.description}", markup=False)
     is_drawn = sys.stderr.isatty()
@@ -151,6 +156,7 @@ def progress(table: RunFile, budget: int) -> Iterator[Callable[[int, Outcome], N
         elif not is_drawn:
             aside = f" ({so_far})" if so_far else ""
             terminal.status(f"Run {finished} of {budget}: {_pairs(table.runs[at].outputs)}{aside}")
+        then(table)
 
     with bar if is_drawn else nullcontext():
         yield report

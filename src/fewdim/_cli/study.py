@@ -19,6 +19,7 @@ from fewdim._cli.space_options import (
     parse_limits,
     read_space,
 )
+from fewdim._cli.study_page import Report, StudyPage
 from fewdim._text.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -131,6 +132,7 @@ def next_runs(
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_BATCH, help="How many runs.")] = 1,
     budget: Annotated[int | None, BUDGET] = None,
     fix: Fix = None,
+    report: Report = None,
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
@@ -146,6 +148,7 @@ def next_runs(
     campaign = _taught(campaign, low_fidelity, runs)
     fixed = _fixed(fix, campaign)
     outputs.check_standard_output([runs, space, scatter, low_fidelity])
+    page = StudyPage(report, runs, [space, scatter, low_fidelity, config])
 
     from fewdim._cli.status import status_lines
     from fewdim._data.results import write_csv
@@ -164,6 +167,7 @@ def next_runs(
     terminal.status(f"{verb} {counted(len(new), 'run')} to {runs}.")
     for line in status_lines(table):
         terminal.status(line)
+    page.write(table)
 
 
 def run(
@@ -224,6 +228,7 @@ def run(
         Option(metavar="ADDRESS", help="Run on this Dask cluster, --parallel at a time."),
     ] = None,
     fix: Fix = None,
+    report: Report = None,
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
@@ -244,6 +249,7 @@ def run(
     campaign = _taught(campaign, low_fidelity, runs)
     fixed = _fixed(fix, campaign)
     outputs.check_standard_output([runs, space, scatter, low_fidelity])
+    page = StudyPage(report, runs, [space, scatter, low_fidelity, config, *(template or [])])
 
     from fewdim._cli.status import progress, show_failure, status_lines
     from fewdim._design.driver import Driver
@@ -270,13 +276,15 @@ def run(
             terminal.note(f"No run in {runs} has succeeded. {RETRY}")
         launcher = LocalLauncher() if client is None else DaskLauncher(runs, client)
         simulator = CommandSimulator(words, setup, launcher, runs, show_failure)
-        with progress(table, budget) as report:
-            driver = Driver(table, simulator, budget, parallel, report, fixed)
+        page.open(table)
+        with progress(table, budget, page.refresh) as advance:
+            driver = Driver(table, simulator, budget, parallel, advance, fixed)
             try:
                 driver.run()
             finally:
                 if going := len(simulator.going):
                     terminal.note(f"Left {counted(going, 'run')} for the same command to collect.")
+    page.close(table)
     if simulator.n_foreign:
         terminal.note(f"Collected {counted(simulator.n_foreign, 'run')} of an earlier command.")
     if driver.fault:
@@ -306,6 +314,7 @@ def show_status(
     low_fidelity: CheapTable = None,
     budget: Annotated[int | None, BUDGET] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    report: Report = None,
     sheet: Sheet = None,
     require: Require = None,
     seed: Seed = 0,
@@ -319,6 +328,7 @@ def show_status(
     campaign = _campaign(space, require, goals, limit, scatter, reliability, budget, seed)
     campaign = _taught(campaign, low_fidelity, runs)
     outputs.check_standard_output([runs, space, scatter, low_fidelity])
+    page = StudyPage(report, runs, [space, scatter, low_fidelity, config])
     runs.stat()  # a missing table is an error here, and not an empty study
 
     from fewdim._cli.status import status_json, status_lines
@@ -329,6 +339,7 @@ def show_status(
         terminal.show(status_json(table))
     else:
         terminal.show(*status_lines(table))
+    page.write(table)
 
 
 def _taught(campaign: "Campaign", cheap: Path | None, runs: Path) -> "Campaign":

@@ -47,16 +47,18 @@ def share(row: pd.Series) -> list[str]:
 def chance(row: pd.Series) -> list[str]:
     """As a percentage, or as one in so many if the whole range is under one in a thousand."""
 
-    def text(p: float) -> str:
+    def text(p: float, digits: int) -> str:
         if p < LEAST_CHANCE or 1 - p < LEAST_CHANCE:
             return f"{p:.0%}"
         if row["upper"] < 0.001:
-            return f"1 in {float(f'{1 / p:.2g}'):,.0f}"
-        return f"{figure(100 * p, 1000 * (1 - p), digits=2)}%"
+            return f"1 in {float(f'{1 / p:.{digits}g}'):,.0f}"
+        return f"{figure(100 * p, 1000 * (1 - p), digits)}%"
 
     if row["upper"] < LEAST_CHANCE:
-        return [text(0), f"under 1 in {1 / LEAST_CHANCE:,.0f}"]
-    return [text(row["estimate"]), f"{text(row['lower'])} to {text(row['upper'])}"]
+        return [text(0, 2), f"under 1 in {1 / LEAST_CHANCE:,.0f}"]
+    digits = 2 + (text(row["lower"], 2) == text(row["upper"], 2))  # so that the range shows
+    estimate, lower, upper = (text(row[end], digits) for end in ("estimate", "lower", "upper"))
+    return [estimate, f"{lower} to {upper}"]
 
 
 def chances(found: Analysis) -> list[list[str]]:

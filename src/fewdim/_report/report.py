@@ -13,7 +13,7 @@ from fewdim._estimators.base import MultiIndexModel, fitted_model, of_table
 from fewdim._estimators.inputs import input_values
 from fewdim._estimators.outputs import checked_targets, class_numbers
 from fewdim._questions.bootstrap import Bootstrap
-from fewdim._report import tables
+from fewdim._report import tables, what_if
 from fewdim._report.page import filled, load_matplotlib, write_page
 from fewdim._report.products import is_power_law, logarithms_taken, products
 from fewdim._report.residuals import WrongClasses, residuals
@@ -82,8 +82,10 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         shape = [*pictures.of_shape(rows), *pictures.of_directions(model, ranges)]
     pictured = len(pictures.pictured_outputs(rows))
     pictured += sum(len(curve.outputs) for curve in rows.curves[: pictures.PICTURED_CURVES])
+    part = what_if.WhatIf.of([rows]) if model.rank_ else None
     return filled(
         "report.html",
+        is_scripted=bool(part),
         model=model,
         verdict=verdict,
         source=PurePath(rows.source).name,
@@ -91,6 +93,8 @@ def render(rows: ReportRows, ranges: Bootstrap | None = None) -> str:
         tiles=list(_tiles(verdict)),
         title=rows.title,
         leading=" ".join(rows.shares.sentences()) if verdict.found or verdict.odds_only else "",
+        part=part,
+        part_notes=part and what_if.notes(rows, part),
         inputs=inputs,
         how_to_read=" ".join(pictures.how_to_read(rows)),
         shape=shape,

@@ -136,7 +136,7 @@ def measure(fitted: FittedModel, sample: Subsample, curves: Sequence[Curve]) -> 
     outputs = np.unique(
         np.concatenate([evenly(m, MEASURED_OUTPUTS), listed_ones, *(c.outputs[:1] for c in curves)])
     )
-    part = _restricted(fitted, outputs)
+    part = restricted(fitted, outputs)
     found = effects(fitted, sample.X, sample.weights, lambda Z: scored(part, part.link(Z)))
     variances = scored(fitted, sample.y)[:, outputs].var(axis=0)
     for curve in curves:
@@ -146,12 +146,16 @@ def measure(fitted: FittedModel, sample: Subsample, curves: Sequence[Curve]) -> 
     return Shares(names, outputs, replace(found, values=values), numbered)
 
 
-def _restricted(fitted: FittedModel, outputs: Array) -> FittedModel:
-    """A model whose `link` gives only these outputs."""
-    link, targets = fitted.numeric.link, fitted.encoder.targets
+def restricted(fitted: FittedModel, outputs: Array) -> FittedModel:
+    """A regressor of only these outputs."""
+    numeric, targets, uncertainty = fitted.numeric, fitted.encoder.targets, fitted.uncertainty
+    link = numeric.link
     a, c = link.a.reshape(len(link.a), len(targets))[:, outputs], link.c.reshape(-1)[outputs]
+    link = Network(link.W, link.b, a, c, softness=link.softness)
     return replace(
         fitted,
         encoder=replace(fitted.encoder, targets=tuple(targets[at] for at in outputs)),
-        numeric=replace(fitted.numeric, link=Network(link.W, link.b, a, c, softness=link.softness)),
+        numeric=replace(numeric, link=link, errors=numeric.errors[:, outputs]),
+        uncertainty=uncertainty and uncertainty.of_outputs(outputs.tolist()),
+        dispersion=None if fitted.dispersion is None else fitted.dispersion[:, outputs],
     )

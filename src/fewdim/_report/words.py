@@ -82,6 +82,14 @@ def figure(value: float, spread: float | None = None, digits: int = DIGITS) -> s
     return f"{float(text):.0f}" if 10**digits <= abs(value) < 1e7 else text
 
 
+def limit_text(lower: float, upper: float) -> str:
+    if math.isfinite(lower) and math.isfinite(upper):
+        return f"from {lower:.12g} to {upper:.12g}"
+    if math.isfinite(lower):
+        return f"at least {lower:.12g}"
+    return f"at most {upper:.12g}" if math.isfinite(upper) else "any number"
+
+
 def cheap_runs(model: Any) -> list[str]:
     """A sentence on how much the cheap runs helped, if there were any."""
     if (cheap := fitted_model(model).low_fidelity) is None:

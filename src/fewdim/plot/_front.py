@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fewdim._data.columns.runs import STATUS
-from fewdim._design.study import Study, progress_of
+from fewdim._design.summary import progress_of, table_of
 from fewdim._math.arrays import Array
 from fewdim._text.wording import quoted
 from fewdim.plot._drawing import (
@@ -25,6 +25,8 @@ from fewdim.plot._drawing import (
 # The view reaches at most this many of the front's extents beyond it, so that bad runs do not
 # squeeze it into a corner.
 REACH = 1.0
+# The share of the view that is added at each end.
+MARGIN = 0.05
 
 
 class FrontDisplay(Display):
@@ -57,13 +59,13 @@ class FrontDisplay(Display):
 
     @classmethod
     def from_study(
-        cls, study: Study, *, goals: Sequence[str] | None = None, ax: Axes | None = None
+        cls, study: Any, *, goals: Sequence[str] | None = None, ax: Axes | None = None
     ) -> Self:
         """Draw two or three of a study's `goals`, by default the first.
 
         If the results are noisy, the front is drawn at its estimated means.
         """
-        objectives, values, allowed = progress_of(study)
+        objectives, values, allowed = progress_of(table_of(study))
         if len(known := [output for _, output in objectives]) == 1:
             raise ValueError("A study of one goal has no trade-off to draw. Use ProgressDisplay.")
         names = known[:3] if goals is None else [goals] if isinstance(goals, str) else list(goals)
@@ -98,14 +100,14 @@ class FrontDisplay(Display):
         kinds = {"front": self.front_, "beaten": self.beaten_, "outside the limits": self.outside_}
         if shown := {name: art for name, art in kinds.items() if np.size(art.get_offsets())}:
             legend(ax, list(shown.values()), list(shown))
-        if len(front):
-            ax.set_xlim(_view(ax.get_xlim(), front[:, 0]))
-            ax.set_ylim(_view(ax.get_ylim(), front[:, 1]))
+        for k, name in enumerate(("xlim", "ylim")):
+            if len(front) and np.ptp(front[:, k]):
+                ax.set(**{name: _view(front[:, k], others[:, k])})
         label_axes(ax, *(short(name, AXIS_LENGTH) for name in self.names[:2]))
         return self
 
 
-def _view(ends: tuple[float, float], front: Array) -> tuple[float, float]:
-    reach = REACH * np.ptp(front) or np.inf
-    first, last = np.clip(ends, front.min() - reach, front.max() + reach)
-    return first, last
+def _view(front: Array, others: Array) -> tuple[float, float]:
+    reach = REACH * np.ptp(front)
+    shown = np.r_[front, others[np.isfinite(others)]].clip(front.min() - reach, front.max() + reach)
+    return shown.min() - MARGIN * np.ptp(shown), shown.max() + MARGIN * np.ptp(shown)

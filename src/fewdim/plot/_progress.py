@@ -1,13 +1,13 @@
 """A study's goal, run by run."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fewdim._design.study import Study, progress_of
+from fewdim._design.summary import progress_of, table_of
 from fewdim._math.arrays import Array
 from fewdim.plot._drawing import (
     ACCENT,
@@ -54,9 +54,9 @@ class ProgressDisplay(Display):
         self.values, self.allowed, self.name, self.goal = values, allowed, name, goal
 
     @classmethod
-    def from_study(cls, study: Study, *, ax: Axes | None = None) -> Self:
+    def from_study(cls, study: Any, *, ax: Axes | None = None) -> Self:
         """Draw the runs that a study has finished, in the order of its table."""
-        ((sense, name), *others), values, allowed = progress_of(study)
+        ((sense, name), *others), values, allowed = progress_of(table_of(study))
         if others:
             raise ValueError("A study of several goals has no best so far. Use FrontDisplay.")
         return cls(values=values[:, 0], allowed=allowed, name=name, goal=sense).plot(ax)

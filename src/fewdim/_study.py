@@ -2,28 +2,26 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 
 from fewdim._design.cheap_runs import are_copies, with_cheap_runs
 from fewdim._design.driver import Driver, FunctionSimulator
-from fewdim._design.goal import Objective, Sense
+from fewdim._design.goal import Sense
 from fewdim._design.policy import History
 from fewdim._design.robust.campaign import Answer, RobustCampaign, campaign_of
+from fewdim._design.summary import model_of
 from fewdim._design.table.run_table import RunTable
-from fewdim._estimators.cheap_rows import SAME_ROWS, CheapRunsError
-from fewdim._space.inputs import Input
+from fewdim._estimators.cheap_rows import SAME_ROWS
 from fewdim._space.space import Space, domain_of, seed_from
 from fewdim._text.wording import counted
 
 if TYPE_CHECKING:
     from fewdim._estimators.regressor import MultiIndexRegressor
-
-# Fewer successful runs leave nothing to hold out.
-FEWEST_FOR_MODEL = 5
 
 
 class Study:
@@ -237,40 +235,25 @@ class Study:
         ``effort="thorough"``: the model is then what the runs were spent on, and a single start
         can miss a subspace that they reveal. It also learns from any cheap runs that have a goal.
         """
-        from fewdim._estimators.regressor import MultiIndexRegressor
-
         if self._model is None:
-            campaign, history = self._campaign, self._table.history
-            rows = self.table[used := history.done & history.placed]
-            if len(rows) < FEWEST_FOR_MODEL:
-                raise ValueError(
-                    f"A model needs {FEWEST_FOR_MODEL} successful runs, but the study has "
-                    f"{len(rows)}."
-                )
-            is_varied = not history.as_held[used].all()
-            inputs = [
-                item
-                for item in campaign.domain.inputs
-                if item.kind != "fixed" or (is_varied and rows[item.name].nunique(dropna=False) > 1)
-            ]
-            X = rows[[item.name for item in inputs]]
-            goals = [output for _, output in campaign.goal.objectives]
-            model = MultiIndexRegressor(
-                categorical_features=[item.name for item in inputs if _is_category(item)],
-                missing="impute" if X.isna().any(axis=None) else "error",  # the choice None
-                effort="thorough" if campaign.goal.learns else "normal",
-                random_state=campaign.seed,
-            )
-            y, cheap = rows[goals if campaign.goal.trades_off else goals[0]], campaign.cheap
-            if cheap is not None and (shared := [name for name in goals if name in cheap.outputs]):
-                pair = cheap.inputs[X.columns], cheap.outputs[shared]
-                try:
-                    self._model = model.fit(X, y, low_fidelity=pair)
-                except CheapRunsError as error:  # a search's runs may span far less than the space
-                    warnings.warn(f"The model leaves out the cheap runs. {error}", stacklevel=2)
-            if self._model is None:
-                self._model = model.fit(X, y)
+            goals = [output for _, output in self._campaign.goal.objectives]
+            self._model = model_of(self._table, goals)
         return self._model
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write the study as one HTML page, which needs no network.
+
+        It leads with the best design or the front. Its sliders follow `model`, and a second model
+        of the limited outputs, so writing it takes as long as those fits. It holds every run.
+
+        Parameters
+        ----------
+        path : str or path
+            An earlier file there is replaced only once the page is complete.
+        """
+        from fewdim._report.study.page import write_study
+
+        write_study(Path(path), self._table)
 
     def _robust_design(self, campaign: RobustCampaign) -> pd.Series | None:
         history = self._table.history
@@ -289,20 +272,6 @@ class Study:
             f"<Study to {goals}: {history.done.sum()} done, "
             f"{history.failed.sum()} failed, {history.pending.sum()} pending>"
         )
-
-
-def progress_of(study: Study) -> tuple[tuple[Objective, ...], Any, Any]:
-    """The objectives, each finished run's goals (NaN if it failed), and whether it is eligible."""
-    campaign, history = study._campaign, study._table.history  # noqa: SLF001
-    objectives, finished = campaign.goal.objectives, ~history.pending
-    if isinstance(campaign, RobustCampaign):  # as in learning, no run is the best so far
-        objectives = (objectives[0]._replace(sense="learn"),)
-    goals = np.where(history.done[:, None], history.Y[:, : len(objectives)], np.nan)
-    return objectives, goals[finished], campaign.eligible(history)[finished]
-
-
-def _is_category(item: Input) -> bool:
-    return item.kind == "choice" or (item.kind == "fixed" and not isinstance(item.values[0], Real))
 
 
 def _count(name: str, value: Any) -> int:
