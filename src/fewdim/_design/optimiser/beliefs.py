@@ -25,6 +25,9 @@ FAILURE_POWER = 3.0
 # Some programs answer a bad design with a value like 1e20. Values are cut off at this many times
 # the distance of a good run in the first plan, which the output's warp can still take in.
 WIDEST = 1e4
+# Until a run is within the limits, a search seeks only those. With a cheap model it also knows the
+# cost, and keeps that from rising past the highest so far by more than this share of their range.
+HEADROOM = 0.5
 # Noise counts if it is over this share of the cost's spread.
 LEAST_NOISE = 1e-3
 # It shows as slopes between this many nearest pairs of runs that are this many times those between
@@ -210,6 +213,8 @@ class Beliefs:
     def acquisition(self, waiting: Array, inflation: float) -> ExpectedImprovement:
         """What a run promises after those `waiting`, with this factor on the cost's deviation."""
         processes, best = self.expecting(waiting)
+        if best == np.inf and self.features.guide:
+            best = 1 + HEADROOM
         gain = [Factor(0, 1, best, inflation, is_goal=True)] if best < np.inf else []
         return ExpectedImprovement(processes, self.conditions + gain)
 
