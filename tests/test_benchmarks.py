@@ -183,3 +183,12 @@ def test_a_small_robust_study_is_judged_by_its_true_parts(script, monkeypatch, c
         line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| beam" in line
     ]
     assert float(row[2]) == pytest.approx(9.57, abs=0.05) and 0 <= float(row[5]) < 100
+
+
+def test_a_small_benchmark_of_cheap_runs_needs_no_peer(script, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "smt", None)
+    monkeypatch.setattr(sys, "argv", ["fidelity.py", "park", "--small"])
+    script("fidelity").main()
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if "| park" in line]
+    helped, alone, peer, covered = row.split(" | ")[4:8]
+    assert 0 < float(helped) < float(alone) and peer == "–" and 0 < float(covered) <= 1
