@@ -23,8 +23,9 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2
 
+# Old libraries warn of each other, so here a warning is no error.
 test-oldest: $(OLDEST)/.test
-	$(OLDEST)/bin/pytest -n 2
+	$(OLDEST)/bin/pytest -n 2 --override-ini filterwarnings=
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -104,6 +104,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/torch.md",
     ],
 )
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning", "ignore:No direction")
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     if page == "docs/torch.md":
         pytest.importorskip("torch")

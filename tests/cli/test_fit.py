@@ -44,6 +44,7 @@ def test_the_result_is_told_in_the_users_names(beams):
     assert "Note: Left out 'run': a run number." in err
 
 
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_json_holds_the_model_that_python_would_fit(run, beams):
     columns = ["span", "paint"]
     flags = ["--target", "sag", "--inputs", "span,paint", "--rank", 1, "--seed", 4, "--json"]

@@ -63,6 +63,7 @@ def test_a_mixed_table_with_gaps_says_both(report, beams):
     assert "Left out 10 rows with a missing or infinite value in &#39;sag&#39;" in page
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_a_model_from_python_takes_the_column_left_over_as_its_target(report, beams, tmp_path):
     rows = beams.frame[["span", "paint"]].assign(reach=beams.frame.span**2)
     model = MultiIndexRegressor(effort="quick", random_state=0)

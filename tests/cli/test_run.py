@@ -240,6 +240,7 @@ def test_after_kill_9_no_run_is_lost_or_repeated(run, refused, where):
 
 
 @pytest.mark.parametrize("parallel", [1, 2])
+@pytest.mark.filterwarnings("ignore:Client .* desires key")
 def test_an_interrupt_ends_the_runs_that_a_killed_study_left(where, parallel):
     Path("runs.csv").write_text("x,y\n1,\n2,\n")
     hold(1, 2)

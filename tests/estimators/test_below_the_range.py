@@ -79,7 +79,8 @@ def test_a_missing_input_is_imputed_beside_a_zero():
 
 
 def test_a_classifier_takes_a_zero():
-    model = quick(MultiIndexClassifier).fit(X, Y.median() < Y)
+    more = pd.concat([X, X.assign(load=X.load.to_numpy()[::-1])], ignore_index=True)
+    model = quick(MultiIndexClassifier).fit(more, more.area**4 * more.load > 1e5)
     assert "load" in model.logarithms_
     assert not model.predict(LOW).any()
     assert model.extrapolates(LOW[2:]).all()

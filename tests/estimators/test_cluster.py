@@ -66,6 +66,7 @@ def test_the_command_line_uses_the_scheduler(client, tmp_path, capsys, monkeypat
     assert json.loads(capsys.readouterr().out)["cv_score"] == pytest.approx(fit().cv_score_)
 
 
+@pytest.mark.filterwarnings("ignore:Port .* is already in use")
 def test_the_command_line_waits_for_workers_and_says_so(capsys):
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
     with (

@@ -166,6 +166,7 @@ def test_a_pipeline_and_a_grid_search_take_categories_even_rare_ones():
     assert list(search.best_estimator_.get_feature_names_out(list(X))) == ["index_1", "index_2"]
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_spellings_of_one_value_are_joined_unless_the_dtype_or_their_length_parts_them():
     frame = pd.DataFrame({"a": ["steel", "tin", "steel", "Steel."] * 5, "b": ["Aa", "aa"] * 10})
     frame = frame.assign(c=pd.Categorical(["AaBb", "AABB", "NA", "AABB"] * 5), x=X.span[:20])
@@ -174,6 +175,7 @@ def test_spellings_of_one_value_are_joined_unless_the_dtype_or_their_length_part
     assert list(model.encoded_names_) == ["a=tin", "b=aa", "c=AABB", "c=AaBb", "c=NA", "x"]
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_a_missing_cell_is_estimated_from_its_row_and_from_training_rows_alone():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(300, 1)) + 0.05 * random.normal(size=(300, 3))
@@ -184,6 +186,7 @@ def test_a_missing_cell_is_estimated_from_its_row_and_from_training_rows_alone()
     np.testing.assert_allclose(model.predict(gappy[:201])[-1], model.predict(gappy[200:201])[0])
 
 
+@pytest.mark.filterwarnings("ignore:.* rows form .* clusters", "ignore:The input .* is a copy")
 def test_a_sweep_lends_a_row_the_values_of_its_design(tmp_path):
     random = np.random.default_rng(0)
     inputs = np.repeat(random.normal(size=(40, 5)), 4, axis=0)

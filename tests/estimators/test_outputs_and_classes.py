@@ -48,6 +48,7 @@ def test_a_constant_output_beside_others_is_predicted_exactly():
 
 
 @pytest.mark.filterwarnings("error:.*disagree with the values", "ignore:No direction")
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_gradients_make_few_rows_enough_even_with_some_missing():
     G = true_gradients(X[:20])
     G[::4] = np.nan

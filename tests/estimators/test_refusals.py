@@ -127,6 +127,7 @@ def test_weights_and_splits_in_any_form_give_the_same_model():
     [{"alpha": 1e6}, {"alpha": 1e-15}, {"depth": 200}, {"smoothness": 1e6}, {"width": 1}],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_extreme_arguments_never_give_a_nan(arguments):
     model = MultiIndexRegressor(effort="quick", random_state=0, **arguments).fit(X, y)
     assert np.isfinite(model.predict(X)).all()

@@ -105,6 +105,7 @@ def test_units_that_change_no_rounding_give_the_same_model():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.* rows form .* clusters", "ignore:The inputs .* move together")
 def test_constant_and_repeated_columns_and_near_duplicate_rows():
     inputs = np.c_[X, np.full(120, 0.1), X[:, 0]]
     model = quick().fit(
@@ -160,6 +161,7 @@ def test_a_row_of_no_weight_has_no_effect():
 
 @pytest.mark.filterwarnings("ignore:No direction")
 @pytest.mark.parametrize("cv", [5, GroupKFold(3)])
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_groups_keep_near_copies_from_flattering_the_score(cv):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(20), 5)
@@ -182,6 +184,7 @@ def test_data_frames_keep_their_names(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_too_few_settings_are_named_as_the_cause_of_rank_0():
     inputs = np.tile([[0.0], [1.0]], (20, 1))
     with pytest.warns(UserWarning, match="only 2 settings"):

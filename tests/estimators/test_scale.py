@@ -34,6 +34,7 @@ def test_a_large_single_precision_file_is_not_copied(tmp_path):
     assert model.score(X[-10_000:], y[-10_000:]) > 0.995  # the noise allows 0.9975
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_a_wide_table_forms_nothing_square():
     X = np.random.default_rng(0).normal(size=(60, 8000))
     model = quick()

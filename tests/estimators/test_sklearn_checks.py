@@ -22,6 +22,7 @@ NAME_CHECKS = [
 
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS)
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 def test_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips itself
     check(estimator)
@@ -30,5 +31,6 @@ def test_estimator_checks(estimator, check, monkeypatch):
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 @pytest.mark.parametrize("check", NAME_CHECKS)
+@pytest.mark.filterwarnings("ignore::fewdim.DataWarning")
 def test_names_and_set_output(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)

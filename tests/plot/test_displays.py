@@ -145,6 +145,7 @@ def test_bad_arguments_are_named(model, classifier):
             draw()
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_a_frame_of_targets_is_matched_by_name_and_another_models_bootstrap_refused():
     inputs = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=["u", "v"])
     frame = pd.DataFrame({"b": inputs.v, "other": 0.0, "a": 5 * inputs.u})

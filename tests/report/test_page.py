@@ -58,6 +58,7 @@ def page(two_outputs):
     return Page(render(two_outputs))
 
 
+@pytest.mark.filterwarnings("ignore:The input .* is a copy")
 def test_the_page_needs_nothing_from_outside(page):
     assert len(page.addresses) == 15
     assert all(address.startswith("data:image/svg+xml;base64,") for address in page.addresses)

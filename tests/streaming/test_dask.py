@@ -77,6 +77,7 @@ def test_a_rare_class_in_the_last_partition_is_learned():
 
 
 @pytest.mark.filterwarnings("ignore:With .* distinct rows")
+@pytest.mark.filterwarnings("ignore:No direction")
 def test_a_class_of_one_row_in_500_is_told_from_the_other():
     random = np.random.default_rng(0)
     rows = random.normal(size=(20_000, 3))

@@ -34,6 +34,7 @@ def test_each_copy_of_a_repeated_run_gets_its_own_result():
     assert study.run(lambda run: next(results), batch=2).table.y.tolist() == [5, 6, 7, 8]
 
 
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_an_input_is_held_for_one_batch_and_earlier_runs_still_teach():
     inputs = {"x": (0.0, 1.0), "T": (20.0, 80.0)}
     runs = Space(inputs).sample(15, random_state=0)
@@ -56,6 +57,7 @@ def test_with_noise_the_best_is_a_row_with_an_estimate():
     assert best.y_lower < best.y_estimate < best.y_upper
 
 
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_none_is_a_choice_in_the_table_in_a_file_and_in_the_model():
     inputs = {"weights": [None, "balanced"], "t": (0.0, 1.0)}
     study = study_of(inputs)

@@ -229,6 +229,7 @@ def test_bad_arguments_are_named(bowl, arguments, message):
         suggest(bowl, **{"goal": "min"} | arguments)
 
 
+@pytest.mark.filterwarnings("ignore:With .* distinct rows")
 def test_a_model_that_cannot_suggest_is_refused():
     with pytest.raises(NotFittedError):
         suggest(MultiIndexRegressor(), "min")

@@ -74,7 +74,10 @@ def measure(network: Network, sample: TeacherSample, depth: int | None) -> Train
 def write_csv(rows: Iterable[Trained], path: Path) -> None:
     """Every digit of our scores, then the published ones where there are any."""
     names = ["r", "n", "model", *Scores._fields, *(f"published_{name}" for name in Scores._fields)]
-    cells = [[r.rank, r.n_rows, model_name(r.depth), *r.scores, *(r.published or ())] for r in rows]
+    blank = [None] * len(Scores._fields)
+    cells = [
+        [r.rank, r.n_rows, model_name(r.depth), *r.scores, *(r.published or blank)] for r in rows
+    ]
     pd.DataFrame(cells, columns=names).to_csv(path, index=False, lineterminator="\n")
 
 
