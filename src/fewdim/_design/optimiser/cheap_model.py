@@ -1,7 +1,7 @@
 """What a search learns from cheap runs: a process for each of their outputs, and where to start.
 
 The means of those processes are features of every costly one. So the costly runs' evidence decides
-how far to follow them, in whatever units, and a useless table is soon ignored.
+how far to follow them, in whatever units.
 """
 
 from functools import cached_property, lru_cache
