@@ -9,7 +9,9 @@ import pytest
 from scipy import stats
 
 from fewdim import MultiIndexRegressor, Space, Study
+from fewdim._design.campaign import Campaign
 from fewdim._report import drawing
+from fewdim._report.study import page
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -23,7 +25,7 @@ def quick_fits(monkeypatch):
     fit = MultiIndexRegressor.fit
 
     def quick(model, *arguments, **keywords):
-        return fit(model.set_params(effort="quick"), *arguments, **keywords)
+        return fit(model.set_params(effort="quick", cv=3), *arguments, **keywords)
 
     monkeypatch.setattr(MultiIndexRegressor, "fit", quick)
 
@@ -35,10 +37,10 @@ def said(tmp_path, monkeypatch):
 
     def text_of(study):
         study.report(tmp_path / "page.html")
-        page = (tmp_path / "page.html").read_text(encoding="utf-8")
-        page = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)
-        assert not re.search(r"\b(nan|inf)\b", page)
-        return " ".join(html.unescape(page).split())
+        text = (tmp_path / "page.html").read_text(encoding="utf-8")
+        text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", text, flags=re.DOTALL)
+        assert not re.search(r"\b(nan|inf)\b", text)
+        return " ".join(html.unescape(text).split())
 
     return text_of
 
@@ -65,9 +67,8 @@ def cells(tab, table):
     return tab.locator(f"{table} tbody tr").evaluate_all(script)
 
 
-def test_the_page_leads_with_the_best_design_and_its_table_sorts(opened, tmp_path):
-    study = beams(minimize=COST)
-    study.report(tmp_path / "page.html")
+def test_the_page_leads_with_the_best_design_and_its_table_sorts(said, opened, tmp_path):
+    said(study := beams(minimize=COST))
     tab, best, table = opened(tmp_path / "page.html", width=360), study.best, study.table
     assert tab.locator("h1").text_content() == f"The least {COST} found is {best[COST]:.5g}"
     assert [row[:2] for row in cells(tab, "#design")] == [
@@ -104,11 +105,11 @@ def test_choosing_a_point_of_the_front_shows_its_design(opened, tmp_path):
     tab, front = opened(tmp_path / "page.html"), study.front
     assert [int(row[0]) - 1 for row in cells(tab, "#front")] == front.index.tolist()
 
-    def assert_shows(page, at):
+    def assert_shows(shown, at):
         run = front.iloc[at]
-        assert [float(row[1]) for row in cells(page, "#design")[:3]] == run.iloc[:3].tolist()
-        assert page.locator(".scores dd").last.text_content() == f"{run.sag:.5g}"
-        assert float(page.locator("#input-0").input_value()) == run[A]
+        assert [float(row[1]) for row in cells(shown, "#design")[:3]] == run.iloc[:3].tolist()
+        assert shown.locator(".scores dd").last.text_content() == f"{run.sag:.5g}"
+        assert float(shown.locator("#input-0").input_value()) == run[A]
 
     # The design of least cost has the most sag, and the last is the nearest to the bottom right.
     picture = tab.locator(".chooser")
@@ -120,6 +121,26 @@ def test_choosing_a_point_of_the_front_shows_its_design(opened, tmp_path):
     tab.locator(".menu select").press("ArrowUp")
     assert_shows(tab, -2)
     assert_shows(opened(tmp_path / "page.html", scripts=False), len(front) // 2)
+
+
+def test_a_thousand_runs_give_a_whole_page_under_five_megabytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(Campaign, "_beliefs", lambda *_: None)  # slow, and no part of the size
+    space = Space({f"x{k}": (1.0, 3.0) for k in range(30)})
+    X = space.sample(1000, 0)
+    rows = X.assign(y=X.x0 + X.x1, z=X.x2 - X.x0)
+    told(rows, space, minimize="y", limits={"z": (None, 0)}).report(path := tmp_path / "page.html")
+    assert path.stat().st_size < 5e6
+    assert not re.search("left out|leaves out", path.read_text(encoding="utf-8"))
+
+
+def test_a_page_that_would_be_too_large_leaves_out_a_model_and_some_inputs(said, monkeypatch):
+    monkeypatch.setattr(page, "MOST_BYTES", 1000)
+    monkeypatch.setattr(page, "MOST_CELLS", 10)
+    X = PLAIN.sample(10, 0)
+    text = said(told(X.assign(y=X.a, z=X.b), minimize="y", limits={"z": (None, 5)}))
+    assert "The model of the limited outputs is left out here" in text
+    assert "is at most 5" not in text
+    assert "leaves out the last 1 of the inputs. Run Status y z a 1 " in text
 
 
 def test_a_study_without_results_says_so(said):

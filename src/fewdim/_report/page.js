@@ -1,7 +1,7 @@
 "use strict";
 // What moves on a page. Users' text stays in the markup, and is only ever copied as text.
 
-const CURVE_POINTS = 33;
+const CURVE_POINTS = 25;
 // Milliseconds of work on the curves, after which the browser gets a turn.
 const TURN = 12;
 
@@ -20,45 +20,39 @@ function figure(value, spread, digits = 4) {
   return isExtreme ? rounded.toExponential() : String(rounded);
 }
 
-// One step of program.py. An operand of width 1 repeats, and a matrix is held column by column.
-function operate(kind, out, operands) {
-  const [a, b = a, c = a] = operands;
-  if (kind === "matmul") {
-    for (let j = 0, at = 0; j < out.length; j++) {
+// The operations of program.py, on rows of numbers. Each has a loop of its own, which makes it fast.
+const OPERATIONS = {
+  add(y, a, b) { for (let i = 0; i < y.length; i++) y[i] = a[i] + b[i]; },
+  subtract(y, a, b) { for (let i = 0; i < y.length; i++) y[i] = a[i] - b[i]; },
+  multiply(y, a, b) { for (let i = 0; i < y.length; i++) y[i] = a[i] * b[i]; },
+  divide(y, a, b) { for (let i = 0; i < y.length; i++) y[i] = a[i] / b[i]; },
+  abs(y, a) { for (let i = 0; i < y.length; i++) y[i] = Math.abs(a[i]); },
+  exp(y, a) { for (let i = 0; i < y.length; i++) y[i] = Math.exp(a[i]); },
+  log(y, a) { for (let i = 0; i < y.length; i++) y[i] = Math.log(a[i]); },
+  equal(y, a, b) { for (let i = 0; i < y.length; i++) y[i] = a[i] === b[i] ? 1 : 0; },
+  isnan(y, a) { for (let i = 0; i < y.length; i++) y[i] = Number.isNaN(a[i]) ? 1 : 0; },
+  where(y, a, b, c) { for (let i = 0; i < y.length; i++) y[i] = a[i] ? b[i] : c[i]; },
+  hypot(y, a, b) {
+    for (let i = 0; i < y.length; i++) {
+      const square = a[i] * a[i] + b[i] * b[i]; // Math.hypot is slow, but never overflows
+      y[i] = square > 1e-300 && square < 1e300 ? Math.sqrt(square) : Math.hypot(a[i], b[i]);
+    }
+  },
+  // The matrix is held column by column.
+  matmul(y, a, matrix) {
+    for (let j = 0, size = a.length; j < y.length; j++) {
       let sum = 0;
-      for (let i = 0; i < a.length; i++) sum += a[i] * b[at++];
-      out[j] = sum;
+      for (let i = 0, start = j * size; i < size; i++) sum += a[i] * matrix[start + i];
+      y[j] = sum;
     }
-  } else if (kind === "take") {
-    const joined = operands.slice(1).flatMap(row => [...row]);
-    a.forEach((position, i) => (out[i] = joined[position]));
-  } else if (kind === "greatest") {
-    out[0] = a.reduce((x, y) => Math.max(x, y));
-  } else {
-    const [da, db, dc] = [a, b, c].map(row => (row.length > 1 ? 1 : 0));
-    for (let i = 0; i < out.length; i++) out[i] = entry(kind, a[i * da], b[i * db], c[i * dc]);
-  }
-}
-
-function entry(kind, a, b, c) {
-  switch (kind) {
-    case "add": return a + b;
-    case "hypot": {
-      const square = a * a + b * b; // Math.hypot is slow, and needed only where this overflows
-      return square > 1e-300 && square < 1e300 ? Math.sqrt(square) : Math.hypot(a, b);
-    }
-    case "abs": return Math.abs(a);
-    case "subtract": return a - b;
-    case "multiply": return a * b;
-    case "divide": return a / b;
-    case "exp": return Math.exp(a);
-    case "log": return Math.log(a);
-    case "equal": return a === b ? 1 : 0;
-    case "isnan": return Number.isNaN(a) ? 1 : 0;
-    case "where": return a ? b : c;
-    default: throw new Error(`There is no operation ${kind}.`);
-  }
-}
+  },
+  take(y, positions, ...rows) {
+    const joined = rows.length > 1 ? rows.flatMap(row => Array.from(row)) : rows[0];
+    for (let i = 0; i < y.length; i++) y[i] = joined[positions[i]];
+  },
+  greatest(y, a) { y[0] = a.reduce((most, x) => Math.max(most, x)); },
+  repeat(y, a) { y.fill(a[0]); },
+};
 
 // A function from a point to the program's results. It can stop once it has the one that is named.
 function compile(program, width) {
@@ -66,16 +60,16 @@ function compile(program, width) {
   const rows = { ...program.constants.map(text => new Float64Array(bytes(text).buffer)) };
   rows[program.x] = new Float64Array(width);
   const steps = program.steps.map(([name, size, kind, operands]) => (
-    [kind, (rows[name] = new Float64Array(size)), operands.map(operand => rows[operand])]
+    [OPERATIONS[kind], (rows[name] = new Float64Array(size)), operands.map(key => rows[key])]
   ));
   const results = Object.fromEntries(
     Object.entries(program.results).map(([result, name]) => [result, rows[name]]),
   );
   return (point, last) => {
     rows[program.x].set(point);
-    for (const [kind, out, operands] of steps) {
-      operate(kind, out, operands);
-      if (out === results[last]) break;
+    for (const [operation, y, operands] of steps) {
+      operation(y, ...operands);
+      if (y === results[last]) break;
     }
     return results;
   };

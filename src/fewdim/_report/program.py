@@ -157,6 +157,9 @@ def _novelty(support: Support, numeric: NumericModel, centred: Row, C: Row) -> R
 def _level_and_slope(numeric: NumericModel, indices: Row) -> tuple[Row, Row]:
     """The network's values, and their squared gradients in the indices."""
     link = numeric.link
+    if not len(link.b):
+        zeros = indices @ np.zeros((indices.value.width, link.c.size))
+        return zeros + link.c, zeros
     z = indices @ link.W.T + link.b
     root, a = z.hypot(link.softness), link.a.reshape(len(link.a), link.c.size)
     slopes = root.map("where", root, (z + root) / 2 / root, 0)
@@ -235,27 +238,32 @@ def _joined(rows: list[Row]) -> Row:
 def _as_json(x: Value, steps: Steps, results: dict[str, Row]) -> dict[str, Any]:
     """A step is [name, width, kind, operands]. A constant is its place among the `constants`.
 
-    Those are float64 in base 64, and a matrix is held column by column.
+    Those are float64 in base 64, and a matrix is held column by column. A function's operands all
+    have its width: a further step repeats one of width 1.
     """
     constants: dict[bytes, int] = {}
+    listed: list[list[Any]] = []
 
-    def operand(given: Value | Array) -> str | int:
+    def operand(given: Value | Array, width: int = 1) -> str | int:
         if isinstance(given, Value):
-            return given.name
-        return constants.setdefault(given.astype("<f8").tobytes(order="F"), len(constants))
-
-    listed = []
-    for value, step in steps.items():
-        operands: tuple[Value | Array, ...]
-        if isinstance(step, Map):
-            kind, operands = str(step.function), step.operands
-        elif isinstance(step, MatMul):
-            kind, operands = "matmul", (step.row, step.matrix)
-        elif isinstance(step, Take):
-            kind, operands = "take", (step.positions, *step.rows)
+            key: str | int = given.name
         else:
-            kind, operands = "greatest", (step.row,)
-        listed.append([value.name, value.width, kind, [*map(operand, operands)]])
+            key = constants.setdefault(given.astype("<f8").tobytes(order="F"), len(constants))
+        if (given.width if isinstance(given, Value) else given.size) == 1 < width:
+            listed.append([repeated := f"r{len(listed)}", width, "repeat", [key]])
+            return repeated
+        return key
+
+    for value, step in steps.items():
+        if isinstance(step, Map):
+            kind, operands = str(step.function), [operand(x, value.width) for x in step.operands]
+        elif isinstance(step, MatMul):
+            kind, operands = "matmul", [operand(step.row), operand(step.matrix)]
+        elif isinstance(step, Take):
+            kind, operands = "take", [operand(step.positions), *map(operand, step.rows)]
+        else:
+            kind, operands = "greatest", [operand(step.row)]
+        listed.append([value.name, value.width, kind, operands])
     return {
         "x": x.name,
         "steps": listed,

@@ -77,7 +77,9 @@ def answer_of(table: RunTable, modelled: Sequence[ReportRows]) -> Answer:
     sentences, is_noisy = [], bool(designs[0].ranges)
     goals = [output for _, output in campaign.goal.objectives]
     if campaign.goal.trades_off:
-        headline = f"The trade-off between {listed(goals)} has {counted(len(front), 'design')}"
+        headline = f"The trade-off between {listed(goals)} has {len(front):,} designs"
+        if len(front) == 1:
+            headline = f"One design is the best in {listed(goals)} at once"
         sentences.append(
             "No other run is as good as one of these in every goal, and better in one."
         )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ from fewdim._text.wording import counted, listed
 INPUT_DIGITS = 10
 # Past this many cells, a table leaves out its last inputs. A cell takes about 15 bytes.
 MOST_CELLS = 50_000
+# A larger page is hard to send, so its sliders go without the second model.
+MOST_BYTES = 4_900_000
 
 
 def write_study(path: Path, table: RunTable, source: str = "", with_models: bool = True) -> None:
@@ -49,7 +52,8 @@ def write_study(path: Path, table: RunTable, source: str = "", with_models: bool
     front, places = pictures.of_front(table, answer.designs) if is_front else (None, np.zeros(0))
     inputs = [item.name for item in campaign.domain.inputs]
     shown = inputs[: MOST_CELLS // max(len(history), 1)]
-    content = filled(
+    page = partial(
+        filled,
         "study/study.html",
         is_scripted=True,
         source=source,
@@ -74,8 +78,6 @@ def write_study(path: Path, table: RunTable, source: str = "", with_models: bool
             replace(model_pictures.of_shares(rows), title=f"What matters for {_subject(rows)}")
             for rows in found
         ],
-        part=part,
-        part_notes=["The sliders do not keep to the space's rules."] * bool(designed.constraints),
         reasons=failures.reasons(table),
         where=failures.where(table, regions),
         failures=list(pictures.of_failures(table, regions)),
@@ -83,6 +85,11 @@ def write_study(path: Path, table: RunTable, source: str = "", with_models: bool
         unshown=len(inputs) - len(shown),
         runs=list(_runs(table, answer, shown)),
     )
+    notes = ["The sliders do not keep to the space's rules."] * bool(designed.constraints)
+    content = page(part=part, part_notes=notes)
+    if part and part.models[1:] and len(content) > MOST_BYTES:
+        notes.append("The model of the limited outputs is left out here, as it is too large.")
+        content = page(part=replace(part, models=part.models[:1]), part_notes=notes)
     write_page(path, content)
 
 
