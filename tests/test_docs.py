@@ -90,6 +90,7 @@ def test_a_page_whose_code_would_not_run_is_noticed(page, message):
         "docs/questions.md",
         "docs/statistics.md",
         "docs/command-line.md",
+        "docs/report.md",
         "docs/export.md",
         "docs/study.md",
         "docs/robust-design.md",
