@@ -88,10 +88,10 @@ def test_the_page_leads_with_the_best_design_and_its_table_sorts(said, opened, t
 
     (predicted,) = study.model.predict(table.loc[[best.name], table.columns[:4]])
     assert float(tab.locator(".tile b").first.text_content()) == pytest.approx(predicted, rel=5e-4)
-    assert tab.locator(".outside.tile").count() == 0
-    for at in 0, 1:
-        tab.locator(f"#input-{at}").fill("1.1")
-    assert tab.locator(".outside.tile .unmet").inner_text() == "is not at least 3"
+    tab.locator("#input-0").fill("1.5")
+    for b, standing in ("2.4", "met"), ("2", "in doubt"), ("1.2", "not met"):  # the load is 1.5 b
+        tab.locator("#input-1").fill(b)
+        assert tab.locator(".tile small").last.text_content() == f"at least 3: {standing}"
 
     for is_rising in True, False:
         tab.locator("#runs button").nth(2).press("Enter")
@@ -120,7 +120,9 @@ def test_choosing_a_point_of_the_front_shows_its_design(opened, tmp_path):
     assert_shows(tab, -1)
     tab.locator(".menu select").press("ArrowUp")
     assert_shows(tab, -2)
-    assert_shows(opened(tmp_path / "page.html", scripts=False), len(front) // 2)
+    live, still = (opened(tmp_path / "page.html", scripts) for scripts in (True, False))
+    assert_shows(still, len(front) // 2)
+    assert still.locator(".tile em").text_content() == live.locator(".tile em").text_content()
 
 
 def test_a_thousand_runs_give_a_whole_page_under_five_megabytes(tmp_path, monkeypatch):
@@ -139,7 +141,7 @@ def test_a_page_that_would_be_too_large_leaves_out_a_model_and_some_inputs(said,
     X = PLAIN.sample(10, 0)
     text = said(told(X.assign(y=X.a, z=X.b), minimize="y", limits={"z": (None, 5)}))
     assert "The model of the limited outputs is left out here" in text
-    assert "is at most 5" not in text
+    assert "at most 5:" not in text
     assert "leaves out the last 1 of the inputs. Run Status y z a 1 " in text
 
 

@@ -135,8 +135,12 @@ function whatIf(section) {
       tile.querySelector("b").textContent = text(value, width);
       const interval = `${text(lower, width)} to ${text(upper, width)}`;
       tile.querySelector(".interval").textContent = lower === undefined ? "" : interval;
-      const isWithin = value >= tile.dataset.lower && value <= tile.dataset.upper;
-      tile.classList.toggle("outside", "lower" in tile.dataset && !isWithin);
+      if (!("lower" in tile.dataset)) return;
+      const [least, most] = [lower ?? value, upper ?? value];
+      const isOutside = most < tile.dataset.lower || least > tile.dataset.upper;
+      const isWithin = least >= tile.dataset.lower && most <= tile.dataset.upper;
+      tile.querySelector("em").textContent = isWithin ? "met" : isOutside ? "not met" : "in doubt";
+      tile.classList.toggle("outside", isOutside);
     });
     const values = answers.map(({ value }) => value);
     const first = tiles[values.indexOf(Math.max(...values))];

@@ -78,7 +78,8 @@ class Output:
     interval: str = ""
     log: bool = False
     limits: tuple[float, float] | None = None
-    is_outside: bool = False
+    #: Whether its limits are "met" or "not met" by the whole interval, or else "in doubt".
+    standing: str = ""
     finest: float = 0.0
 
     @property
@@ -182,10 +183,9 @@ class WhatIf:
         )
         width = np.maximum(upper - lower, finest)
         interval = f"{figure(lower, width)} to {figure(upper, width)}" * self.has_intervals
-        is_outside = limits is not None and not limits[0] <= y <= limits[1]
-        return Output(
-            target.name, figure(y, width), interval, target.log, limits, is_outside, finest
-        )
+        ends = (lower, upper) if self.has_intervals else (y, y)
+        standing = _standing(*ends, *limits) if limits else ""
+        return Output(target.name, figure(y, width), interval, target.log, limits, standing, finest)
 
     @property
     def programs(self) -> list[dict[str, Any]]:
@@ -214,6 +214,12 @@ def _shown(rows: ReportRows) -> FittedModel:
         return fitted
     separate = np.array(separate_outputs(count, rows.curves)[:LISTED_OUTPUTS], dtype=np.intp)
     return restricted(fitted, np.union1d(separate, evenly(count, LISTED_OUTPUTS)))
+
+
+def _standing(least: float, most: float, lower: float, upper: float) -> str:
+    if lower <= least and most <= upper:
+        return "met"
+    return "not met" if most < lower or least > upper else "in doubt"
 
 
 def _spreads(fitted: FittedModel) -> Array:

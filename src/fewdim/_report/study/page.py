@@ -85,7 +85,8 @@ def write_study(path: Path, table: RunTable, source: str = "", with_models: bool
         unshown=len(inputs) - len(shown),
         runs=list(_runs(table, answer, shown)),
     )
-    notes = ["The sliders do not keep to the space's rules."] * bool(designed.constraints)
+    notes = ["These are estimates, so they may differ from what a run gave."]
+    notes += ["The sliders do not keep to the space's rules."] * bool(designed.constraints)
     content = page(part=part, part_notes=notes)
     if part and part.models[1:] and len(content) > MOST_BYTES:
         notes.append("The model of the limited outputs is left out here, as it is too large.")
