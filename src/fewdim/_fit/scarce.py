@@ -5,6 +5,7 @@ divided, and each holds out only a few. Every fold still searches from scratch, 
 score from folds that were started at the whole table's answer would be too good.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -73,10 +74,10 @@ def _gain_of_heavy_tails(out_of_fold: OutOfFold) -> float:
     """
     y, n = out_of_fold.Y[:, 0], len(out_of_fold.Y)
     sizes = np.abs(y - np.median(y))
-    laplace = -n * np.log(2 * np.e * sizes.mean() + TINY)
+    laplace = -n * np.log(2 * math.e * sizes.mean() + TINY)
     width = np.median(sizes) or sizes.mean() + TINY
     cauchy = -np.log(np.pi * (width + sizes**2 / width)).sum()
-    return float(max(max(laplace, cauchy) + n / 2 * np.log(2 * np.pi * np.e * y.var() + TINY), 0))
+    return float(max(max(laplace, cauchy) + n / 2 * np.log(2 * np.pi * math.e * y.var() + TINY), 0))
 
 
 def divided(folds: list[Fold], count: int) -> list[Fold]:
