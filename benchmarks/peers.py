@@ -4,7 +4,7 @@ generated   the problems of problems.py
 simulators  standard test functions from uqtestfuns
 tables      every numeric output in a folder of tables
 few         the same outputs, from two rows an input
-scarce      planted subspaces with barely enough rows to find them
+scarce      planted subspaces with few rows, and no linear trend to find them by
 
 It needs the `bench` extra. Each part writes results.csv as it goes, and then table.md and
 errors.png, in a folder of its name. Every fit has one thread. methods.py has the peers' settings.
