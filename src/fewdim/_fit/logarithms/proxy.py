@@ -52,6 +52,8 @@ class Trial:
     activity: Array
     relevances: Array
     settings: tuple[Setting, ...]
+    #: (d,): those that were logged in the trial, but are left out of `inputs` as they seem idle.
+    idle: Array | bool = False
 
 
 class Proxy:

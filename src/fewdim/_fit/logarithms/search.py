@@ -83,9 +83,10 @@ TRIED_INPUTS, SWEEPS = 16, 2
 STEP_GAIN = 0.93
 
 # Limits on a set's error in the proxy, over that of the columns as given. Whole fits of power laws
-# have gained tenfold where the proxy lost fourfold, but only on tables with little noise, where its
-# error is under the third number. Any other set has only the proxy's word for it.
-HOPELESS, PROMISING, LITTLE_NOISE = 5, 0.7, 0.1
+# have gained tenfold where the proxy lost fourfold on a table that it fitted well, with an error
+# under the last number, and threefold where it tied on one that it did not. Any other set has only
+# the proxy's word for it.
+HOPELESS, TIED, PROMISING, WELL_FITTED = 5, 1.2, 0.7, 0.1
 
 # Under this ratio, on at least this many rows, the columns as given are not even fitted.
 DECISIVE, DECISIVE_ROWS = 0.2, 50
@@ -141,7 +142,7 @@ def proposals(proxy: Proxy) -> list[Trial | None]:
     none = np.zeros_like(proxy.open_inputs)
     plain = proxy.fitted(none, allowance=0)
     starts = [proxy.fitted(none)] if proxy.open_targets.any() else [plain]
-    limits, chance = [], plain.error * (HOPELESS if plain.error < LITTLE_NOISE else PROMISING)
+    limits, chance = [], plain.error * (HOPELESS if plain.error < WELL_FITTED else TIED)
     if proxy.open_inputs.any():
         starts.append(proxy.fitted(proxy.open_inputs))
         limits.append((proxy.fitted(proxy.open_inputs, allowance=HOPELESS), chance))
@@ -154,7 +155,7 @@ def proposals(proxy: Proxy) -> list[Trial | None]:
         inputs = trial.inputs & that_matter(trial.activity, trial.error, proxy.n)
         logs = np.r_[inputs, trial.targets]
         if logs.any() and trial.error < limit:
-            kept[logs.tobytes()] = replace(trial, inputs=inputs)
+            kept[logs.tobytes()] = replace(trial, inputs=inputs, idle=trial.inputs & ~inputs)
     is_decided = proxy.n >= DECISIVE_ROWS and best.error < DECISIVE * plain.error
     trials: list[Trial | None] = [*sorted(kept.values(), key=lambda trial: trial.error)]
     return trials if trials and is_decided else [None, *trials]
@@ -206,6 +207,11 @@ def best_fit(
     fits: list[tuple[EncodedRows, FitResult]] = []
     least, given_errors = np.inf, None
     for number, trial in enumerate(trials):
+        if trial and given_errors is not None:  # a whole fit knows better which inputs matter
+            model = fits[0][1].model
+            activity = model.activity.mean(axis=0)[: len(trial.inputs)]
+            matter = that_matter(activity, 1 - model.loss_gain, model.n_distinct_rows)
+            trial = replace(trial, inputs=trial.inputs | (trial.idle & matter))
         rows = _with_logarithms(given, trial) if trial else given
         with _progress.part(number, len(trials)):
             result = fit(replace(rows.data, full_table=None))
