@@ -76,15 +76,17 @@ class Process:
     ) -> None:
         self.kernel, self.points, K = kernel, points, kernel(points, points)
         self.noise, values = (np.broadcast_to(part, K.shape[:-1]) for part in (noise, values))
-        self._whitener = np.empty_like(K)
+        #: W (..., n, n), with ``W^T W = K^-1``
+        self.whitener = np.empty_like(K)
         for at in np.ndindex(K.shape[:-2]):
-            self._whitener[at] = Covariance(K[at], self.noise[at]).whitener
+            self.whitener[at] = Covariance(K[at], self.noise[at]).whitener
         known = np.isfinite(values)[..., None]
-        self._surprises = known * (self._whitener @ np.where(known, values[..., None], 0))
-        self._weights = self._surprises.mT @ self._whitener
+        self._surprises = known * (self.whitener @ np.where(known, values[..., None], 0))
+        #: ``K^-1 y``, as a row (..., 1, n)
+        self.weights = self._surprises.mT @ self.whitener
 
     def predict(self, points: Points) -> Prediction:
-        explained = self.kernel(points, self.points) @ self._whitener.mT
+        explained = self.kernel(points, self.points) @ self.whitener.mT
         variance = self.kernel.diagonal(points) - np.vecdot(explained, explained)
         return Prediction(points, (explained @ self._surprises)[..., 0], variance, explained)
 
@@ -99,8 +101,8 @@ class Process:
         """
         k, pull = self.kernel.linearize(point, self.points)
         prior, pull_prior = self.kernel.linearize(point, point)
-        explained = k @ self._whitener.mT
-        slopes = pull(np.concatenate([self._weights, -2 * explained @ self._whitener], axis=-2))
+        explained = k @ self.whitener.mT
+        slopes = pull(np.concatenate([self.weights, -2 * explained @ self.whitener], axis=-2))
         for part, slope in pull_prior(np.full((1, 1), 2.0)).items():
             slopes[part][..., 1:, :] += slope
         variance = prior[..., 0] - np.vecdot(explained, explained)
@@ -118,7 +120,7 @@ class Process:
         A prior draw ``g(p) = features(p) . w`` becomes a posterior one on subtracting its own
         regression on the points, ``k(p, X) K^-1 (g(X) + sqrt(noise) e)``.
         """
-        observed = self._whitener @ np.hstack([features(self.points), np.diag(self.noise**0.5)])
+        observed = self.whitener @ np.hstack([features(self.points), np.diag(self.noise**0.5)])
         normal = rng.normal(size=(count, observed.shape[1])).T
         values = np.empty((len(next(iter(points.values()))), count))
         for rows in row_blocks(len(values), len(normal) // 8):

@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from fewdim._design.optimiser.hypervolume import OpenRegion, hazard_and_gain
-from fewdim._design.optimiser.processes import Processes
 from fewdim._math.arrays import Array
 from fewdim._model.surrogate import Marginals
+
+
+class Differentiable(Protocol):
+    """What an acquisition reads of a surrogate of m outputs."""
+
+    def posterior(self, U: Array) -> Marginals: ...
+
+    def with_slopes(self, u: Array) -> tuple[Marginals, Array, Array]:
+        """At one run, with the slopes (m, p) of the means and deviations in the ordered inputs."""
 
 
 class Factor(NamedTuple):
@@ -34,7 +42,7 @@ class ExpectedImprovement:
 
     def __init__(
         self,
-        processes: Processes,
+        processes: Differentiable,
         factors: Sequence[Factor],
         region: OpenRegion | None = None,
         inflation: float = 1.0,

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fewdim._design.maximise import NEW, Ball, climb, maximise
-from fewdim._design.optimiser.acquisition import ExpectedImprovement
+from fewdim._design.optimiser.acquisition import Differentiable, ExpectedImprovement
 from fewdim._design.optimiser.beliefs import Beliefs
 from fewdim._design.optimiser.cheap_model import cheap_model
-from fewdim._design.optimiser.processes import Processes
 from fewdim._design.optimiser.trade_offs import FrontBeliefs
 from fewdim._design.policy import Repeat, Request
 from fewdim._math.arrays import Array
@@ -250,7 +249,7 @@ def _trust_radius(U: Array, beliefs: Beliefs, first: int) -> tuple[float, int]:
     return size, setbacks
 
 
-def _fallback(processes: Processes, ball: Ball, u: Array, seen: Array) -> Array:
+def _fallback(processes: Differentiable, ball: Ball, u: Array, seen: Array) -> Array:
     """The first safe and new run downhill from u on the process of failure, or u if there is none.
 
     The best design often lies on the edge of failure, where the most promising run fails half the

@@ -50,7 +50,7 @@ class _PartsProcess:
 
     def __init__(self, process: Process) -> None:
         self.kernel, self.points = process.kernel, process.points
-        self._weights, self._whitener = process._weights, process._whitener  # noqa: SLF001
+        self._weights, self._whitener = process.weights, process.whitener
 
     def mean(self, points: Points) -> Array:
         return np.asarray((self.kernel(points, self.points) @ self._weights.mT)[..., 0])

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import cast
 
 import numpy as np
 from scipy.special import ndtri
 
 from fewdim._design.maximise import Ball, maximise
 from fewdim._design.optimiser.acquisition import ExpectedImprovement, Factor
-from fewdim._design.optimiser.processes import Processes
 from fewdim._design.optimiser.search import FIRST_RADIUS, REACH, improving_runs
 from fewdim._design.policy import History, Repeat, Request
 from fewdim._design.robust.optimum import (
@@ -63,8 +61,7 @@ def robust_runs(scatter: Scatter, reliability: float, request: Request) -> Itera
         indices, at = Indices(descent.survey, outputs.expecting(waiting)), len(runs) + len(new)
         u = descent.u
         if at < (1 - LAST_SHARE) * budget and (radius := CYCLE[at % len(CYCLE)]):
-            # It reads only `posterior` and `with_slopes`.
-            acquisition = ExpectedImprovement(cast(Processes, indices), factors)
+            acquisition = ExpectedImprovement(indices, factors)
             ball = Ball(scatter.design, u, radius)
             candidates = np.vstack([u, around(ball, CANDIDATES, rng)])
             u = maximise(acquisition, ball, candidates, candidates[:0], starts=1)[0]
