@@ -67,3 +67,13 @@ def test_the_page_takes_the_place_of_no_other_file(refused, name):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "Choose another" in refused("next", "runs.csv", *GOAL, "--report", name)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("place", ["/home/jo/acme/", "C:\\Users\\Jo Acme\\", "\\\\acme\\jo\\"])
+def test_the_page_gives_the_tables_reasons_without_their_folders(run, place):
+    reason = f"No mesh in {place}wing.msh at w/l/2 = 1/3."
+    runs = pd.DataFrame({"a": [0.2, 0.7], "y": "failed", "run_error": reason})
+    runs.to_csv("runs.csv", index=False)
+    assert run("status", "runs.csv", *GOAL, "--report", "page.html").status == 0
+    assert "No mesh in …/wing.msh at w/l/2 = 1/3." in text()
+    assert "acme" not in text().lower()

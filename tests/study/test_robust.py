@@ -201,3 +201,21 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert best["x"] == pytest.approx(5 + 0.5 * norm.ppf(0.95), abs=0.05) and "load" not in best
     assert main(["status", *config, "--limit", "g>=5"]) == 0
     assert "vouch for no design with 95% good parts. The closest: x = 10" in capsys.readouterr().out
+
+
+def test_a_file_of_parts_is_not_taken_for_designs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("space.csv").write_text("input,lower,upper\nx,0,10\n")
+    Path("scatter.csv").write_text("input,kind,mean,sd\nx,normal,0,0.3\n")
+    table, goal = ["runs.csv", "--space", "space.csv"], ["--minimize", "y"]
+    assert main(["next", *table, *goal, "--scatter", "scatter.csv", "-n", "3"]) == 0
+    runs = pd.read_csv("runs.csv").assign(y=lambda runs: runs.x)
+    runs.to_csv("runs.csv", index=False)
+    before = Path("runs.csv").read_bytes()
+    for command in "status", "next":
+        assert main([command, *table, *goal]) == 2
+        assert "Give --scatter FILE again" in capsys.readouterr().err
+    assert Path("runs.csv").read_bytes() == before
+    assert main(["status", *table, "--learn", "y"]) == 0
+    runs.drop(columns="run_scatter").to_csv("runs.csv", index=False)
+    assert main(["status", *table, *goal]) == 0

@@ -16,7 +16,9 @@ from fewdim._text.wording import counted, named, where
 STATUS, ERROR, INPUTS, BAR = "run_status", "run_error", "run_inputs", "|"
 # Where a run's files are, from the table's own folder.
 FOLDER = "run_folder"
-OWN_COLUMNS = STATUS, ERROR, INPUTS, FOLDER
+# In the file of a study with scatter, the inputs that scatter. It marks the runs as single parts.
+SCATTER = "run_scatter"
+OWN_COLUMNS = STATUS, ERROR, INPUTS, FOLDER, SCATTER
 
 # What people write in place of a result. Any other word may be a mistyped number, and is refused.
 FAILURE = re.compile(r"fail|error|crash|diverg|abort|time[d -]*out|invalid", re.IGNORECASE)
@@ -42,7 +44,7 @@ def possible_inputs(
         inputs = _inputs_of_crashes(cells, own)
     if inputs is None or inputs.intersection(roles.targets):
         doubt = (
-            f"{table.source} is a study's table, but does not tell its inputs from its outputs. "
+            f"{table.name} is a study's table, but does not tell its inputs from its outputs. "
             "Give the study's space with --space FILE, or list the inputs with --inputs."
         )
         if len(free) > 1 and not request.drop:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import PurePath
 from typing import Protocol
 
 import numpy as np
@@ -110,6 +111,11 @@ class Table:
 
     def read_observations(self) -> pd.DataFrame:
         return pd.concat(self.observations).rename_axis(self.unit)
+
+    @property
+    def name(self) -> str:
+        """The `source` without its folders, for a note that a model file or a page may keep."""
+        return PurePath(self.source).name or self.source
 
     def description(self, n_rows: int) -> str:
         size = f"{counted(n_rows, 'row')} and {counted(len(self.names), 'column')}"

@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from fewdim._data.columns.runs import BAR, ERROR, FOLDER, INPUTS, OWN_COLUMNS, STATUS
+from fewdim._data.columns.runs import BAR, ERROR, FOLDER, INPUTS, OWN_COLUMNS, SCATTER, STATUS
 from fewdim._data.results import as_text
 from fewdim._data.tables.dialect import Row, bare_name, find_decimal
 from fewdim._data.tables.grid import Value, empty_grid, read_grid
 from fewdim._data.tables.table import labelled_as_total, reading
 from fewdim._data.writing import beside, check_writable, copy_access, is_stream, replacing
 from fewdim._design.campaign import Campaign
+from fewdim._design.robust.campaign import RobustCampaign
 from fewdim._design.table.rows import Cells, Run, is_value_of, read_input, read_run
 from fewdim._design.table.run_table import SIX_DIGITS, RunTable
 from fewdim._design.table.summaries import summary_rows
@@ -48,6 +49,7 @@ class RunFile(RunTable):
         self._sheet = sheet
         self._known: dict[tuple[Any, ...], Run] = {}  # each run, by all that its reading depends on
         self._read(self._on_disk())
+        self._check_scatter()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -102,6 +104,9 @@ class RunFile(RunTable):
         # The user's own runs, with one output and no column of the study's, are only added to.
         if self._has_several_outputs() or INPUTS in self._columns or len(self._header) > width:
             self._name_inputs()
+        if isinstance(self.campaign, RobustCampaign):
+            names = [item.name for item in self.campaign.scatter.parts.inputs]
+            self._fill(SCATTER, as_text(BAR.join(names)))
         self._replace()
 
     def _has_several_outputs(self) -> bool:
@@ -110,7 +115,7 @@ class RunFile(RunTable):
         cells = (parse_cell(self._text(row, at), None) for at in others for row in self._rows)
         return (
             len(self._outputs) > 1
-            or any(run.others for run in self.runs if run.status != "pending")
+            or any(run.others for run in set(self.runs) - self._stored if run.status != "pending")
             or any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
         )
 
@@ -146,8 +151,10 @@ class RunFile(RunTable):
         columns = sorted(
             self._columns[i.name] for i in self._domain.inputs if i.name in self._columns
         )
-        text = as_text(BAR.join(unguarded(tidy(self._header[at])) for at in columns))
-        column = self._column(INPUTS)
+        self._fill(INPUTS, as_text(BAR.join(unguarded(tidy(self._header[at])) for at in columns)))
+
+    def _fill(self, name: str, text: str) -> None:
+        column = self._column(name)
         for row in self._rows:
             if self._text(row, column) != text:
                 self._grid.put(row, column, text)
@@ -227,6 +234,17 @@ class RunFile(RunTable):
         if missing and not is_plan:
             raise ValueError(f"{names.unknown(missing)} For a new output, add an empty column.")
 
+    def _check_scatter(self) -> None:
+        """Taken for designs, a study's parts would give the luckiest of them as the best."""
+        if isinstance(self.campaign, RobustCampaign) or self.campaign.goal.learns:
+            return
+        if any(self._text(row, self._columns.get(SCATTER)) for row in self._rows):
+            raise ValueError(
+                f"The runs in {self.path} are single parts from a study with scatter, so the best "
+                "of them may be only a lucky one. Give --scatter FILE again. To take them for "
+                f"designs, delete the column {quoted(SCATTER)}."
+            )
+
     def _find_decimal(self, below: list[int]) -> str:
         """The mark that the study's numbers show. If all are such as 1,234, the ranges tell."""
         names, sep = [item.name for item in self._ranges] + self._outputs, self._grid.sep
@@ -287,7 +305,8 @@ class RunFile(RunTable):
             run = read_run({**dict(enumerate(texts)), **cells}, self.campaign, decimal)
         except ValueError as error:
             raise ValueError(f"{self.path}, {self._grid.place(row)}: {error}") from None
-        return replace(run, others={})  # the file keeps those
+        reason = unguarded(cells.get(ERROR, "")) if run.status == "failed" else ""
+        return replace(run, others={ERROR: reason} if reason else {})  # the file keeps the rest
 
     def _notes(self, skipped: list[int], summaries: list[int]) -> list[str]:
         def note(rows: Any, text: str, why: str = "") -> list[str]:

@@ -19,6 +19,12 @@ from fewdim._text.wording import listed
 SIGNIFICANT = 0.05
 # The reasons that are listed, and the characters of each that are kept.
 REASONS, REASON_LENGTH = 10, 200
+# The folders of an absolute path. A page is handed on, and they may name its author or a customer.
+_FOLDERS = re.compile(
+    r"""(?<![\w.:/\\)\]])
+    (([A-Za-z]:)?/([^/\s'"]+/)+ | ([A-Za-z]:|\\)\\+([^\\/:'"]+\\+)+)""",
+    re.VERBOSE,
+)
 
 
 class Region(NamedTuple):
@@ -34,7 +40,8 @@ def reason_of(run: Run) -> str:
     text = run.others.get(ERROR)
     if run.status != "failed" or not isinstance(text, str):
         return ""
-    return " ".join(text.split())[:REASON_LENGTH] + "…" * (len(text) > REASON_LENGTH)
+    text = _FOLDERS.sub("…/", " ".join(text.split()))
+    return text[:REASON_LENGTH] + "…" * (len(text) > REASON_LENGTH)
 
 
 def reasons(table: RunTable) -> list[tuple[str, int, str]]:
