@@ -108,3 +108,13 @@ def test_a_config_file_gives_the_runs_of_the_library(run, tmp_path, monkeypatch)
     assert table.loc[0, list("abc")].tolist() == pytest.approx(study.ask().iloc[0], abs=0.01)
     status = json.loads(run("status", "--config", "../s.toml", "--json").out)
     assert status["done"] == 6 and -1 <= status["best"]["y"] < -0.95
+
+
+def test_a_cheap_workbook_keeps_its_own_sheet_and_its_folder_to_itself(run, tmp_path):
+    COSTLY.drop(columns="z").to_excel("costly.xlsx", sheet_name="Solver", index=False)
+    pd.concat([CHEAP, SPACE.sample(1, 2)]).to_excel("cheap.xlsx", index=False)
+    cheap = "--low-fidelity", tmp_path / "cheap.xlsx", "-o", "m.fewdim"
+    assert run("fit", "costly.xlsx", "--target", "y", "--sheet", "Solver", *cheap).status == 0
+    saved = (tmp_path / "m.fewdim").read_bytes()
+    assert b"cheap.xlsx: Left out 1 failed" in saved
+    assert tmp_path.name.encode() not in saved

@@ -163,3 +163,8 @@ def test_the_bars_between_levels_are_not_taken_for_the_separator(run, beams, tmp
     )
     found = designs(run("suggest", beams.model, "--maximize", "--bounds", space))
     assert found.loc[0, ["load", "span", "alloy"]].tolist() == [90, 1.8, "tin"]
+
+
+def test_a_function_that_is_renamed_gets_a_note(run, beams, tmp_path):
+    result = run("export", beams.model, "-o", tmp_path / "my beams.c")
+    assert result.err.startswith("Note: The function is called my_beams")

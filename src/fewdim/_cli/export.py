@@ -31,7 +31,9 @@ def export(
 
     kind = outputs.FileKind("a file from fewdim export", formats.EXPORT_START)
     outputs.check_output(output, kind, [model])
-    formats.export(loaded := load(model), output)
+    with terminal.collected_warnings() as warned:
+        formats.export(loaded := load(model), output)
+    terminal.note(*warned)
     if output.suffix.lower() == ".xlsx":  # which takes labels and empty cells, and says so itself
         terminal.note(f"Wrote {output}. Enter the inputs on its first sheet.")
         return

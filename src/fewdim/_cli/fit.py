@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -241,6 +242,7 @@ def _read_cheap(
     from fewdim._data.columns.cheap import read_cheap
 
     inputs = {name: name in training.categories for name in training.X}
+    reading = replace(reading, any_sheet=True)  # --sheet is first of all the costly table's
     X, Y, more = read_cheap(path, reading, inputs, training.targets)
     notes += more
     return X, Y
@@ -273,4 +275,4 @@ def _read(
         training = prepare(table, request)  # gradients are held in memory, so their rows are too
     with open_table(gradients, reading) as slopes:
         G = read_gradients(slopes, training)
-    return training, G, table.notes + [f"{slopes.source}: {note}" for note in slopes.notes]
+    return training, G, table.notes + [f"{slopes.name}: {note}" for note in slopes.notes]

@@ -52,7 +52,7 @@ def read_cheap(
     frame = pd.DataFrame(columns, cells.index).infer_objects()
     if absent := [name for name in outputs if name not in targets]:
         table.notes.append(f"The cheap runs have no {named(absent)}.")
-    return frame[list(found)], frame[list(targets)], [f"{table.source}: {n}" for n in table.notes]
+    return frame[list(found)], frame[list(targets)], [f"{table.name}: {n}" for n in table.notes]
 
 
 def cheap_columns(

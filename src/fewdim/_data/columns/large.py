@@ -53,7 +53,7 @@ def prepare_any(table: Table, request: ColumnRequest, resources: Resources) -> T
     on_dask = bool(is_stored and resources.workers_can_read and resources.workers_can_read())
     if resources.workers_can_read and not on_dask:
         table.notes.append(
-            f"Read {table.source} on this machine. The cluster's workers read only Parquet files "
+            f"Read {table.name} on this machine. The cluster's workers read only Parquet files "
             "that they find under the same path."
         )
     wanted = cpu_count() + 1 + resources.n_jobs if resources.n_jobs < 0 else resources.n_jobs

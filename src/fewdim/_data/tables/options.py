@@ -18,6 +18,7 @@ class TableOptions:
     marks for a missing value. `units` is whether a row of words under the header may be units,
     and `ragged` whether a row may leave out its last cells even where others have numbers.
     `names` are those that the caller expects, which settle the separator and the header.
+    `any_sheet` is whether a workbook without the `sheet` is read as if none had been named.
     """
 
     sep: str | None = None
@@ -29,6 +30,7 @@ class TableOptions:
     units: bool = True
     ragged: bool = False
     names: tuple[str, ...] = ()
+    any_sheet: bool = False
 
     @classmethod
     def parse(

@@ -41,11 +41,10 @@ def open_sheet(file: IO[bytes], source: str, options: TableOptions) -> Table:
     """The table on the sheet that `options` names, or else on the first that has one."""
     reader = open_workbook(file)
     book = reader.wb
-    if options.sheet is None:
+    sheets = [s for s in book.worksheets if folded(s.title) == folded(options.sheet or "")]
+    if options.sheet is None or (options.any_sheet and not sheets):
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         sheets = (visible[1:] and [s for s in visible if _has_table(reader, s)]) or visible
-    else:
-        sheets = [s for s in book.worksheets if folded(s.title) == folded(options.sheet)]
     if not sheets:
         raise ValueError(f"Choose one of its sheets with --sheet: {named(book.sheetnames)}.")
 
