@@ -119,7 +119,8 @@ def test_costly_rows_among_the_cheap_ones_do_not_reach_the_score(digits):
 
 
 def test_the_order_of_the_cheap_rows_does_not_matter():
-    first, second = (fitted(hill(X, TILTED), hill(low), low=low) for low in (X_LOW, X_LOW[::-1]))
+    y_low = hill(X_LOW)  # once, as a product's last digit depends on the order of the rows
+    first, second = (fitted(hill(X, TILTED), y_low[::k], low=X_LOW[::k]) for k in (1, -1))
     np.testing.assert_allclose(first.predict(X_NEW), second.predict(X_NEW), atol=1e-6)
 
 
