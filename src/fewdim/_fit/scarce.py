@@ -25,7 +25,7 @@ SCARCE_ROWS = 200
 FOLD_SHARE = 0.1
 # The evidence overrules the folds if it exceeds by this many nats what their loss would give.
 DECISIVE = 5.0
-# A link with a leave-one-out error over this may be of the wrong family, so kinks are tried too.
+# A link with a leave-one-out error over this may be of the wrong family, so kinks replace it.
 # Their time grows with the cube of the rows, of which there may be this many.
 ROUGH_LOSS, MOST_KINK_ROWS = 0.02, 130
 
@@ -35,8 +35,8 @@ def on_divided_folds(
 ) -> tuple[OutOfFold, list[Candidate], Options]:
     """What to choose the model from: the folds, the candidates and the options.
 
-    The links train on more rows than the other candidates did, so they have to win clearly, on the
-    held-out rows or by their evidence. They then stand alone, and their rank is fixed, since the
+    The link trains on more rows than the other candidates did, so it has to win clearly, on the
+    held-out rows or by its evidence. It then stands alone, and its rank is fixed, since the
     few folds that still miss the subspace would decide between projections of it.
     """
     out_of_fold, config = validator.out_of_fold, options.config

@@ -19,6 +19,8 @@ from fewdim._solvers.problem import ANY_RANK, Sample
 SEARCH_ROWS = 400
 # A network's directions are those that hold this share of its squared gradients.
 GRADIENT_SHARE = 0.995
+# Along a direction in which the rows spread less than this, an index is not stretched further.
+LEAST_SPREAD = 0.07
 # The kinks of a network that imitates a link of one index. In two, it has this many directions too.
 KINKS_OF_A_CURVE, KINKS_OF_A_SURFACE = 48, 14
 # A polynomial takes this many kinks more than its degree, along this many times the fewest
@@ -88,7 +90,7 @@ def _directions(layers: Layers, sample: Sample, rows: Rows) -> tuple[Array, int]
     squares, V = np.linalg.eigh(G.T @ G)
     squares, V = squares[::-1], np.c_[V.T[::-1], np.zeros(len(V))]
     rank = 1 + int((squares.cumsum() < GRADIENT_SHARE * squares.sum()).sum())
-    return V / np.maximum((V @ rows.X).std(axis=1, keepdims=True), SEARCH_NOISE), rank
+    return V / np.maximum((V @ rows.X).std(axis=1, keepdims=True), LEAST_SPREAD), rank
 
 
 def _network(link: Link, Z: Array, rng: np.random.Generator) -> Network:
